@@ -1,0 +1,189 @@
+//! A real etcd and kube-apiserver. No controller and no kubelet runs: the caller plays them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::{
+    authentication::v1::TokenRequest,
+    core::v1::{ConfigMap, Pod, ServiceAccount},
+};
+use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
+use serde_json::json;
+use tokio::net::TcpStream;
+
+use crate::{Bed, Process, Program, http, locate, wait};
+
+/// etcd's plaintext client port. The API server keeps its objects under `/registry`.
+pub const ETCD_URL: &str = "http://127.0.0.1:2379";
+/// The control plane's namespace, which every cluster has from the start.
+pub const SYSTEM_NAMESPACE: &str = "istio-system";
+
+const API_SERVER_ADDRESS: &str = "127.0.0.1:6443";
+const ADMIN_TOKEN: &str = "test-bed-admin";
+
+pub struct Cluster {
+    client: Client,
+    kubeconfig: PathBuf,
+    api_server: Process,
+    api_server_program: Program,
+    _etcd: Process,
+}
+
+impl Cluster {
+    pub async fn start(bed: &Bed) -> Result<Self> {
+        Self::start_with(bed, &[]).await
+    }
+
+    /// Starts a cluster whose API server also gets `flags`.
+    pub async fn start_with(bed: &Bed, flags: &[&str]) -> Result<Self> {
+        let mut etcd = etcd(bed)?.spawn(bed)?;
+        etcd.until_ready(async || http::get(&format!("{ETCD_URL}/health")).await.map(drop)).await?;
+
+        let api_server_program = api_server(bed)?.args(flags);
+        let mut api_server = api_server_program.spawn(bed)?;
+        // It writes its certificate before it serves.
+        let certificate = bed.path("api-server/apiserver.crt");
+        let key = certificate.with_extension("key");
+        api_server
+            .until_ready(async || {
+                TcpStream::connect(API_SERVER_ADDRESS).await?;
+                Ok(key.metadata().map(drop)?)
+            })
+            .await?;
+
+        let kubeconfig = bed.write("kubeconfig", admin_kubeconfig(&certificate))?;
+        let parsed = Kubeconfig::read_from(&kubeconfig)?;
+        let client =
+            Config::from_custom_kubeconfig(parsed, &Default::default()).await?.try_into()?;
+        let mut cluster = Self { client, kubeconfig, api_server, api_server_program, _etcd: etcd };
+        cluster.until_ready().await?;
+        cluster.create_namespace(SYSTEM_NAMESPACE).await?;
+        Ok(cluster)
+    }
+
+    /// A client with every right.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// A kubeconfig file with every right.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Kills the API server and starts another on the same etcd, with an empty watch cache.
+    pub async fn restart_api_server(&mut self, bed: &Bed) -> Result<()> {
+        self.api_server.kill();
+        self.api_server = self.api_server_program.spawn(bed)?;
+        self.until_ready().await
+    }
+
+    /// A token that proxies can present to the control plane, bound to `pod` if one is given.
+    pub async fn token(&self, namespace: &str, account: &str, pod: Option<&str>) -> Result<String> {
+        self.token_for_audience("istio-ca", namespace, account, pod).await
+    }
+
+    /// Creates the service account too, if it is missing.
+    pub async fn token_for_audience(
+        &self,
+        audience: &str,
+        namespace: &str,
+        account: &str,
+        pod: Option<&str>,
+    ) -> Result<String> {
+        let metadata = json!({"name": account, "namespace": namespace});
+        self.apply_object(
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        )
+        .await?;
+
+        let mut spec = json!({"audiences": [audience], "expirationSeconds": 12 * 3600});
+        if let Some(name) = pod {
+            let uid =
+                Api::<Pod>::namespaced(self.client(), namespace).get(name).await?.metadata.uid;
+            spec["boundObjectRef"] =
+                json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid});
+        }
+        let request: TokenRequest = serde_json::from_value(json!({"metadata": {}, "spec": spec}))?;
+        let granted = Api::<ServiceAccount>::namespaced(self.client(), namespace)
+            .create_token_request(account, &PostParams::default(), &request)
+            .await?;
+        let granted = serde_json::to_value(granted)?;
+        Ok(granted["status"]["token"].as_str().context("no token was granted")?.to_owned())
+    }
+
+    /// The mesh's root certificate in PEM, once a control plane has published it in `namespace`.
+    pub async fn root_certificate(&self, namespace: &str) -> Result<String> {
+        let config_maps = Api::<ConfigMap>::namespaced(self.client(), namespace);
+        wait::until(&format!("the root certificate in {namespace}"), async || {
+            let data = config_maps.get("istio-ca-root-cert").await?.data;
+            data.and_then(|mut data| data.remove("root-cert.pem")).context("no root-cert.pem")
+        })
+        .await
+    }
+
+    async fn until_ready(&mut self) -> Result<()> {
+        let client = self.client();
+        let probe = async || {
+            client.request_text(::http::Request::get("/readyz").body(Vec::new())?).await?;
+            // The namespaces that every cluster has come a moment after readiness.
+            let default = ::http::Request::get("/api/v1/namespaces/default/services/kubernetes");
+            client.request_text(default.body(Vec::new())?).await?;
+            Ok(())
+        };
+        self.api_server.until_ready(probe).await
+    }
+}
+
+fn etcd(bed: &Bed) -> Result<Program> {
+    Ok(Program::new(locate::tool("etcd")?)
+        .flag("--data-dir", bed.path("etcd"))
+        .flag("--listen-client-urls", ETCD_URL)
+        .flag("--advertise-client-urls", ETCD_URL)
+        .flag("--listen-peer-urls", "http://127.0.0.1:2380")
+        .flag("--quota-backend-bytes", (8_u64 << 30).to_string())
+        // A lone member starts sooner with a short election.
+        .args(["--heartbeat-interval=20", "--election-timeout=100"])
+        .args(["--logger=zap", "--log-level=error"]))
+}
+
+fn api_server(bed: &Bed) -> Result<Program> {
+    let signing_key = rcgen::KeyPair::generate()?;
+    let users = format!("{ADMIN_TOKEN},admin,admin,system:masters\n");
+    Ok(Program::new(locate::tool("kube-apiserver")?)
+        .flag("--etcd-servers", ETCD_URL)
+        .flag("--cert-dir", bed.path("api-server"))
+        .flag("--token-auth-file", bed.write("api-server/users.csv", users)?)
+        .flag(
+            "--service-account-signing-key-file",
+            bed.write("api-server/accounts.key", signing_key.serialize_pem())?,
+        )
+        .flag(
+            "--service-account-key-file",
+            bed.write("api-server/accounts.pub", signing_key.public_key_pem())?,
+        )
+        .args([
+            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+            "--authorization-mode=RBAC",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged",
+            // It refuses pods until a controller has made their namespace's default account.
+            "--disable-admission-plugins=ServiceAccount",
+        ]))
+}
+
+fn admin_kubeconfig(certificate: &Path) -> String {
+    let server = format!("https://{API_SERVER_ADDRESS}");
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "bed", "cluster": {"server": server, "certificate-authority": certificate}}],
+        "users": [{"name": "admin", "user": {"token": ADMIN_TOKEN}}],
+        "contexts": [{"name": "bed", "context": {"cluster": "bed", "user": "admin"}}],
+        "current-context": "bed",
+    })
+    .to_string()
+}

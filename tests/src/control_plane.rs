@@ -1,0 +1,112 @@
+//! A control plane under test: Mizzen or istiod, started with the same flags.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use tokio::net::TcpStream;
+
+use crate::{Bed, Cluster, Process, Program, SYSTEM_NAMESPACE, http};
+
+pub const PLAINTEXT_PORT: u16 = 15010;
+pub const TLS_PORT: u16 = 15012;
+pub const MONITORING_PORT: u16 = 15014;
+pub const WEBHOOK_PORT: u16 = 15017;
+pub const HTTP_PORT: u16 = 8080;
+/// A name in the certificate that the TLS port presents.
+pub const SERVER_NAME: &str = "istiod.istio-system.svc";
+
+/// How to start a control plane. It can be started again after a stop.
+#[derive(Clone)]
+pub struct Launch {
+    program: Program,
+    plaintext: bool,
+}
+
+impl Launch {
+    pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        Self { program: self.program.env(name, value), ..self }
+    }
+
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self { program: self.program.args(arguments), ..self }
+    }
+
+    /// Leaves `--grpcAddr` out.
+    pub fn without_plaintext(self) -> Self {
+        Self { plaintext: false, ..self }
+    }
+
+    /// Starts it and waits until it is ready.
+    pub async fn start(&self, bed: &Bed) -> Result<ControlPlane> {
+        let mut plane = self.spawn(bed)?;
+        plane.until_ready().await?;
+        Ok(plane)
+    }
+
+    /// Starts it without waiting. It listens on every address of the bed, so hosts reach it too.
+    pub fn spawn(&self, bed: &Bed) -> Result<ControlPlane> {
+        let listeners = [
+            ("--secureGRPCAddr", TLS_PORT),
+            ("--httpAddr", HTTP_PORT),
+            ("--monitoringAddr", MONITORING_PORT),
+            ("--httpsAddr", WEBHOOK_PORT),
+        ];
+        let plaintext = self.plaintext.then_some(("--grpcAddr", PLAINTEXT_PORT));
+        let mut program = self.program.clone();
+        for (flag, port) in listeners.into_iter().chain(plaintext) {
+            program = program.flag(flag, format!("0.0.0.0:{port}"));
+        }
+        Ok(ControlPlane { process: program.spawn(bed)? })
+    }
+}
+
+/// A running control plane. Its ports are fixed, so a bed has one at a time.
+pub struct ControlPlane {
+    pub process: Process,
+}
+
+impl ControlPlane {
+    /// `binary discovery` against the cluster, with ambient mode on.
+    pub fn discovery(binary: impl Into<PathBuf>, cluster: &Cluster) -> Launch {
+        let program = Program::new(binary)
+            .args(["discovery"])
+            .flag("--kubeconfig", cluster.kubeconfig())
+            .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
+            .env("REVISION", "default")
+            .env("PILOT_ENABLE_AMBIENT", "true");
+        Launch { program, plaintext: true }
+    }
+
+    /// `mizzen serve` on watched files, with no cluster.
+    pub fn on_files(binary: impl Into<PathBuf>, config: &Path, state: &Path) -> Launch {
+        let program = Program::new(binary)
+            .args(["serve"])
+            .flag("--config", config)
+            .flag("--state-dir", state);
+        Launch { program, plaintext: true }
+    }
+
+    pub async fn until_ready(&mut self) -> Result<()> {
+        let probe = async || {
+            http::get(&format!("http://127.0.0.1:{HTTP_PORT}/ready")).await?;
+            TcpStream::connect(("127.0.0.1", TLS_PORT)).await?;
+            Ok(())
+        };
+        self.process.until_ready(probe).await
+    }
+
+    /// Its Prometheus metrics, as text.
+    pub async fn metrics(&self) -> Result<String> {
+        http::get(&format!("http://127.0.0.1:{MONITORING_PORT}/metrics")).await
+    }
+
+    /// Sends SIGTERM, and fails unless it exits with status 0.
+    pub async fn terminate(self) -> Result<()> {
+        let status = self.process.terminate().await?;
+        ensure!(status.success(), "the control plane ended with {status}");
+        Ok(())
+    }
+}

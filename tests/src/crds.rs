@@ -1,0 +1,108 @@
+//! Custom resource definitions for Istio's and Gateway API's kinds.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Result;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+};
+use serde_json::{Value, json};
+
+use crate::{Cluster, locate, parse_yaml, wait};
+
+/// Each API group with its kinds, all served at `v1` and `v1beta1`.
+const GROUPS: [(&str, &[&str]); 3] = [
+    ("networking.istio.io", &["ServiceEntry", "WorkloadEntry"]),
+    ("security.istio.io", &["AuthorizationPolicy", "PeerAuthentication"]),
+    ("gateway.networking.k8s.io", &["Gateway", "GatewayClass"]),
+];
+
+pub enum Crds {
+    /// Definitions that store anything, malformed objects included.
+    Schemaless,
+    /// Every definition in a folder of YAML files.
+    Folder(PathBuf),
+}
+
+impl Crds {
+    /// Istio's and Gateway API's own definitions if the outside test data is at hand.
+    pub fn best() -> Self {
+        locate::shared("corpus/crds").map_or(Self::Schemaless, Self::Folder)
+    }
+
+    pub fn definitions(&self) -> Result<Vec<Value>> {
+        let mut definitions = Vec::new();
+        match self {
+            Self::Schemaless => {
+                for (group, kinds) in GROUPS {
+                    definitions.extend(kinds.iter().map(|kind| schemaless(group, kind)));
+                }
+            }
+            Self::Folder(folder) => {
+                for file in fs::read_dir(folder)? {
+                    definitions.extend(parse_yaml(&fs::read_to_string(file?.path())?)?);
+                }
+                definitions.retain(|object| object["kind"] == "CustomResourceDefinition");
+            }
+        }
+        Ok(definitions)
+    }
+}
+
+impl Cluster {
+    /// Installs the definitions and waits until their kinds are served.
+    pub async fn install_crds(&self, crds: Crds) -> Result<()> {
+        let mut stored = Vec::new();
+        for mut definition in crds.definitions()? {
+            definition.as_object_mut().and_then(|fields| fields.remove("status"));
+            stored.push(self.apply_object(definition).await?);
+        }
+        for resource in stored.iter().filter_map(served_resource) {
+            let api = Api::<DynamicObject>::all_with(self.client(), &resource);
+            let what = format!("{} to be served", resource.plural);
+            wait::until(&what, async || Ok(api.list(&ListParams::default().limit(1)).await?))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn served_resource(definition: &Value) -> Option<ApiResource> {
+    let spec = &definition["spec"];
+    let version = spec["versions"].as_array()?.iter().find(|version| version["served"] == true)?;
+    let kind = GroupVersionKind::gvk(
+        spec["group"].as_str()?,
+        version["name"].as_str()?,
+        spec["names"]["kind"].as_str()?,
+    );
+    Some(ApiResource::from_gvk_with_plural(&kind, spec["names"]["plural"].as_str()?))
+}
+
+fn schemaless(group: &str, kind: &str) -> Value {
+    let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)).plural;
+    let versions = ["v1", "v1beta1"].map(|version| {
+        json!({
+            "name": version,
+            "served": true,
+            "storage": version == "v1",
+            "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+        })
+    });
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{plural}.{group}"),
+            // The API server demands this of groups under k8s.io.
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": if kind == "GatewayClass" { "Cluster" } else { "Namespaced" },
+            "versions": versions,
+        },
+    })
+}

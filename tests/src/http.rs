@@ -1,0 +1,16 @@
+//! Plain HTTP, for probes and metrics.
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+
+/// The body at `url`. Any status but success is an error.
+pub async fn get(url: &str) -> Result<String> {
+    let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
+    let response = client.get(url.parse()?).await?;
+    let status = response.status();
+    let body = String::from_utf8(response.into_body().collect().await?.to_bytes().into())?;
+    ensure!(status.is_success(), "{url} answered {status}: {body}");
+    Ok(body)
+}

@@ -1,0 +1,34 @@
+//! The test bed: real programs in a network namespace with no route out.
+//!
+//! [`Bed::run`] makes the namespace. Inside it every port is free, so programs use fixed ones and
+//! any number of beds run side by side.
+//!
+//! ```no_run
+//! use mizzen_testbed::{Bed, Cluster, ControlPlane, Crds};
+//!
+//! Bed::run(async |bed| {
+//!     let cluster = Cluster::start(bed).await?;
+//!     cluster.install_crds(Crds::best()).await?;
+//!     let plane = ControlPlane::discovery("target/debug/mizzen", &cluster).start(bed).await?;
+//!     cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}").await?;
+//!     plane.terminate().await
+//! })?;
+//! # anyhow::Ok(())
+//! ```
+
+mod bed;
+mod cluster;
+pub mod control_plane;
+mod crds;
+pub mod http;
+pub mod locate;
+mod objects;
+mod process;
+pub mod wait;
+
+pub use bed::Bed;
+pub use cluster::{Cluster, ETCD_URL, SYSTEM_NAMESPACE};
+pub use control_plane::ControlPlane;
+pub use crds::Crds;
+pub use objects::parse_yaml;
+pub use process::{Process, Program};
