@@ -1,0 +1,135 @@
+//! How a transform reads other collections.
+
+use std::cell::RefCell;
+
+use crate::dependencies::{Place, Topic};
+use crate::handles::NodeId;
+use crate::operators::index::Members;
+use crate::operators::matching::{Matching, Side};
+use crate::store::Upstream;
+use crate::table::Row;
+use crate::{
+    Collection, Index, Key, LabelIndex, Labels, Selector, SelectorIndex, Singleton, Value,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Keep what was asked for, so that a change runs the transform again.
+    Derive,
+    /// Keep what was found, to say where an output came from.
+    Trace,
+    /// Keep nothing.
+    Look,
+}
+
+/// Read access to a graph. Inside a transform each read is remembered, including one that finds
+/// nothing, and the transform runs again when its answer may have changed.
+pub struct Context<'a, D> {
+    upstream: Upstream<'a>,
+    purpose: Purpose,
+    pub(crate) topics: RefCell<Vec<Topic>>,
+    pub(crate) found: RefCell<Vec<Place>>,
+    pub(crate) reported: RefCell<Vec<D>>,
+}
+
+impl<'a, D> Context<'a, D> {
+    pub(crate) fn new(upstream: Upstream<'a>, purpose: Purpose) -> Self {
+        let (topics, found, reported) = Default::default();
+        Self { upstream, purpose, topics, found, reported }
+    }
+
+    /// The value for `key`.
+    pub fn get<K: Key, V: Value>(&self, collection: Collection<K, V>, key: &K) -> Option<&'a V> {
+        self.depend(|| Topic::key(collection.node, key));
+        let row = self.upstream.table(collection).find(key)?;
+        self.read(collection, row).map(|(_, value)| value)
+    }
+
+    /// The value of a singleton.
+    pub fn one<V: Value>(&self, singleton: Singleton<V>) -> &'a V {
+        self.get(singleton.collection(), &())
+            .expect("the singleton's transform has not produced a value")
+    }
+
+    /// Every entry, in order of key. Any change to the collection runs the reader again.
+    pub fn all<K: Key, V: Value>(&self, collection: Collection<K, V>) -> Vec<(&'a K, &'a V)> {
+        self.depend(|| Topic::everything(collection.node));
+        self.read_sorted(collection, self.upstream.table(collection).rows())
+    }
+
+    /// The entries filed under `key`, in order of their own keys.
+    pub fn lookup<I: Key, K: Key, V: Value>(
+        &self,
+        index: Index<I, K, V>,
+        key: &I,
+    ) -> Vec<(&'a K, &'a V)> {
+        self.depend(|| Topic::key(index.node, key));
+        self.read_sorted(index.source, self.upstream.store::<Members<I>>(index.node).0.get(key))
+    }
+
+    /// The entries in `scope` whose selector matches `labels`, in order of key.
+    pub fn selecting<S: Key, K: Key, V: Value>(
+        &self,
+        index: SelectorIndex<S, K, V>,
+        scope: &S,
+        labels: &Labels,
+    ) -> Vec<(&'a K, &'a V)> {
+        self.matching::<S, Selector, K, V>(index.node, index.source, scope, labels)
+    }
+
+    /// The entries in `scope` whose labels `selector` matches, in order of key.
+    pub fn selected<S: Key, K: Key, V: Value>(
+        &self,
+        index: LabelIndex<S, K, V>,
+        scope: &S,
+        selector: &Selector,
+    ) -> Vec<(&'a K, &'a V)> {
+        self.matching::<S, Labels, K, V>(index.node, index.source, scope, selector)
+    }
+
+    /// Attaches a diagnostic to this run.
+    pub fn report(&self, diagnostic: D) {
+        self.reported.borrow_mut().push(diagnostic);
+    }
+
+    fn matching<S: Key, T: Side, K: Key, V: Value>(
+        &self,
+        node: NodeId,
+        source: Collection<K, V>,
+        scope: &S,
+        query: &T::Other,
+    ) -> Vec<(&'a K, &'a V)> {
+        let index = self.upstream.store::<Matching<S, T>>(node);
+        self.depend(|| Topic::query(node, index.register(scope, query)));
+        self.read_sorted(source, index.rows(scope, query))
+    }
+
+    fn depend(&self, topic: impl FnOnce() -> Topic) {
+        if self.purpose == Purpose::Derive {
+            self.topics.borrow_mut().push(topic());
+        }
+    }
+
+    fn read<K: Key, V: Value>(
+        &self,
+        collection: Collection<K, V>,
+        row: Row,
+    ) -> Option<(&'a K, &'a V)> {
+        let entry = self.upstream.table(collection).entry(row)?;
+        if self.purpose == Purpose::Trace {
+            self.found.borrow_mut().push((collection.node, row));
+        }
+        Some(entry)
+    }
+
+    fn read_sorted<K: Key, V: Value>(
+        &self,
+        collection: Collection<K, V>,
+        rows: impl IntoIterator<Item = Row>,
+    ) -> Vec<(&'a K, &'a V)> {
+        let mut entries: Vec<_> =
+            rows.into_iter().filter_map(|row| self.read(collection, row)).collect();
+        entries.sort_unstable_by_key(|&(key, _)| key);
+        entries
+    }
+}

@@ -1,0 +1,139 @@
+//! Random histories through every operator, checked against plain loops over the same inputs.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use mizzen_collections::{Builder, Contest, Labels, Panic, Requirement, Selector};
+
+type Scoped<T> = (u8, T);
+
+fn random_labels(rng: &mut Rng) -> Labels {
+    let keys = ["a", "b", "c"].into_iter();
+    keys.filter_map(|key| rng.bool().then(|| (key, ["x", "y"][rng.usize(..2)]))).collect()
+}
+
+fn random_selector(rng: &mut Rng) -> Selector {
+    let requirement = (rng.u8(..4) == 0).then(|| Requirement::DoesNotExist("c".into()));
+    Selector { labels: random_labels(rng), requirements: requirement.into_iter().collect() }
+}
+
+fn pairs(
+    items: &BTreeMap<u8, Scoped<Labels>>,
+    groups: &BTreeMap<u8, Scoped<Selector>>,
+) -> Vec<(u8, u8)> {
+    let mut pairs = Vec::new();
+    for (&item, (item_scope, labels)) in items {
+        for (&group, (group_scope, selector)) in groups {
+            if item_scope == group_scope && selector.matches(labels) {
+                pairs.push((item, group));
+            }
+        }
+    }
+    pairs
+}
+
+#[test]
+fn every_commit_equals_the_model_and_nothing_is_left_behind() {
+    for seed in 0..40 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut builder = Builder::<Panic>::default();
+        let items = builder.input::<u8, Scoped<Labels>>("items");
+        let groups = builder.input::<u8, Scoped<Selector>>("groups");
+        let by_label =
+            builder.label_index("by label", items.collection(), |_, item| Some(item.clone()));
+        let by_selector = builder
+            .selector_index("by selector", groups.collection(), |_, group| Some(group.clone()));
+
+        // The same pairs from the groups' side, and from the items' side through shared label sets.
+        let from_groups = builder.flat_map(
+            "from groups",
+            groups.collection(),
+            Contest::default(),
+            move |context, &group, (scope, selector)| {
+                context
+                    .selected(by_label, scope, selector)
+                    .into_iter()
+                    .map(|(&item, _)| ((item, group), ()))
+                    .collect()
+            },
+        );
+        let kinds = builder.distinct("kinds", items.collection(), |_, item| [item.clone()]);
+        let groups_of_kind =
+            builder.map("groups of kind", kinds, move |context, (scope, labels), ()| {
+                Some(Vec::from_iter(
+                    context
+                        .selecting(by_selector, scope, labels)
+                        .into_iter()
+                        .map(|(&group, _)| group),
+                ))
+            });
+        let from_items = builder.flat_map(
+            "from items",
+            items.collection(),
+            Contest::default(),
+            move |context, &item, kind| {
+                context
+                    .get(groups_of_kind, kind)
+                    .into_iter()
+                    .flatten()
+                    .map(|&group| ((item, group), ()))
+                    .collect()
+            },
+        );
+        let joined = builder.join("joined", [from_groups, from_items], Contest::default());
+        let by_group = builder.index("by group", joined, |&(_, group), ()| [group]);
+        let counts = builder.map("counts", groups.collection(), move |context, group, _| {
+            Some(context.lookup(by_group, group).len())
+        });
+        let first_group =
+            builder.flat_map("first group", joined, Contest::default(), |_, &(item, group), ()| {
+                vec![(item, group)]
+            });
+        let total = builder.singleton("total", move |context| {
+            context.all(counts).iter().map(|(_, count)| **count).sum::<usize>()
+        });
+        let mut graph = builder.build();
+        let empty = Vec::from_iter(graph.commit(|_| ()).sizes());
+
+        let (mut item_model, mut group_model) = (BTreeMap::new(), BTreeMap::new());
+        let mut replayed = BTreeMap::new();
+        for _ in 0..60 {
+            let commit = graph.commit(|inputs| {
+                for _ in 0..rng.usize(1..5) {
+                    let (key, scope) = (rng.u8(..8), rng.u8(..2));
+                    match rng.u8(..6) {
+                        0 | 1 => drop(item_model.insert(key, (scope, random_labels(rng)))),
+                        2 | 3 => drop(group_model.insert(key, (scope, random_selector(rng)))),
+                        4 => drop(item_model.remove(&key)),
+                        _ => drop(group_model.remove(&key)),
+                    }
+                    inputs.set(items, &key, item_model.get(&key).cloned());
+                    inputs.set(groups, &key, group_model.get(&key).cloned());
+                }
+            });
+            let expected = pairs(&item_model, &group_model);
+            let view = commit.view();
+            for collection in [from_groups, from_items, joined] {
+                assert_eq!(
+                    Vec::from_iter(view.all(collection).into_iter().map(|(pair, ())| *pair)),
+                    expected,
+                    "seed {seed}"
+                );
+            }
+            assert_eq!(*view.one(total), expected.len(), "seed {seed}");
+
+            for change in commit.changes(first_group) {
+                assert_ne!(change.old, change.new, "seed {seed}");
+                assert_eq!(replayed.remove(change.key).as_ref(), change.old, "seed {seed}");
+                replayed.extend(change.new.map(|group| (*change.key, *group)));
+            }
+            assert_eq!(replayed, expected.into_iter().rev().collect(), "seed {seed}");
+        }
+
+        graph.commit(|inputs| {
+            inputs.replace(items, |_| true, []);
+            inputs.replace(groups, |_| true, []);
+        });
+        assert_eq!(Vec::from_iter(graph.sizes()), empty, "seed {seed}");
+    }
+}
