@@ -18,7 +18,7 @@ const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
 
 /// Asks the API server about each token. Nothing is cached, so a token dies with its pod.
 pub struct TokenReviews {
-    api: Api<TokenReview>,
+    client: kube::Client,
     audiences: Vec<String>,
 }
 
@@ -28,7 +28,7 @@ impl TokenReviews {
 
     /// A token must be meant for one of `audiences`. With none, every token is refused.
     pub fn new(client: kube::Client, audiences: Vec<String>) -> Self {
-        Self { api: Api::all(client), audiences }
+        Self { client, audiences }
     }
 
     pub(super) async fn review(&self, token: &str) -> Result<Bearer, Error> {
@@ -37,11 +37,11 @@ impl TokenReviews {
             audiences: Some(self.audiences.clone()),
         };
         let request = TokenReview { spec, ..TokenReview::default() };
-        let answer =
-            tokio::time::timeout(TIMEOUT, self.api.create(&PostParams::default(), &request))
-                .await
-                .map_err(|_| Error::ReviewUnavailable(format!("no answer in {TIMEOUT:?}")))?
-                .map_err(|error| Error::ReviewUnavailable(error.to_string()))?;
+        let api = Api::<TokenReview>::all(self.client.clone());
+        let answer = tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), &request))
+            .await
+            .map_err(|_| Error::ReviewUnavailable(format!("no answer in {TIMEOUT:?}")))?
+            .map_err(|error| Error::ReviewUnavailable(error.to_string()))?;
         read_verdict(answer.status.unwrap_or_default(), &self.audiences)
     }
 }
