@@ -29,3 +29,11 @@ pub(crate) fn is_transient(error: &kube::Error) -> bool {
         _ => false,
     }
 }
+
+/// The API server's own sentence, without the dump of its whole answer that the client appends.
+pub(crate) fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}

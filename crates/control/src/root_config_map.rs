@@ -13,7 +13,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use mizzen_collections::Text;
 use mizzen_identity::Root;
 
-use crate::request::{BACKOFF, timely};
+use crate::request::{BACKOFF, describe, timely};
 
 /// The name that Istio's charts mount by default.
 pub const ROOT_CONFIG_MAP: &str = "istio-ca-root-cert";
@@ -64,9 +64,10 @@ impl Keeper<'_> {
     async fn mend_until_done(&self) {
         let mut reported = String::new();
         let report = |error: &kube::Error, _| {
-            if reported != error.to_string() {
-                reported = error.to_string();
+            let error = describe(error);
+            if reported != error {
                 tracing::warn!(namespace = %self.namespace, %error, "cannot write {} yet", self.name);
+                reported = error;
             }
         };
         // The backoff has no end, so the result is never an error.

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ObjectMeta, PostParams};
 use mizzen_identity::{Root, RootPem, root};
 
-use crate::request::{BACKOFF, is_transient, timely};
+use crate::request::{BACKOFF, describe, is_transient, timely};
 
 const NAME: &str = "istio-ca-secret";
 const TYPE: &str = "istio.io/ca-root";
@@ -34,7 +34,7 @@ pub enum Error {
     PluggedIn(String),
     #[error("cannot tell whether {} holds a plugged-in CA: {error}", path.display())]
     PluggedInUnknown { path: PathBuf, error: io::Error },
-    #[error("cannot {action} Secret {namespace}/{name}: {error}")]
+    #[error("cannot {action} Secret {namespace}/{name}: {}", describe(error))]
     Api { action: &'static str, namespace: String, name: &'static str, error: Box<kube::Error> },
     #[error(
         "cannot use {CERTIFICATE} and {KEY} of Secret {namespace}/{NAME}: {error}; \
