@@ -1,6 +1,9 @@
 //! A real etcd and kube-apiserver. No controller and no kubelet runs: the caller plays them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::{
@@ -8,7 +11,7 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, Pod, ServiceAccount},
 };
 use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use crate::{Bed, Process, Program, http, locate, wait};
@@ -71,6 +74,13 @@ impl Cluster {
         &self.kubeconfig
     }
 
+    /// A kubeconfig file with only the rights that RBAC gives to `user`.
+    pub fn kubeconfig_as(&self, bed: &Bed, user: &str) -> Result<PathBuf> {
+        let mut config: Value = serde_json::from_slice(&fs::read(&self.kubeconfig)?)?;
+        config["users"][0]["user"]["as"] = json!(user);
+        bed.write(format!("kubeconfig-{user}"), config.to_string())
+    }
+
     /// Kills the API server and starts another on the same etcd, with an empty watch cache.
     pub async fn restart_api_server(&mut self, bed: &Bed) -> Result<()> {
         self.api_server.kill();
@@ -122,17 +132,25 @@ impl Cluster {
         .await
     }
 
+    /// How many list requests (one for each page) this API server has answered for `plural`.
+    pub async fn lists_served(&self, plural: &str) -> Result<f64> {
+        let labels = [&format!(",resource=\"{plural}\""), "verb=\"LIST\"", "code=\"200\""];
+        Ok(http::metric(&get(&self.client, "/metrics").await?, "apiserver_request_total", &labels))
+    }
+
     async fn until_ready(&mut self) -> Result<()> {
         let client = self.client();
         let probe = async || {
-            client.request_text(::http::Request::get("/readyz").body(Vec::new())?).await?;
-            // The namespaces that every cluster has come a moment after readiness.
-            let default = ::http::Request::get("/api/v1/namespaces/default/services/kubernetes");
-            client.request_text(default.body(Vec::new())?).await?;
-            Ok(())
+            get(&client, "/readyz").await?;
+            // What every cluster starts with comes a moment after readiness.
+            get(&client, "/api/v1/namespaces/default/services/kubernetes").await.map(drop)
         };
         self.api_server.until_ready(probe).await
     }
+}
+
+async fn get(client: &Client, path: &str) -> Result<String> {
+    Ok(client.request_text(::http::Request::get(path).body(Vec::new())?).await?)
 }
 
 fn etcd(bed: &Bed) -> Result<Program> {

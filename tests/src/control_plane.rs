@@ -71,9 +71,13 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// `binary discovery` against the cluster, with ambient mode on.
     pub fn discovery(binary: impl Into<PathBuf>, cluster: &Cluster) -> Launch {
+        Self::discovery_with(binary, cluster.kubeconfig())
+    }
+
+    pub fn discovery_with(binary: impl Into<PathBuf>, kubeconfig: &Path) -> Launch {
         let program = Program::new(binary)
             .args(["discovery"])
-            .flag("--kubeconfig", cluster.kubeconfig())
+            .flag("--kubeconfig", kubeconfig)
             .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
             .env("REVISION", "default")
             .env("PILOT_ENABLE_AMBIENT", "true");

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -63,6 +63,20 @@ impl Cluster {
             let what = format!("{} to be served", resource.plural);
             wait::until(&what, async || Ok(api.list(&ListParams::default().limit(1)).await?))
                 .await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the definitions, and so their objects, and waits until they are gone.
+    pub async fn remove_crds(&self, crds: Crds) -> Result<()> {
+        for definition in crds.definitions()? {
+            self.delete(&definition).await?;
+            let (api, name) = self.api_for(&definition)?;
+            let is_gone = async || {
+                ensure!(api.get_metadata_opt(&name).await?.is_none(), "it is still there");
+                Ok(())
+            };
+            wait::until(&format!("{name} to go"), is_gone).await?;
         }
         Ok(())
     }

@@ -14,3 +14,12 @@ pub async fn get(url: &str) -> Result<String> {
     ensure!(status.is_success(), "{url} answered {status}: {body}");
     Ok(body)
 }
+
+/// The sum of the samples called `name` that hold all of `labels`, in Prometheus text.
+pub fn metric(text: &str, name: &str, labels: &[&str]) -> f64 {
+    text.lines()
+        .filter(|line| line.split(['{', ' ']).next() == Some(name))
+        .filter(|line| labels.iter().all(|label| line.contains(label)))
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+        .sum()
+}

@@ -19,16 +19,21 @@
 mod bed;
 mod cluster;
 pub mod control_plane;
+pub mod controllers;
 mod crds;
+mod host;
 pub mod http;
 pub mod locate;
 mod objects;
 mod process;
 pub mod wait;
+mod ztunnel;
 
 pub use bed::Bed;
 pub use cluster::{Cluster, ETCD_URL, SYSTEM_NAMESPACE};
 pub use control_plane::ControlPlane;
 pub use crds::Crds;
+pub use host::{BED_ADDRESS, Host, Network};
 pub use objects::parse_yaml;
 pub use process::{Process, Program};
+pub use ztunnel::Ztunnel;

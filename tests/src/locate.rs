@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 /// A program that `cargo xtask` installs under `target/tools`, or one in `MIZZEN_TOOLS`.
 pub fn tool(name: &str) -> Result<PathBuf> {
-    let installed = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/tools/bin");
-    let path = named_by("MIZZEN_TOOLS").unwrap_or_else(|_| installed()).join(name);
+    let folder = named_by("MIZZEN_TOOLS").unwrap_or_else(|_| in_workspace("target/tools/bin"));
+    let path = folder.join(name);
     ensure!(path.exists(), "{} is missing: `cargo xtask tools` installs it", path.display());
     Ok(path)
 }
@@ -18,6 +18,16 @@ pub fn tool(name: &str) -> Result<PathBuf> {
 /// A file or folder of outside test data, such as `corpus/crds`.
 pub fn shared(relative: &str) -> Result<PathBuf> {
     Ok(named_by("MIZZEN_SHARED")?.join(relative))
+}
+
+/// The `mizzen` binary that was built beside the running test, or the one in `MIZZEN_BINARY`.
+pub fn mizzen() -> Result<PathBuf> {
+    named_by("MIZZEN_BINARY").or_else(|_| {
+        let test = env::current_exe()?;
+        let path = test.ancestors().nth(2).context("not under target/")?.join("mizzen");
+        ensure!(path.exists(), "{} is missing: `cargo xtask e2e` builds it", path.display());
+        Ok(path)
+    })
 }
 
 pub fn istiod() -> Result<PathBuf> {
@@ -30,5 +40,10 @@ pub fn ztunnel() -> Result<PathBuf> {
 
 fn named_by(variable: &str) -> Result<PathBuf> {
     let value = env::var_os(variable).filter(|value| !value.is_empty());
-    value.map(PathBuf::from).with_context(|| format!("{variable} is not set"))
+    value.map(in_workspace).with_context(|| format!("{variable} is not set"))
+}
+
+/// Cargo runs tests in their package's folder, but people write paths from the workspace's.
+fn in_workspace(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }

@@ -82,7 +82,7 @@ impl Cluster {
         self.apply_object(namespace).await
     }
 
-    fn api_for(&self, object: &Value) -> Result<(Api<DynamicObject>, String)> {
+    pub(crate) fn api_for(&self, object: &Value) -> Result<(Api<DynamicObject>, String)> {
         let object: DynamicObject = serde_json::from_value(object.clone())?;
         let kind = GroupVersionKind::try_from(object.types.as_ref().context("no kind")?)?;
         let resource = ApiResource::from_gvk(&kind);

@@ -138,9 +138,20 @@ impl Process {
 
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(mut self) -> Result<ExitStatus> {
-        kill(Pid::from_raw(self.id().try_into()?), Signal::SIGTERM)?;
+        self.signal(Signal::SIGTERM)?;
         let what = format!("{} to exit", self.name);
         wait::until(&what, async || self.child.try_wait()?.context("still running")).await
+    }
+
+    /// Holds it still during `meanwhile`, so that it misses what happens then.
+    pub async fn while_paused(&self, meanwhile: impl Future<Output = Result<()>>) -> Result<()> {
+        self.signal(Signal::SIGSTOP)?;
+        meanwhile.await?;
+        self.signal(Signal::SIGCONT)
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(Pid::from_raw(self.id().try_into()?), signal)?)
     }
 
     /// Ends it at once, as a crash would.

@@ -1,0 +1,79 @@
+//! A stock ztunnel that serves one test host.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+
+use crate::{
+    BED_ADDRESS, Bed, Host, Process, Program,
+    control_plane::{SERVER_NAME, TLS_PORT},
+    controllers::Pod,
+    http, locate,
+};
+
+/// On ztunnel's own packets, so that they are not captured again.
+const MARK: u32 = 1337;
+const HBONE_PORT: u16 = 15008;
+const METRICS_PORT: u16 = 15020;
+const READINESS_PORT: u16 = 15021;
+
+pub struct Ztunnel {
+    address: Ipv4Addr,
+    _process: Process,
+}
+
+impl Ztunnel {
+    /// Captures the host's TCP traffic, and waits until ztunnel has its config.
+    pub async fn start(bed: &Bed, host: &Host, pod: &Pod, root: &str, token: &str) -> Result<Self> {
+        let Pod { namespace, name, account, node, .. } = pod;
+        let root = bed.write(format!("ztunnel/{namespace}/{name}/root-cert.pem"), root)?;
+        let token = bed.write(format!("ztunnel/{namespace}/{name}/token"), token)?;
+        let control_plane = format!("https://{BED_ADDRESS}:{TLS_PORT}");
+        let program = Program::new(locate::ztunnel()?)
+            .env("XDS_ADDRESS", &control_plane)
+            .env("CA_ADDRESS", &control_plane)
+            .env("XDS_ROOT_CA", &root)
+            .env("CA_ROOT_CA", &root)
+            .env("ALT_XDS_HOSTNAME", SERVER_NAME)
+            .env("ALT_CA_HOSTNAME", SERVER_NAME)
+            .env("AUTH_TOKEN", token)
+            .env("PROXY_MODE", "dedicated")
+            .env("PROXY_WORKLOAD_INFO", format!("{namespace}/{name}/{account}"))
+            .env("POD_NAMESPACE", namespace)
+            .env("POD_NAME", name)
+            .env("NODE_NAME", node)
+            .env("INSTANCE_IP", host.address.to_string())
+            .env("PACKET_MARK", MARK.to_string())
+            .env("ENABLE_ORIG_SRC", "false")
+            .env("IPV6_ENABLED", "false")
+            .env("ISTIO_META_DNS_CAPTURE", "false");
+
+        host.load_rules(&capture_rules())?;
+        let mut process = host.spawn(&program, bed)?;
+        let readiness = format!("http://{}:{READINESS_PORT}/healthz/ready", host.address);
+        process.until_ready(async || http::get(&readiness).await.map(drop)).await?;
+        Ok(Self { address: host.address, _process: process })
+    }
+
+    /// Its Prometheus metrics, as text.
+    pub async fn metrics(&self) -> Result<String> {
+        http::get(&format!("http://{}:{METRICS_PORT}/metrics", self.address)).await
+    }
+}
+
+/// What the node agent would set up. Traffic with the bed itself is left alone.
+fn capture_rules() -> String {
+    format!(
+        "table ip capture {{
+            chain inbound {{
+                type nat hook prerouting priority -100;
+                ip saddr != {BED_ADDRESS} tcp dport != {HBONE_PORT} redirect to :15006
+            }}
+            chain outbound {{
+                type nat hook output priority -100;
+                ip daddr {{ 127.0.0.0/8, {BED_ADDRESS} }} return
+                meta mark != {MARK} meta l4proto tcp redirect to :15001
+            }}
+        }}"
+    )
+}

@@ -1,0 +1,13 @@
+//! The `mizzen` binary, tested from outside against real peers. docs/testing.md says how to run it.
+
+mod authentication;
+mod bad_input;
+mod certificates;
+mod kinds;
+mod operation;
+mod parity;
+mod scope;
+mod subscriptions;
+mod support;
+mod traffic;
+mod watches;

@@ -1,0 +1,31 @@
+//! Clients and objects that the tests share.
+
+pub(crate) mod ads;
+pub(crate) mod ca;
+pub(crate) mod dial;
+pub(crate) mod objects;
+mod pattern;
+
+use anyhow::Result;
+use mizzen_testbed::{
+    Bed, Cluster, ControlPlane, Crds, control_plane::Launch, controllers::Pod, locate,
+};
+
+/// A cluster that stores any custom resource, with the namespace `shop`.
+pub(crate) async fn shop_cluster(bed: &Bed) -> Result<Cluster> {
+    let cluster = Cluster::start(bed).await?;
+    cluster.install_crds(Crds::Schemaless).await?;
+    cluster.create_namespace("shop").await?;
+    Ok(cluster)
+}
+
+/// Runs a pod in `shop` at 10.0.0.`number`.
+pub(crate) async fn shop_pod(cluster: &Cluster, name: &str, number: u8) -> Result<Pod> {
+    let pod = Pod::new("shop", name, [10, 0, 0, number]);
+    cluster.apply_object(pod.object()).await?;
+    Ok(pod)
+}
+
+pub(crate) fn mizzen(cluster: &Cluster) -> Result<Launch> {
+    Ok(ControlPlane::discovery(locate::mizzen()?, cluster))
+}
