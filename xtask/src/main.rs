@@ -1,0 +1,46 @@
+//! `cargo xtask`: the commands that need more than Cargo.
+
+mod run;
+mod test;
+mod tools;
+
+use std::{env, path::Path};
+
+use anyhow::{Result, bail};
+
+use crate::run::{cargo, run};
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  test           check formatting and lints, then run every test
+  e2e [ARGS]     run only the end-to-end tests; ARGS go to the test harness
+  bench [ARGS]   build a release binary and run the benchmark with ARGS
+  tools          install the pinned tools under target/tools";
+
+fn main() -> Result<()> {
+    env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    match arguments.as_slice() {
+        ["test"] => test::everything(),
+        ["e2e", rest @ ..] => test::end_to_end(rest),
+        ["bench", rest @ ..] => bench(rest),
+        ["tools"] => tools::install(),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("{USAGE}"),
+    }
+}
+
+fn bench(arguments: &[&str]) -> Result<()> {
+    tools::install()?;
+    let runner = tools::namespace_runner()?;
+    run(&mut cargo("build --locked --release --package mizzen"))?;
+    run(cargo("run --locked --release --package mizzen-bench")
+        .args(runner)
+        .arg("--")
+        .args(arguments))
+}

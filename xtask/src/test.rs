@@ -1,0 +1,105 @@
+//! `cargo xtask test`: every check that this machine can run, and an account of the rest.
+
+use std::{env, fmt::Display, process::Command};
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    run::{cargo, is_set, run, works},
+    tools,
+};
+
+const SHELL_SCRIPTS: [&str; 1] = [".ci/run"];
+
+/// End-to-end modules that need a program or data from outside the project, with the variables
+/// that name them. No installer has these, so CI may lack them too.
+const OUTSIDE_NEEDS: [(&str, &[&str]); 2] =
+    [("traffic::", &["MIZZEN_ZTUNNEL"]), ("parity::", &["MIZZEN_ISTIOD", "MIZZEN_SHARED"])];
+
+pub(crate) fn everything() -> Result<()> {
+    let mut report = Report::default();
+    report.check(&mut cargo("fmt --all --check"));
+    report.check(&mut cargo(
+        "clippy --locked --workspace --all-targets --test e2e -- --deny warnings",
+    ));
+    if works("shellcheck --version") {
+        report.check(Command::new("shellcheck").args(SHELL_SCRIPTS));
+    } else {
+        report.lacks("the shell script check", "install shellcheck");
+    }
+    if !is_set("MIZZEN_SHARED") {
+        report.leave_out("tests on outside data", "set MIZZEN_SHARED");
+    }
+
+    // Each command names the whole workspace, so that dependencies get one set of features and
+    // are built once. The end-to-end target sets `test = false`: it runs only when it is named.
+    report.check(&mut cargo("test --locked --workspace --no-fail-fast"));
+    match prepare_test_bed() {
+        Ok(runner) => report.check_end_to_end(runner, &[]),
+        Err(error) => report.lacks("the end-to-end tests", format!("{error:#}")),
+    }
+    report.finish()
+}
+
+pub(crate) fn end_to_end(harness_arguments: &[&str]) -> Result<()> {
+    let mut report = Report::default();
+    report.check_end_to_end(prepare_test_bed()?, harness_arguments);
+    report.finish()
+}
+
+fn prepare_test_bed() -> Result<&'static [&'static str]> {
+    let runner = tools::namespace_runner()?;
+    tools::install()?;
+    Ok(runner)
+}
+
+#[derive(Default)]
+struct Report {
+    failures: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl Report {
+    /// Runs a check. A failure does not stop the later ones.
+    fn check(&mut self, command: &mut Command) {
+        if let Err(error) = run(command) {
+            self.failures.push(format!("{error:#}"));
+        }
+    }
+
+    fn check_end_to_end(&mut self, runner: &[&str], harness_arguments: &[&str]) {
+        self.check(&mut cargo("build --locked --workspace --bin mizzen --test e2e"));
+        let mut tests = cargo("test --locked --workspace --test e2e");
+        tests.args(runner).arg("--").args(harness_arguments);
+        for (module, variables) in OUTSIDE_NEEDS {
+            if !variables.iter().all(|variable| is_set(variable)) {
+                tests.args(["--skip", module]);
+                let remedy = format!("set {}", variables.join(" and "));
+                self.leave_out(&format!("the end-to-end tests {module}*"), remedy);
+            }
+        }
+        self.check(&mut tests);
+    }
+
+    fn leave_out(&mut self, what: &str, remedy: impl Display) {
+        self.left_out.push(format!("{what}: {remedy}"));
+    }
+
+    /// Leaves out something that CI must not do without.
+    fn lacks(&mut self, what: &str, remedy: impl Display) {
+        if env::var("CI").is_ok_and(|value| value == "true") {
+            self.failures.push(format!("CI must run {what}: {remedy}"));
+        } else {
+            self.leave_out(what, remedy);
+        }
+    }
+
+    fn finish(self) -> Result<()> {
+        eprintln!();
+        self.left_out.iter().for_each(|line| eprintln!("Left out {line}"));
+        self.failures.iter().for_each(|line| eprintln!("FAILED: {line}"));
+        ensure!(self.failures.is_empty(), "some checks failed");
+        eprintln!("Everything that ran has passed.");
+        Ok(())
+    }
+}
