@@ -1,0 +1,134 @@
+//! A problem with something that Mizzen was given.
+
+use std::fmt;
+
+use mizzen_collections::{Panic, Text};
+
+use crate::ObjectRef;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Input is invalid, and some or all of it is not in force as written.
+    Error,
+    /// Input is valid but probably does not do what its author meant.
+    Warning,
+    /// Worth knowing, with nothing to mend.
+    Note,
+}
+
+impl Severity {
+    pub const ALL: [Self; 3] = [Self::Error, Self::Warning, Self::Note];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Subject {
+    Object(ObjectRef),
+    /// A file, with a line where one is known, or a variable or a part of Mizzen.
+    Named(Text),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub subject: Subject,
+    /// A path such as `spec.ports[0].number`, or empty for the whole subject.
+    pub field: String,
+    pub message: String,
+    /// Whether proxies are, on purpose, sent something else for the subject than istiod sends.
+    pub departs: bool,
+}
+
+impl Diagnostic {
+    pub fn new(
+        severity: Severity,
+        subject: impl Into<Subject>,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity,
+            subject: subject.into(),
+            field: field.into(),
+            message: message.into(),
+            departs: false,
+        }
+    }
+
+    pub fn error(
+        subject: impl Into<Subject>,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Error, subject, field, message)
+    }
+
+    pub fn warning(
+        subject: impl Into<Subject>,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Warning, subject, field, message)
+    }
+
+    /// A warning that the output differs from istiod's.
+    pub fn departure(
+        subject: impl Into<Subject>,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { departs: true, ..Self::warning(subject, field, message) }
+    }
+
+    pub fn note(
+        subject: impl Into<Subject>,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Note, subject, field, message)
+    }
+}
+
+impl From<ObjectRef> for Subject {
+    fn from(object: ObjectRef) -> Self {
+        Self::Object(object)
+    }
+}
+
+impl From<Text> for Subject {
+    fn from(name: Text) -> Self {
+        Self::Named(name)
+    }
+}
+
+impl From<Panic> for Diagnostic {
+    fn from(Panic { collection, key, message }: Panic) -> Self {
+        Self::error(Text::from(collection), "", format!("internal fault at {key}: {message}"))
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(object) => object.fmt(formatter),
+            Self::Named(name) => name.fmt(formatter),
+        }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: ", self.subject)?;
+        if !self.field.is_empty() {
+            write!(formatter, "{}: ", self.field)?;
+        }
+        formatter.write_str(&self.message)
+    }
+}

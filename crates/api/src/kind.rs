@@ -1,0 +1,112 @@
+//! The kinds of object that Mizzen reads. Adding a row to [`for_each_kind`] makes a kind parsed,
+//! watched and an input of the graph.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::record::{self, Faults, Parsed};
+
+/// Calls a macro with a row for each kind: its variant, its input's name, its type, and its
+/// name, API group, versions (the preferred first), plural and whether it has a namespace.
+#[macro_export]
+macro_rules! for_each_kind {
+    ($apply:ident) => {
+        $apply! {
+            Namespace, namespaces, $crate::kubernetes::Namespace, ("Namespace", "", ["v1"], "namespaces", false);
+            Node, nodes, $crate::kubernetes::Node, ("Node", "", ["v1"], "nodes", false);
+            MeshConfig, mesh_configs, $crate::mesh_config::MeshConfigMap, ("ConfigMap", "", ["v1"], "configmaps", true);
+            Pod, pods, $crate::kubernetes::Pod, ("Pod", "", ["v1"], "pods", true);
+            Service, services, $crate::kubernetes::Service, ("Service", "", ["v1"], "services", true);
+            EndpointSlice, endpoint_slices, $crate::kubernetes::EndpointSlice, ("EndpointSlice", "discovery.k8s.io", ["v1"], "endpointslices", true);
+            ServiceEntry, service_entries, $crate::networking::ServiceEntry, ("ServiceEntry", "networking.istio.io", ["v1", "v1beta1"], "serviceentries", true);
+            WorkloadEntry, workload_entries, $crate::networking::WorkloadEntry, ("WorkloadEntry", "networking.istio.io", ["v1", "v1beta1"], "workloadentries", true);
+            AuthorizationPolicy, authorization_policies, $crate::security::AuthorizationPolicy, ("AuthorizationPolicy", "security.istio.io", ["v1", "v1beta1"], "authorizationpolicies", true);
+            PeerAuthentication, peer_authentications, $crate::security::PeerAuthentication, ("PeerAuthentication", "security.istio.io", ["v1", "v1beta1"], "peerauthentications", true);
+            Gateway, gateways, $crate::gateway::Gateway, ("Gateway", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gateways", true);
+            GatewayClass, gateway_classes, $crate::gateway::GatewayClass, ("GatewayClass", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gatewayclasses", false);
+        }
+    };
+}
+
+/// How the API server names a kind.
+pub struct KindInfo {
+    pub name: &'static str,
+    pub group: &'static str,
+    pub versions: &'static [&'static str],
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+macro_rules! declare_kinds {
+    ($($variant:ident, $input:ident, $type:ty, ($name:expr, $group:expr, $versions:expr, $plural:expr, $namespaced:expr);)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Kind { $($variant),* }
+
+        /// An object of any kind.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Object { $($variant(Arc<$type>)),* }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Self::$variant),*];
+
+            pub fn info(self) -> &'static KindInfo {
+                match self {
+                    $(Self::$variant => &KindInfo {
+                        name: $name, group: $group, versions: &$versions, plural: $plural, namespaced: $namespaced,
+                    }),*
+                }
+            }
+
+            /// The quick way, which says nothing of what went wrong.
+            pub(crate) fn parse_text(self, json: &RawValue, faults: &mut Faults) -> Option<Parsed> {
+                match self {
+                    $(Self::$variant => {
+                        let mut object: $type = serde_json::from_str(json.get()).ok()?;
+                        record::Shape::check(&mut object, faults).ok()?;
+                        Some(Parsed::new(object, Object::$variant))
+                    })*
+                }
+            }
+
+            pub(crate) fn parse_value(self, value: &Value, faults: &mut Faults) -> Option<Parsed> {
+                match self {
+                    $(Self::$variant => Some(Parsed::new(record::read::<$type>(self, value, faults)?, Object::$variant))),*
+                }
+            }
+        }
+
+        $(impl record::HasMetadata for $type {
+            fn metadata(&self) -> &$crate::Metadata {
+                &self.metadata
+            }
+        })*
+    };
+}
+
+for_each_kind!(declare_kinds);
+
+impl Kind {
+    pub fn find(group: &str, name: &str) -> Option<Self> {
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.info().name == name && kind.info().group == group)
+    }
+
+    pub fn is_istio(self) -> bool {
+        self.info().group.ends_with(".istio.io")
+    }
+
+    /// Whether objects of this kind restrict access, so that losing one would widen it.
+    pub fn is_security_policy(self) -> bool {
+        self.info().group == "security.istio.io"
+    }
+
+    /// The name of its CustomResourceDefinition, unless Kubernetes has the kind built in.
+    pub fn definition_name(self) -> Option<String> {
+        let KindInfo { group, plural, .. } = self.info();
+        (!matches!(*group, "" | "discovery.k8s.io")).then(|| format!("{plural}.{group}"))
+    }
+}

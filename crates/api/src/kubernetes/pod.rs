@@ -1,0 +1,137 @@
+//! A Pod, in a few hundred bytes.
+
+use std::net::IpAddr;
+
+use mizzen_collections::Text;
+use serde::Deserialize;
+use smallvec::SmallVec;
+
+use super::Transport;
+use crate::Metadata;
+use crate::metadata::or_default;
+use crate::record::Shape;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Written")]
+pub struct Pod {
+    pub metadata: Metadata,
+    pub service_account: Text,
+    pub node: Text,
+    pub host_network: bool,
+    /// Of its containers, then of the init containers that run beside them.
+    pub ports: Box<[ContainerPort]>,
+    pub addresses: SmallVec<[IpAddr; 1]>,
+    pub phase: Phase,
+    pub ready: bool,
+}
+
+impl Shape for Pod {}
+
+impl Pod {
+    /// The number of the TCP port with this name.
+    pub fn port_named(&self, name: &Text) -> Option<u16> {
+        let port =
+            self.ports.iter().find(|port| port.name == *name && port.protocol == Transport::Tcp);
+        port.map(|port| port.container_port)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerPort {
+    #[serde(default)]
+    pub name: Text,
+    pub container_port: u16,
+    #[serde(default)]
+    pub protocol: Transport,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum Phase {
+    Succeeded,
+    Failed,
+    /// Pending, Running or Unknown.
+    #[default]
+    #[serde(other)]
+    Live,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    service_account_name: Text,
+    node_name: Text,
+    host_network: bool,
+    #[serde(deserialize_with = "or_default")]
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    ports: Vec<ContainerPort>,
+    restart_policy: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: Phase,
+    conditions: Vec<Condition>,
+    #[serde(rename = "podIP")]
+    pod_ip: Option<IpAddr>,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<PodIp>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Deserialize)]
+struct PodIp {
+    ip: IpAddr,
+}
+
+impl From<Written> for Pod {
+    fn from(Written { metadata, spec, status }: Written) -> Self {
+        let native_sidecars = spec
+            .init_containers
+            .into_iter()
+            .filter(|container| container.restart_policy.as_deref() == Some("Always"));
+        let mut addresses: SmallVec<_> = status.pod_ips.iter().map(|entry| entry.ip).collect();
+        if addresses.is_empty() {
+            addresses.extend(status.pod_ip);
+        }
+        Self {
+            metadata,
+            service_account: spec.service_account_name,
+            node: spec.node_name,
+            host_network: spec.host_network,
+            ports: spec
+                .containers
+                .into_iter()
+                .chain(native_sidecars)
+                .flat_map(|container| container.ports)
+                .collect(),
+            addresses,
+            phase: status.phase,
+            ready: status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A Kubernetes Service.
+
+use std::net::IpAddr;
+
+use mizzen_collections::{Labels, Text};
+use serde::Deserialize;
+
+use super::Transport;
+use crate::record::{Shape, Unreadable};
+use crate::{Faults, Metadata, Protocol};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Service {
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: ServiceSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceSpec {
+    pub r#type: ServiceType,
+    pub selector: Labels,
+    pub ports: Vec<ServicePort>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Text,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Vec<Text>,
+    pub ip_families: Vec<IpFamily>,
+    pub internal_traffic_policy: TrafficPolicy,
+    pub traffic_distribution: Text,
+    pub publish_not_ready_addresses: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum ServiceType {
+    #[default]
+    #[serde(rename = "ClusterIP", alias = "")]
+    ClusterIp,
+    NodePort,
+    LoadBalancer,
+    ExternalName,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub enum IpFamily {
+    #[serde(rename = "IPv4")]
+    V4,
+    #[serde(rename = "IPv6")]
+    V6,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum TrafficPolicy {
+    #[default]
+    Cluster,
+    Local,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServicePort {
+    #[serde(default)]
+    pub name: Text,
+    pub port: u16,
+    target_port: Option<TargetPort>,
+    #[serde(default)]
+    pub protocol: Transport,
+    app_protocol: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(untagged, expecting = "expected a port number or name")]
+pub enum TargetPort {
+    Number(u16),
+    Name(Text),
+}
+
+impl ServicePort {
+    pub fn target(&self) -> TargetPort {
+        match &self.target_port {
+            None | Some(TargetPort::Number(0)) => TargetPort::Number(self.port),
+            Some(TargetPort::Name(name)) if name.is_empty() => TargetPort::Number(self.port),
+            Some(target) => target.clone(),
+        }
+    }
+
+    pub fn application_protocol(&self) -> Protocol {
+        if self.protocol == Transport::Udp {
+            return Protocol::Udp;
+        }
+        Protocol::infer(self.app_protocol.as_ref().unwrap_or(&self.name), self.port)
+    }
+}
+
+impl ServiceSpec {
+    /// Empty for a headless Service, and for one that was never given an address.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.written_addresses().iter().filter_map(|address| address.parse().ok())
+    }
+
+    fn written_addresses(&self) -> &[Text] {
+        if self.cluster_ips.is_empty() {
+            std::slice::from_ref(&self.cluster_ip)
+        } else {
+            &self.cluster_ips
+        }
+    }
+}
+
+impl Shape for Service {
+    fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
+        let spec = &mut self.spec;
+        let is_valid = |address: &&Text| {
+            matches!(address.as_str(), "" | "None") || address.parse::<IpAddr>().is_ok()
+        };
+        if let Some(address) = spec.written_addresses().iter().find(|address| !is_valid(address)) {
+            let field =
+                if spec.cluster_ips.is_empty() { "spec.clusterIP" } else { "spec.clusterIPs" };
+            return Err(faults.fatal(field, format!("{address:?} is not an IP address")));
+        }
+        if spec.ip_families.is_empty() {
+            let family =
+                |address: IpAddr| if address.is_ipv4() { IpFamily::V4 } else { IpFamily::V6 };
+            spec.ip_families = spec.addresses().map(family).collect();
+        }
+        if spec.ip_families.is_empty() {
+            spec.ip_families.push(IpFamily::V4);
+            // With nothing to tie it to a family, the API server gives a Service both.
+            if spec.cluster_ip == "None" && spec.selector.is_empty() {
+                spec.ip_families.push(IpFamily::V6);
+            }
+        }
+        Ok(())
+    }
+}

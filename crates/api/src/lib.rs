@@ -1,0 +1,28 @@
+//! The objects that Mizzen reads, cut down to the fields it uses, and how they are parsed.
+//! This crate does no I/O and knows nothing of xDS.
+
+pub mod address;
+mod diagnostic;
+pub mod gateway;
+mod installation;
+mod kind;
+pub mod kubernetes;
+mod label_selector;
+pub mod mesh_config;
+mod metadata;
+pub mod names;
+pub mod networking;
+mod protocol;
+mod record;
+pub mod security;
+mod update;
+pub mod yaml;
+
+pub use diagnostic::{Diagnostic, Severity, Subject};
+pub use installation::Installation;
+pub use kind::{Kind, KindInfo, Object};
+pub use label_selector::LabelSelector;
+pub use metadata::{Age, Metadata, ObjectKey, ObjectRef};
+pub use protocol::Protocol;
+pub use record::{Faults, Record};
+pub use update::Update;

@@ -1,0 +1,45 @@
+//! The labels and annotations that Mizzen reads.
+
+pub mod label {
+    pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
+    pub const GATEWAY_MANAGED: &str = "gateway.istio.io/managed";
+    pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
+    pub const INGRESS_USE_WAYPOINT: &str = "istio.io/ingress-use-waypoint";
+    pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+    pub const NETWORK: &str = "topology.istio.io/network";
+    pub const REGION: &str = "topology.kubernetes.io/region";
+    pub const REVISION: &str = "istio.io/rev";
+    pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+    pub const SUBZONE: &str = "topology.istio.io/subzone";
+    pub const TUNNEL: &str = "networking.istio.io/tunnel";
+    pub const USE_WAYPOINT: &str = "istio.io/use-waypoint";
+    pub const USE_WAYPOINT_NAMESPACE: &str = "istio.io/use-waypoint-namespace";
+    pub const WAYPOINT_FOR: &str = "istio.io/waypoint-for";
+    pub const WORKLOAD_NAME: &str = "service.istio.io/workload-name";
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+    /// The first of these that is set names a workload's application.
+    pub const CANONICAL_NAMES: [&str; 3] =
+        ["service.istio.io/canonical-name", "app.kubernetes.io/name", "app"];
+    /// The first of these that is set names a workload's version.
+    pub const CANONICAL_REVISIONS: [&str; 3] =
+        ["service.istio.io/canonical-revision", "app.kubernetes.io/version", "version"];
+}
+
+pub mod annotation {
+    pub const AMBIENT_REDIRECTION: &str = "ambient.istio.io/redirection";
+    pub const AUTO_REGISTRATION_GROUP: &str = "istio.io/autoRegistrationGroup";
+    pub const DRY_RUN: &str = "istio.io/dry-run";
+    pub const GATEWAY_SERVICE_ACCOUNT: &str = "gateway.istio.io/service-account";
+    pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
+    pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
+}
+
+/// A boolean as Istio reads it from a label, an annotation or a variable.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,47 @@
+//! The kinds of `security.istio.io`.
+
+mod authorization_policy;
+mod peer_authentication;
+
+use mizzen_collections::{Labels, Text};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::authorization_policy::{
+    Action, AuthorizationPolicy, AuthorizationPolicySpec, Condition, From, Operation, Rule, Source,
+    To,
+};
+pub use self::peer_authentication::{
+    MtlsMode, MutualTls, PeerAuthentication, PeerAuthenticationSpec,
+};
+use crate::record::readable_labels;
+
+/// Picks workloads by label. One with no labels is the same as none.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicySelector {
+    pub match_labels: Labels,
+}
+
+impl PolicySelector {
+    /// The labels of a selector, if it narrows anything.
+    pub fn labels(selector: &Option<Self>) -> Option<&Labels> {
+        selector.as_ref().map(|selector| &selector.match_labels).filter(|labels| !labels.is_empty())
+    }
+
+    /// Leaving out the labels that cannot be read selects more, never less.
+    fn readable_part(spec: &Value) -> Option<Self> {
+        let match_labels = readable_labels(&spec["selector"]["matchLabels"]);
+        (!match_labels.is_empty()).then_some(Self { match_labels })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct TargetRef {
+    #[serde(default)]
+    pub group: Text,
+    pub kind: Text,
+    pub name: Text,
+    #[serde(default)]
+    pub namespace: Text,
+}

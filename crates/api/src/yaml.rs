@@ -1,0 +1,162 @@
+//! One YAML or JSON document, read as kubectl reads it.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed};
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Options};
+
+/// Enough for a `kubectl get -o yaml` list of 100,000 pods. Aliases have much lower limits.
+const MAX_NODES: usize = 100_000_000;
+
+#[derive(Debug)]
+pub struct SyntaxError {
+    /// Counted from one, within the document.
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl SyntaxError {
+    /// The parser's own position is left out, since it counts from the document and not the file.
+    fn new(line: Option<usize>, error: &dyn fmt::Display) -> Self {
+        let message = error.to_string();
+        Self {
+            line,
+            message: message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(cause, _)| cause)
+                .to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for SyntaxError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(formatter, "line {line}: {}", self.message),
+            None => formatter.write_str(&self.message),
+        }
+    }
+}
+
+fn options() -> Options {
+    serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        emit_comments: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
+            max_total_scalar_bytes: 1 << 30,
+        },
+    }
+}
+
+/// Parses a document. Keys whose value is null are dropped, as the API server drops them.
+pub fn parse(text: &str) -> Result<Value, SyntaxError> {
+    let mut value = serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
+        SyntaxError::new(error.location().map(|location| location.line() as usize), &error)
+    })?;
+    drop_nulls(&mut value);
+    Ok(value)
+}
+
+/// The same for a document that is known to be JSON.
+pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
+    let mut value =
+        serde_json::from_str(text).map_err(|error| SyntaxError::new(Some(error.line()), &error))?;
+    drop_nulls(&mut value);
+    Ok(value)
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => map.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// The key that [`parse_fragment`] adds to each map that the error cut short.
+pub const CUT_SHORT: &str = "(cut short)";
+
+/// The maps, lists and strings of a broken document that come before its error.
+pub fn parse_fragment(text: &str) -> Value {
+    let mut fragment = Value::Null;
+    drop(serde_saphyr::with_deserializer_from_str_with_options(text, options(), |deserializer| {
+        Fragment(&mut fragment).deserialize(deserializer)
+    }));
+    fragment
+}
+
+/// Builds a value in place, so that what was read outlives an error.
+struct Fragment<'a>(&'a mut Value);
+
+impl<'de> DeserializeSeed<'de> for Fragment<'_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! skip {
+    ($($method:ident($($type:ty)?)),*) => {
+        $(fn $method<E>(self $(, _: $type)?) -> Result<(), E> {
+            Ok(())
+        })*
+    };
+}
+
+impl<'de> de::Visitor<'de> for Fragment<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    skip!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_unit(),
+        visit_none()
+    );
+
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        // Bad indentation folds the next line into a value. No name or label has a space in it.
+        if !text.contains(char::is_whitespace) {
+            *self.0 = text.into();
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut sequence: A) -> Result<(), A::Error> {
+        let mut items = Vec::new();
+        let outcome = loop {
+            let mut item = Value::Null;
+            let next = sequence.next_element_seed(Fragment(&mut item));
+            items.extend((!item.is_null()).then_some(item));
+            if !matches!(next, Ok(Some(()))) {
+                break next.map(drop);
+            }
+        };
+        *self.0 = items.into();
+        outcome
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        self.0[CUT_SHORT] = true.into();
+        while let Some(key) = map.next_key::<String>()? {
+            self.0[&key] = Value::Null;
+            map.next_value_seed(Fragment(&mut self.0[&key]))?;
+        }
+        self.0.as_object_mut().and_then(|map| map.remove(CUT_SHORT));
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! What follows from a workload's namespace and labels alone.
+//!
+//! The pods of one Deployment share a profile, so selectors are matched once for all of them.
+
+use std::sync::Arc;
+
+use mizzen_api::ObjectKey;
+use mizzen_collections::{Collection, Contest, Labels, Text};
+
+use crate::authorizations::Authorizations;
+use crate::services::{Backing, Services};
+use crate::waypoints::{Choice, InboundBinding, Traffic, Waypoints};
+use crate::{Builder, Objects};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ProfileKey {
+    /// Its name is empty.
+    place: ObjectKey,
+    labels: Labels,
+}
+
+impl ProfileKey {
+    pub(crate) fn new(object: &ObjectKey, labels: &Labels) -> Self {
+        Self { place: object.sibling(&Text::default()), labels: labels.clone() }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Profile {
+    pub(crate) services: Box<[Arc<Backing>]>,
+    pub(crate) authorizations: Arc<[Text]>,
+    pub(crate) waypoint: Choice,
+    /// Set on a waypoint's own pods.
+    pub(crate) inbound_binding: Option<InboundBinding>,
+}
+
+pub(crate) type Profiles = Collection<ProfileKey, Arc<Profile>>;
+
+pub(crate) fn declare(
+    builder: &mut Builder,
+    objects: Objects,
+    services: Services,
+    authorizations: Authorizations,
+    waypoints: Waypoints,
+) -> Profiles {
+    let wanted = [
+        builder.distinct("pod profiles", objects.pods, |key, pod| {
+            [ProfileKey::new(key, &pod.metadata.labels)]
+        }),
+        builder.distinct("entry profiles", objects.workload_entries, |key, entry| {
+            [ProfileKey::new(key, &entry.labels())]
+        }),
+        builder.distinct("inline profiles", objects.service_entries, |key, entry| {
+            let labels = entry
+                .spec
+                .endpoints
+                .iter()
+                .map(|endpoint| &endpoint.labels)
+                .chain([&entry.metadata.labels]);
+            Vec::from_iter(labels.map(|labels| ProfileKey::new(key, labels)))
+        }),
+    ];
+    let wanted = builder.join("wanted profiles", wanted, Contest::default());
+    builder.map("profiles", wanted, move |context, ProfileKey { place, labels }, ()| {
+        let selecting = context.selecting(services.by_selector, &place.namespace, labels);
+        let instance_of = waypoints.instance_of(context, place, labels);
+        Some(Arc::new(Profile {
+            services: selecting.into_iter().map(|(_, backing)| backing.clone()).collect(),
+            authorizations: authorizations.listed_by(context, &place.namespace, labels).into(),
+            // A waypoint behind a waypoint would loop.
+            waypoint: if instance_of.is_some() {
+                Ok(None)
+            } else {
+                waypoints.choose(context, place, labels, Traffic::Workload)
+            },
+            inbound_binding: instance_of.and_then(|waypoint| waypoint.inbound_binding),
+        }))
+    })
+}

@@ -1,0 +1,92 @@
+//! How clients reach a service: through which waypoint, and preferring which endpoints.
+
+use std::sync::Arc;
+
+use mizzen_api::names::{annotation, label, parse_bool};
+use mizzen_api::{Diagnostic, Metadata, ObjectRef};
+
+use crate::waypoints::{Traffic, Waypoint, Waypoints};
+use crate::{Context, Objects};
+
+/// Values of `gateway.istio.io/managed` on the Services of waypoints and east-west gateways.
+const TUNNEL_ENDS: [&str; 2] = ["istio.io-mesh-controller", "istio.io-eastwest-controller"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Routing {
+    pub waypoint: Option<Arc<Waypoint>>,
+    pub ingress_uses_waypoint: bool,
+    pub balancing: Balancing,
+    pub includes_unready: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Balancing {
+    Anywhere,
+    PreferZone,
+    PreferNode,
+    OnlyNode,
+    /// To whichever address the client asked for.
+    Passthrough,
+}
+
+impl Balancing {
+    pub(super) fn from_distribution(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "preferclose" | "prefersamezone" => Some(Self::PreferZone),
+            "prefersamenode" => Some(Self::PreferNode),
+            _ => None,
+        }
+    }
+}
+
+impl Routing {
+    /// What the labels and annotations of a service, or else of its namespace, ask for.
+    pub(super) fn from_metadata(
+        context: &Context<'_>,
+        objects: Objects,
+        waypoints: Waypoints,
+        origin: &ObjectRef,
+        metadata: &Metadata,
+    ) -> Self {
+        let namespace = context.get(objects.namespaces, &origin.key.namespace_key());
+        let levels =
+            || [metadata].into_iter().chain(namespace.map(|namespace| &namespace.metadata));
+
+        let is_tunnel_end = metadata
+            .labels
+            .get(label::GATEWAY_MANAGED)
+            .is_some_and(|manager| TUNNEL_ENDS.contains(&manager.as_str()));
+        let choice = if is_tunnel_end {
+            Ok(None)
+        } else {
+            waypoints.choose(context, &origin.key, &metadata.labels, Traffic::Service)
+        };
+        let waypoint = choice.unwrap_or_else(|refusal| {
+            context.report(refusal.diagnostic(origin.clone()));
+            None
+        });
+        let for_ingress = levels().find_map(|level| level.labels.get(label::INGRESS_USE_WAYPOINT));
+
+        let distribution = levels().find_map(|level| {
+            level.annotations.get(annotation::TRAFFIC_DISTRIBUTION).filter(|name| !name.is_empty())
+        });
+        let balancing = distribution.and_then(|name| {
+            let balancing = Balancing::from_distribution(name);
+            if balancing.is_none() {
+                let field = format!("metadata.annotations[{}]", annotation::TRAFFIC_DISTRIBUTION);
+                let message = format!(
+                    "{name:?}, here or on the namespace, is not PreferSameZone or PreferSameNode"
+                );
+                context.report(Diagnostic::warning(origin.clone(), field, message));
+            }
+            balancing
+        });
+        Self {
+            ingress_uses_waypoint: waypoint.is_some()
+                && for_ingress.and_then(|value| parse_bool(value)) == Some(true),
+            waypoint,
+            balancing: balancing.unwrap_or(Balancing::Anywhere),
+            includes_unready: false,
+        }
+    }
+}

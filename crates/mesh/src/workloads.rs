@@ -1,0 +1,131 @@
+//! Workloads: everything that traffic can be delivered to.
+
+mod assembler;
+mod from_entries;
+mod from_pod;
+mod from_slice;
+mod naming;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use mizzen_api::names::label;
+use mizzen_collections::{Collection, Contest, Labels, Text};
+use smallvec::SmallVec;
+
+use self::assembler::Assembler;
+pub use self::naming::Application;
+use crate::authorizations::Authorizations;
+use crate::networks::{GatewayAddress, GatewayHost, NetworkGateway, Networks};
+use crate::profiles::Profiles;
+use crate::services::{Membership, Services};
+use crate::waypoints::InboundBinding;
+use crate::{Builder, Objects, Settings};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    pub name: Text,
+    pub namespace: Text,
+    pub cluster: Text,
+    /// Those that policies select it by.
+    pub labels: Labels,
+    pub addresses: SmallVec<[IpAddr; 1]>,
+    /// To be resolved by the proxy, when there are no addresses.
+    pub hostname: Text,
+    /// Whether its addresses may be another workload's too.
+    pub shares_addresses: bool,
+    pub network: Text,
+    pub network_gateway: Option<Arc<GatewayAddress>>,
+    pub node: Text,
+    pub locality: Option<Arc<Locality>>,
+    pub service_account: Text,
+    pub unhealthy: bool,
+    /// Zero is the default weight.
+    pub weight: u32,
+    pub tunnel: Tunnel,
+    pub waypoint: Option<Arc<GatewayAddress>>,
+    pub inbound_binding: Option<InboundBinding>,
+    /// Absent for a bare address, of which nothing more is known.
+    pub application: Option<Application>,
+    pub services: Box<[Membership]>,
+    /// The names of the authorizations of scope `Listed` that apply.
+    pub authorizations: Arc<[Text]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Tunnel {
+    #[default]
+    None,
+    /// The node's proxy terminates HBONE for it.
+    Captured,
+    /// It terminates HBONE itself.
+    Native,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Locality {
+    pub region: Text,
+    pub zone: Text,
+    pub subzone: Text,
+}
+
+impl Locality {
+    /// Reads `region/zone/subzone`.
+    pub fn parse(written: &str) -> Option<Arc<Self>> {
+        let mut parts = written.split('/').map(Text::from);
+        Self::from_parts([parts.next(), parts.next(), parts.next()])
+    }
+
+    fn from_parts(parts: [Option<Text>; 3]) -> Option<Arc<Self>> {
+        let [region, zone, subzone] = parts.map(Option::unwrap_or_default);
+        Some(Self { region, zone, subzone })
+            .filter(|locality| *locality != Self::default())
+            .map(Arc::new)
+    }
+}
+
+pub type Workloads = Collection<Text, Arc<Workload>>;
+
+pub(crate) fn declare(
+    builder: &mut Builder,
+    settings: &Settings,
+    objects: Objects,
+    networks: Networks,
+    services: Services,
+    authorizations: Authorizations,
+    profiles: Profiles,
+) -> Workloads {
+    let localities = builder.map("node localities", objects.nodes, |_, _, node| {
+        Locality::from_parts(
+            [label::REGION, label::ZONE, label::SUBZONE]
+                .map(|key| node.metadata.labels.get(key).cloned()),
+        )
+    });
+    let assembler = Assembler { networks, services, authorizations, profiles };
+    let sources = [
+        from_pod::declare(builder, settings, objects, assembler, localities),
+        from_entries::declare_workload_entries(builder, objects, assembler),
+        from_entries::declare_inline_endpoints(builder, objects, assembler),
+        from_slice::declare(builder, settings, objects, assembler),
+        builder.map("gateway workloads", networks.gateways, |_, uid, gateway| {
+            Some(Arc::new(for_gateway(uid, gateway)))
+        }),
+    ];
+    // Each source's UIDs have a prefix of their own.
+    builder.join("workloads", sources, Contest::default())
+}
+
+fn for_gateway(uid: &Text, gateway: &NetworkGateway) -> Workload {
+    let mut workload = Workload {
+        name: uid.clone(),
+        namespace: gateway.namespace.clone(),
+        network: gateway.network.clone(),
+        service_account: gateway.service_account.clone(),
+        ..Workload::default()
+    };
+    match &gateway.address.host {
+        GatewayHost::Ip { address, .. } => workload.addresses.push(*address),
+        GatewayHost::Name { hostname, .. } => workload.hostname = hostname.clone(),
+    }
+    workload
+}

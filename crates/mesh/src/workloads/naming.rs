@@ -1,0 +1,60 @@
+//! The names that telemetry knows a workload by.
+
+use mizzen_api::Metadata;
+use mizzen_api::names::{annotation, label};
+use mizzen_collections::{Labels, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Application {
+    /// Usually that of a Deployment.
+    pub workload_name: Text,
+    pub canonical_name: Text,
+    pub canonical_revision: Text,
+}
+
+impl Application {
+    pub fn new(workload_name: Text, labels: &Labels) -> Self {
+        let first = |keys: [&str; 3]| keys.into_iter().find_map(|key| labels.get(key)).cloned();
+        Self {
+            canonical_name: first(label::CANONICAL_NAMES).unwrap_or_else(|| workload_name.clone()),
+            canonical_revision: first(label::CANONICAL_REVISIONS)
+                .unwrap_or_else(|| "latest".into()),
+            workload_name,
+        }
+    }
+}
+
+pub(super) fn of_workload_entry(metadata: &Metadata, labels: &Labels) -> Text {
+    let group = metadata.annotations.get(annotation::AUTO_REGISTRATION_GROUP);
+    group.or(labels.get(label::WORKLOAD_NAME)).unwrap_or(&metadata.name).clone()
+}
+
+pub(super) fn of_pod(metadata: &Metadata) -> Text {
+    let by_owner = || top_owner(metadata).filter(|name| !name.is_empty()).map(Text::from);
+    metadata
+        .labels
+        .get(label::WORKLOAD_NAME)
+        .cloned()
+        .or_else(by_owner)
+        .unwrap_or_else(|| metadata.name.clone())
+}
+
+/// Only the nearest owner is named on a pod, so the one above is guessed from how that was named.
+fn top_owner(metadata: &Metadata) -> Option<&str> {
+    let owner = metadata.controller.as_ref().filter(|_| metadata.name_is_generated)?;
+    let label = |key| metadata.labels.get(key).map(Text::as_str).filter(|value| !value.is_empty());
+    let above = match owner.kind.as_str() {
+        "ReplicaSet" => ["pod-template-hash", "rollouts-pod-template-hash"]
+            .into_iter()
+            .find_map(|key| owner.name.strip_suffix(label(key)?))
+            .and_then(|rest| rest.strip_suffix('-')),
+        "ReplicationController" => label("deploymentconfig"),
+        "Job" => owner.name.rsplit_once('-').and_then(|(cron_job, time)| {
+            let is_time =
+                (8..=10).contains(&time.len()) && time.bytes().all(|byte| byte.is_ascii_digit());
+            (is_time && !cron_job.is_empty()).then_some(cron_job)
+        }),
+        _ => None,
+    };
+    Some(above.unwrap_or(&owner.name))
+}

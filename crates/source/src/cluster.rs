@@ -1,0 +1,87 @@
+//! Objects from a Kubernetes API server.
+
+mod definitions;
+mod kind_watch;
+mod raw_object;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kube::Client;
+use mizzen_api::{Installation, Kind, Update};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use self::kind_watch::KindWatch;
+use crate::Sink;
+
+/// Lists and watches every kind until the future is dropped.
+pub async fn watch(client: Client, installation: Installation, sink: impl Sink) {
+    let (definitions, keep_definitions) = definitions::watch(client.clone());
+    let mut tasks = JoinSet::new();
+    tasks.spawn(keep_definitions);
+    for &kind in Kind::ALL {
+        let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone());
+        tasks.spawn(watch.run(definitions.clone()));
+    }
+    // A watch ends only by panicking, and carrying on without it would serve stale config.
+    tasks.join_next().await;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("could not list {} within {} s{}", .missing.join(", "), .waited.as_secs(), .cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default())]
+pub struct SnapshotError {
+    missing: Vec<&'static str>,
+    waited: Duration,
+    cause: Option<String>,
+}
+
+/// Lists every kind once. Gives up when `patience` passes with no kind completed.
+pub async fn snapshot(
+    client: Client,
+    installation: Installation,
+    patience: Duration,
+) -> Result<Vec<Update>, SnapshotError> {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let mut watching = JoinSet::new();
+    watching.spawn(watch(client, installation, move |updates| sender.send(updates).is_ok()));
+    let mut missing = BTreeSet::from_iter(Kind::ALL.iter().copied());
+    let (mut updates, mut cause) = (Vec::new(), None);
+    let mut deadline = tokio::time::Instant::now() + patience;
+    while !missing.is_empty() {
+        let Ok(Some(batch)) = tokio::time::timeout_at(deadline, receiver.recv()).await else {
+            let missing = missing.iter().map(|kind| kind.info().plural).collect();
+            return Err(SnapshotError { missing, waited: patience, cause });
+        };
+        for update in batch {
+            match &update {
+                Update::Listed { kind, .. } if missing.remove(kind) => {
+                    deadline = tokio::time::Instant::now() + patience
+                }
+                Update::Health { diagnostics, .. } => {
+                    cause = diagnostics.first().map(ToString::to_string).or(cause)
+                }
+                _ => {}
+            }
+            updates.push(update);
+        }
+    }
+    Ok(updates)
+}
+
+/// Spaces retries out, with jitter so that replicas do not return together.
+struct Backoff(Duration);
+
+impl Backoff {
+    const SHORTEST: Duration = Duration::from_millis(50);
+    const LONGEST: Duration = Duration::from_secs(5);
+
+    fn new() -> Self {
+        Self(Self::SHORTEST)
+    }
+
+    async fn wait(&mut self) {
+        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64())).await;
+        self.0 = (self.0 * 2).min(Self::LONGEST);
+    }
+}

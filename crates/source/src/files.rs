@@ -1,0 +1,205 @@
+//! Objects from YAML and JSON files.
+
+mod defaults;
+mod documents;
+mod manifest;
+mod scan;
+mod watching;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use mizzen_api::{Diagnostic, Installation, Kind, ObjectRef, Record, Update};
+use mizzen_collections::{Text, text};
+
+use self::manifest::Manifest;
+use self::scan::Stamp;
+pub use self::watching::watch;
+use crate::{LAST_GOOD_KEPT, keep_last_good};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", .path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+/// The objects in a set of files and folders.
+pub struct Files {
+    installation: Installation,
+    roots: Vec<PathBuf>,
+    files: BTreeMap<FileId, File>,
+    /// The files that define each object. As with `kubectl apply`, the last one counts.
+    definers: HashMap<ObjectRef, BTreeSet<FileId>>,
+}
+
+/// The position of its root, then its path.
+type FileId = (usize, Arc<Path>);
+
+#[derive(Default)]
+struct File {
+    stamp: Option<Stamp>,
+    manifest: Manifest,
+    was_ever_good: bool,
+}
+
+impl Files {
+    /// Reads every file under `roots`, with `-` for standard input. Gives a list of each kind.
+    pub fn load(
+        installation: Installation,
+        roots: Vec<PathBuf>,
+    ) -> Result<(Self, Vec<Update>), Error> {
+        let mut files = Self::new(installation, roots);
+        let mut changed = BTreeSet::new();
+        let (found, mut errors) = scan::scan(&files.roots);
+        if let Some(error) = errors.pop() {
+            return Err(error);
+        }
+        let mut updates = Vec::new();
+        for (id, stamp) in found {
+            let bytes = scan::read(&id.1)?;
+            updates.push(files.accept(id, stamp, &bytes, &mut changed));
+        }
+        updates.extend(files.lists());
+        Ok((files, updates))
+    }
+
+    /// Reads manifests that are already in memory, as if from a file called `name`.
+    pub fn parse(installation: Installation, name: &str, bytes: &[u8]) -> Vec<Update> {
+        let mut files = Self::new(installation, Vec::new());
+        let health = files.accept((0, Path::new(name).into()), None, bytes, &mut BTreeSet::new());
+        files.lists().chain([health]).collect()
+    }
+
+    /// The file and line that define `object`.
+    pub fn location(&self, object: &ObjectRef) -> Option<Text> {
+        self.location_in(self.definers.get(object)?.last()?, object)
+    }
+
+    /// Reads the files that changed since they were last read.
+    pub fn refresh(&mut self) -> Vec<Update> {
+        let (found, mut errors) = scan::scan(&self.roots);
+        let (mut updates, mut changed) = (Vec::new(), BTreeSet::new());
+        // A folder that cannot be listed has not been emptied.
+        let is_gone = |id: &&FileId| {
+            !found.contains_key(*id) && !errors.iter().any(|error| id.1.starts_with(&error.path))
+        };
+        for id in Vec::from_iter(self.files.keys().filter(is_gone).cloned()) {
+            self.install(&id, Manifest::default(), &mut changed);
+            self.files.remove(&id);
+            updates.push(Update::Health { source: display(&id.1), diagnostics: Vec::new() });
+        }
+        for (id, stamp) in found {
+            if self.files.get(&id).is_none_or(|file| file.stamp != stamp) {
+                match scan::read(&id.1) {
+                    Ok(bytes) => updates.push(self.accept(id, stamp, &bytes, &mut changed)),
+                    Err(error) => errors.push(error),
+                }
+            }
+        }
+        let describe = |Error { path, cause }| {
+            Diagnostic::error(display(&path), "", format!("{cause}; {LAST_GOOD_KEPT}"))
+        };
+        updates.push(Update::Health {
+            source: "files".into(),
+            diagnostics: errors.into_iter().map(describe).collect(),
+        });
+        updates.extend(changed.iter().map(|object| Update::Changed(self.record(object))));
+        updates
+    }
+
+    fn new(installation: Installation, roots: Vec<PathBuf>) -> Self {
+        Self { installation, roots, files: BTreeMap::new(), definers: HashMap::new() }
+    }
+
+    fn accept(
+        &mut self,
+        id: FileId,
+        stamp: Option<Stamp>,
+        bytes: &[u8],
+        changed: &mut BTreeSet<ObjectRef>,
+    ) -> Update {
+        let source = display(&id.1);
+        let mut manifest = Manifest::parse(&self.installation, &source, bytes);
+        let mut diagnostics = std::mem::take(&mut manifest.faults);
+        let file = self.files.entry(id.clone()).or_default();
+        file.stamp = stamp;
+        if !diagnostics.is_empty() && file.was_ever_good {
+            diagnostics.push(Diagnostic::warning(source.clone(), "", LAST_GOOD_KEPT));
+        } else {
+            file.was_ever_good = diagnostics.is_empty();
+            for (record, _) in manifest.objects.values_mut().filter(|(record, _)| record.unreadable)
+            {
+                let previous = file
+                    .manifest
+                    .objects
+                    .get(&record.name)
+                    .filter(|(previous, _)| !previous.unreadable);
+                if let Some(last_good) = previous.and_then(|(previous, _)| previous.object.clone())
+                {
+                    keep_last_good(record, last_good);
+                }
+            }
+            self.install(&id, manifest, changed);
+        }
+        Update::Health { source, diagnostics }
+    }
+
+    fn install(&mut self, id: &FileId, manifest: Manifest, changed: &mut BTreeSet<ObjectRef>) {
+        let file = self.files.entry(id.clone()).or_default();
+        let mut old = std::mem::replace(&mut file.manifest, manifest).objects;
+        for (object, (record, _)) in &file.manifest.objects {
+            if old.remove(object).is_none_or(|(previous, _)| previous != *record) {
+                self.definers.entry(object.clone()).or_default().insert(id.clone());
+                changed.insert(object.clone());
+            }
+        }
+        for object in old.into_keys() {
+            if self
+                .definers
+                .get_mut(&object)
+                .is_some_and(|definers| definers.remove(id) && definers.is_empty())
+            {
+                self.definers.remove(&object);
+            }
+            changed.insert(object);
+        }
+    }
+
+    fn record(&self, object: &ObjectRef) -> Record {
+        let definers = self.definers.get(object).into_iter().flatten().rev();
+        let mut definitions = definers.map(|id| (id, &self.files[id].manifest.objects[object].0));
+        let Some((_, last)) = definitions.next() else { return Record::absent(object.clone()) };
+        let mut record = last.clone();
+        for (id, _) in definitions.filter(|(_, earlier)| earlier.object != last.object) {
+            record.diagnostics.extend(
+                self.location_in(id, object)
+                    .map(|location| manifest::redefinition(object, &location)),
+            );
+        }
+        record
+    }
+
+    fn lists(&self) -> impl Iterator<Item = Update> + use<> {
+        let mut lists = BTreeMap::from_iter(Kind::ALL.iter().map(|&kind| (kind, Vec::new())));
+        for object in self.definers.keys() {
+            lists.entry(object.kind).or_default().push(self.record(object));
+        }
+        let cluster = self.installation.cluster.clone();
+        lists.into_iter().map(move |(kind, records)| Update::Listed {
+            cluster: cluster.clone(),
+            kind,
+            records,
+        })
+    }
+
+    fn location_in(&self, id: &FileId, object: &ObjectRef) -> Option<Text> {
+        Some(text!("{}:{}", id.1.display(), self.files.get(id)?.manifest.objects.get(object)?.1))
+    }
+}
+
+fn display(path: &Path) -> Text {
+    text!("{}", path.display())
+}

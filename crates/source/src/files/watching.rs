@@ -1,0 +1,85 @@
+//! Noticing edits to files, and waiting until they are whole.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use mizzen_api::{Kind, Update};
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Event, EventKind, RecursiveMode, Watcher};
+
+use super::{Files, scan};
+use crate::{Sink, blocks_start};
+
+/// Editors save in several steps, between which a file is missing or empty.
+const QUIET: Duration = Duration::from_millis(50);
+/// How long a file that is still open for writing, or never quiet, holds up a reload.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// Catches what raises no event, such as an edit behind a link or on a network file system.
+const RESCAN: Duration = Duration::from_secs(2);
+
+/// Sends `initial`, which came with `files`, and then each edit. Blocks until `sink` refuses.
+pub fn watch(mut files: Files, mut initial: Vec<Update>, sink: impl Sink) -> notify::Result<()> {
+    let (sender, events) = mpsc::channel();
+    let mut watcher = notify::recommended_watcher(sender)?;
+    for root in &files.roots {
+        // A file that is saved by renaming is a new file, so its folder is what must be watched.
+        match root.parent().filter(|_| !root.is_dir()) {
+            Some(parent) => {
+                watcher.watch(&Path::new(".").join(parent), RecursiveMode::NonRecursive)?
+            }
+            None => watcher.watch(root, RecursiveMode::Recursive)?,
+        }
+    }
+
+    while initial.iter().any(holds_unusable_mesh_config) {
+        wait_for_edit(&events, &files.roots);
+        initial.extend(files.refresh());
+        initial.retain(|update| matches!(update, Update::Health { .. }));
+        initial.extend(files.lists());
+    }
+    let mut listening = sink(initial);
+    while listening {
+        wait_for_edit(&events, &files.roots);
+        listening = sink(files.refresh());
+    }
+    Ok(())
+}
+
+fn holds_unusable_mesh_config(update: &Update) -> bool {
+    matches!(update, Update::Listed { kind: Kind::MeshConfig, records, .. } if records.iter().any(blocks_start))
+}
+
+fn wait_for_edit(events: &Receiver<notify::Result<Event>>, roots: &[PathBuf]) {
+    let matters = |path: &Path| {
+        scan::is_manifest(path) || roots.iter().any(|root| root.file_name() == path.file_name())
+    };
+    let mut open = HashSet::new();
+    let mut due = Instant::now() + RESCAN;
+    let mut latest = None;
+    loop {
+        let event = match events.recv_timeout(due.saturating_duration_since(Instant::now())) {
+            Ok(Ok(event)) => event,
+            Ok(Err(_)) => continue,
+            Err(RecvTimeoutError::Timeout) => return,
+            Err(RecvTimeoutError::Disconnected) => return std::thread::sleep(RESCAN),
+        };
+        let paths = event.paths.into_iter().filter(|path| matters(path));
+        match event.kind {
+            // Only Linux says when a writer is done.
+            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
+                open.extend(paths)
+            }
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) | EventKind::Remove(_) => {
+                for path in paths {
+                    open.remove(&path);
+                }
+            }
+            EventKind::Access(_) => continue,
+            _ => {}
+        }
+        let latest = *latest.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
+        due = if open.is_empty() { latest.min(Instant::now() + QUIET) } else { latest };
+    }
+}
