@@ -1,0 +1,125 @@
+//! The floor: a server that does only what no control plane can avoid. It reads the lists and
+//! watches without parsing them, holds the connections, and replays responses that the generator
+//! has worked out for it.
+
+mod script;
+mod watches;
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use futures::stream::{self, StreamExt};
+use http::Response;
+use hyper_util::rt::TokioIo;
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::broadcast;
+use tokio_rustls::TlsAcceptor;
+
+use self::script::Prompter;
+pub(crate) use self::script::Script;
+
+/// How far a connection may fall behind before it is dropped.
+const RESPONSES_QUEUED: usize = 1024;
+/// Lets the names that a reconnecting proxy lists arrive without many round trips.
+const RECEIVE_WINDOW: u32 = 1 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long)]
+    kubeconfig: PathBuf,
+    #[arg(long = "secureGRPCAddr")]
+    xds_address: SocketAddr,
+    #[arg(long = "httpAddr")]
+    readiness_address: SocketAddr,
+    /// A control plane's other listeners, which the floor does not open.
+    #[arg(long = "grpcAddr", aliases = ["monitoringAddr", "httpsAddr"])]
+    unused_addresses: Vec<String>,
+    /// A certificate and its key, in PEM.
+    #[arg(long, env = "FLOOR_IDENTITY")]
+    identity: PathBuf,
+    #[arg(long, env = "FLOOR_SCRIPT")]
+    script: PathBuf,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn serve(options: &Options) -> Result<()> {
+    let mut prompter = Prompter::open(&options.script)?;
+    let opening = prompter.next_responses()?;
+    let client = watches::client(&options.kubeconfig).await?;
+    let watches = watches::COLLECTIONS.map(|path| watches::list_then_watch(&client, path));
+    let mut events = stream::select_all(try_join_all(watches).await?.into_iter().map(Box::pin));
+
+    let tls = acceptor(&options.identity)?;
+    let proxies = TcpListener::bind(options.xds_address).await?;
+    let probes = TcpListener::bind(options.readiness_address).await?;
+    let news = broadcast::Sender::new(RESPONSES_QUEUED);
+    loop {
+        tokio::select! {
+            event = events.next() => {
+                event.context("every watch has ended")??;
+                let responses = prompter.next_responses()?;
+                if !responses.is_empty() {
+                    news.send(responses)?;
+                }
+            }
+            accepted = proxies.accept() => {
+                tokio::spawn(replay(tls.clone(), accepted?.0, opening.clone(), news.subscribe()));
+            }
+            accepted = probes.accept() => {
+                let ready = hyper::service::service_fn(async |_| anyhow::Ok(Response::new(String::new())));
+                let server = hyper::server::conn::http1::Builder::new();
+                tokio::spawn(server.serve_connection(TokioIo::new(accepted?.0), ready));
+            }
+        }
+    }
+}
+
+fn acceptor(identity: &Path) -> Result<TlsAcceptor> {
+    let chain = vec![CertificateDer::from_pem_file(identity)?];
+    let key = PrivateKeyDer::from_pem_file(identity)?;
+    let mut config = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".into()];
+    Ok(Arc::new(config).into())
+}
+
+async fn replay(
+    tls: TlsAcceptor,
+    socket: TcpStream,
+    opening: Bytes,
+    mut news: broadcast::Receiver<Bytes>,
+) -> Result<()> {
+    socket.set_nodelay(true)?;
+    let mut connection = h2::server::Builder::new()
+        .initial_window_size(RECEIVE_WINDOW)
+        .initial_connection_window_size(RECEIVE_WINDOW)
+        .handshake(tls.accept(socket).await?)
+        .await?;
+    let (request, mut respond) = connection.accept().await.context("no request")??;
+    let mut requests = request.into_body();
+    let head = Response::builder().header("content-type", "application/grpc").body(())?;
+    let mut responses = respond.send_response(head, false)?;
+    responses.send_data(opening, false)?;
+    loop {
+        tokio::select! {
+            biased;
+            next = news.recv() => responses.send_data(next?, false)?,
+            closed = poll_fn(|context| connection.poll_closed(context)) => return Ok(closed?),
+            request = requests.data() => {
+                let length = request.context("the proxy has left")??.len();
+                requests.flow_control().release_capacity(length)?;
+            }
+        }
+    }
+}

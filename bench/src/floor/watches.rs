@@ -1,0 +1,47 @@
+//! The floor's reading of the API server.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use http::Request;
+use http_body_util::{BodyDataStream, BodyExt};
+use kube::client::Body;
+use kube::config::Kubeconfig;
+use kube::{Client, Config};
+use serde_json::Value;
+
+/// The kinds of a generated mesh that a control plane has to read.
+pub(super) const COLLECTIONS: [&str; 7] = [
+    "/api/v1/namespaces",
+    "/api/v1/nodes",
+    "/api/v1/pods",
+    "/api/v1/services",
+    "/apis/discovery.k8s.io/v1/endpointslices",
+    "/apis/security.istio.io/v1/authorizationpolicies",
+    "/apis/security.istio.io/v1/peerauthentications",
+];
+
+pub(super) async fn client(kubeconfig: &Path) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    Ok(Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?.try_into()?)
+}
+
+/// Reads the list as JSON in the cheapest way, whole and from the API server's cache. The version
+/// to watch from comes from a list of one, so that the large one need not be parsed.
+pub(super) async fn list_then_watch(client: &Client, path: &str) -> Result<BodyDataStream<Body>> {
+    let first = get(client, format!("{path}?limit=1")).await?.collect().await?;
+    let first: Value = serde_json::from_slice(&first.to_bytes())?;
+    let version = first["metadata"]["resourceVersion"].as_str().context("a list has no version")?;
+
+    let mut list = get(client, format!("{path}?resourceVersion=0")).await?;
+    while list.frame().await.transpose()?.is_some() {}
+
+    let watch = get(client, format!("{path}?watch=true&resourceVersion={version}")).await?;
+    Ok(watch.into_data_stream())
+}
+
+async fn get(client: &Client, target: String) -> Result<Body> {
+    let response = client.send(Request::get(&target).body(Body::empty())?).await?;
+    ensure!(response.status().is_success(), "{target} answered {}", response.status());
+    Ok(response.into_body())
+}

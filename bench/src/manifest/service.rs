@@ -1,0 +1,73 @@
+//! Services, and the EndpointSlices that Kubernetes keeps for them.
+
+use serde_json::{Value, json};
+
+use super::{owned_by, uid};
+use crate::mesh::{Mesh, STABLE_VERSION, Service, Subject};
+
+pub(super) fn service(mesh: &Mesh, service: &Service) -> Value {
+    let app = &mesh.apps[service.app];
+    let mut selector = json!({"app": app.name});
+    if service.stable_only {
+        selector["version"] = STABLE_VERSION.into();
+    }
+    let ports = app.ports.iter().map(|port| {
+        let target = if port.targeted_by_name { json!(port.name) } else { json!(port.container) };
+        json!({"name": port.name, "port": port.service, "targetPort": target, "protocol": "TCP"})
+    });
+    let ip = service.ip.map_or("None".into(), |ip| ip.to_string());
+    json!({
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": {
+            "name": service.name, "namespace": app.namespace,
+            "labels": {"app": app.name, "app.kubernetes.io/managed-by": "Helm"},
+        },
+        "spec": {
+            "type": "ClusterIP", "clusterIP": ip, "clusterIPs": [ip],
+            "ipFamilies": ["IPv4"], "ipFamilyPolicy": "SingleStack",
+            "internalTrafficPolicy": "Cluster", "sessionAffinity": "None",
+            "selector": selector, "ports": ports.collect::<Value>(),
+        },
+        "status": {"loadBalancer": {}},
+    })
+}
+
+pub(super) fn slice(mesh: &Mesh, service_id: usize, slice: usize) -> Value {
+    let service = &mesh.services[service_id];
+    let app = &mesh.apps[service.app];
+    let endpoints = app.pods.iter().filter_map(|&id| {
+        let pod = &mesh.pods[id];
+        let node = &mesh.nodes[pod.node];
+        (pod.slice == slice && service.selects(pod)).then(|| {
+            json!({
+                "addresses": [pod.ip],
+                "conditions": {"ready": pod.ready, "serving": pod.ready, "terminating": false},
+                "nodeName": node.name, "zone": node.zone,
+                "targetRef": {
+                    "kind": "Pod", "namespace": app.namespace, "name": pod.name,
+                    "uid": uid(mesh, Subject::Pod(id)),
+                },
+            })
+        })
+    });
+    let ports = app
+        .ports
+        .iter()
+        .map(|port| json!({"name": port.name, "port": port.container, "protocol": "TCP"}));
+    let owner = uid(mesh, Subject::Service(service_id));
+    json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+        "metadata": {
+            "name": format!("{}-{slice:05}", service.name), "namespace": app.namespace,
+            "labels": {
+                "app": app.name,
+                "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
+                "kubernetes.io/service-name": service.name,
+            },
+            "ownerReferences": owned_by("v1", "Service", &service.name, owner),
+        },
+        "addressType": "IPv4",
+        "endpoints": endpoints.collect::<Value>(),
+        "ports": ports.collect::<Value>(),
+    })
+}

@@ -1,0 +1,167 @@
+//! A model of a mesh: the one source of both the objects written and the content expected back.
+
+mod change;
+mod generate;
+
+use std::net::Ipv4Addr;
+
+pub(crate) use change::ChangeKind;
+pub(crate) use generate::Shape;
+
+pub(crate) const ROOT_NAMESPACE: &str = "istio-system";
+pub(crate) const REGION: &str = "north";
+pub(crate) const STABLE_VERSION: &str = "v1";
+/// Kubernetes starts another EndpointSlice at this size.
+const SLICE_SIZE: usize = 100;
+
+/// Entries refer to each other by index, so a deleted pod keeps its place.
+#[derive(Clone)]
+pub(crate) struct Mesh {
+    pub seed: u64,
+    pub namespaces: Vec<String>,
+    pub nodes: Vec<Node>,
+    pub apps: Vec<App>,
+    pub pods: Vec<Pod>,
+    pub services: Vec<Service>,
+    pub policies: Vec<Policy>,
+    /// The DaemonSet of ztunnels.
+    pub node_proxy: usize,
+    random: fastrand::Rng,
+    /// Pods that no change has touched yet, in the order in which changes take them.
+    untouched_pods: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub name: String,
+    pub zone: String,
+    pub ip: Ipv4Addr,
+}
+
+/// The pods of one controller, which share a service account of the same name.
+#[derive(Clone)]
+pub(crate) struct App {
+    pub namespace: String,
+    pub name: String,
+    pub controller: Controller,
+    pub ports: &'static [Port],
+    pub pods: Vec<usize>,
+    pub services: Vec<usize>,
+    pub policies: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(clippy::enum_variant_names, reason = "these are the names of the kinds")]
+pub(crate) enum Controller {
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+}
+
+pub(crate) struct Port {
+    pub name: &'static str,
+    pub service: u16,
+    pub container: u16,
+    /// Whether a Service gives the container's port by name instead of by number.
+    pub targeted_by_name: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Pod {
+    pub app: usize,
+    pub name: String,
+    /// The name of the controller that owns it.
+    pub owner: String,
+    pub version: &'static str,
+    pub node: usize,
+    pub ip: Ipv4Addr,
+    pub slice: usize,
+    pub ready: bool,
+    pub deleted: bool,
+    /// Shown in an annotation that no proxy has a use for.
+    pub backups: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub app: usize,
+    pub name: String,
+    /// Absent when headless.
+    pub ip: Option<Ipv4Addr>,
+    /// Whether the selector also asks for the stable version.
+    pub stable_only: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Policy {
+    pub app: usize,
+    pub name: String,
+    /// Whether it covers its app's whole namespace instead of selecting the app.
+    pub namespace_wide: bool,
+    pub deny: bool,
+    pub callers: Vec<usize>,
+    pub port: u16,
+    pub generation: u32,
+}
+
+/// Names one Kubernetes object of a mesh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Namespace(usize),
+    Node(usize),
+    Account { app: usize },
+    Pod(usize),
+    Service(usize),
+    Slice { service: usize, slice: usize },
+    Policy(usize),
+    StrictMtls,
+}
+
+impl Mesh {
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject> {
+        (0..self.namespaces.len())
+            .map(Subject::Namespace)
+            .chain((0..self.nodes.len()).map(Subject::Node))
+            .chain((0..self.apps.len()).map(|app| Subject::Account { app }))
+            .chain((0..self.pods.len()).map(Subject::Pod))
+            .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
+            .chain((0..self.policies.len()).map(Subject::Policy))
+            .chain([Subject::StrictMtls])
+            .filter(|&subject| self.has(subject))
+    }
+
+    /// False for an object that is deleted, or that only a later state of this mesh has.
+    pub(crate) fn has(&self, subject: Subject) -> bool {
+        match subject {
+            Subject::Pod(id) => self.pods.get(id).is_some_and(|pod| !pod.deleted),
+            Subject::Service(id) => id < self.services.len(),
+            Subject::Slice { service, slice } => {
+                service < self.services.len() && slice < self.slice_count(service)
+            }
+            _ => true,
+        }
+    }
+
+    fn service_with_slices(&self, service: usize) -> impl Iterator<Item = Subject> + use<> {
+        let slices = 0..self.slice_count(service);
+        [Subject::Service(service)]
+            .into_iter()
+            .chain(slices.map(move |slice| Subject::Slice { service, slice }))
+    }
+
+    fn slice_count(&self, service: usize) -> usize {
+        self.apps[self.services[service].app].pods.len().div_ceil(SLICE_SIZE)
+    }
+
+    pub(crate) fn principals(&self, policy: &Policy) -> Vec<String> {
+        let callers = policy.callers.iter().map(|&caller| &self.apps[caller]);
+        callers.map(|app| format!("cluster.local/ns/{}/sa/{}", app.namespace, app.name)).collect()
+    }
+}
+
+impl Service {
+    /// Whether a pod of this service's app backs it.
+    pub(crate) fn selects(&self, pod: &Pod) -> bool {
+        !pod.deleted && (!self.stable_only || pod.version == STABLE_VERSION)
+    }
+}

@@ -1,0 +1,91 @@
+//! The changes that a benchmark makes. They follow from the seed, so every run sees the same ones.
+
+use anyhow::{Context, Result};
+
+use super::{Mesh, Subject};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub(crate) enum ChangeKind {
+    /// A pod is added, turns unready or is deleted.
+    Pod,
+    /// An AuthorizationPolicy admits or refuses one more caller.
+    PolicyEdit,
+    /// A Service is created over running pods.
+    NewService,
+    /// A Service's selector is narrowed to one version, or widened again.
+    SelectorEdit,
+    /// A pod annotation is edited, which alters nothing for any proxy.
+    Irrelevant,
+}
+
+impl ChangeKind {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Pod => "One pod",
+            Self::PolicyEdit => "One policy edit",
+            Self::NewService => "One new service",
+            Self::SelectorEdit => "One selector edit",
+            Self::Irrelevant => "One irrelevant edit",
+        }
+    }
+}
+
+impl Mesh {
+    /// Makes one change, and returns the objects that Kubernetes and its controllers would write.
+    pub(crate) fn change(&mut self, kind: ChangeKind) -> Result<Vec<Subject>> {
+        Ok(match kind {
+            ChangeKind::Pod => self.change_pod()?,
+            ChangeKind::PolicyEdit => {
+                let caller = self.draw_app();
+                let id = self.random.usize(..self.policies.len());
+                self.policies[id].callers.push(caller);
+                self.policies[id].generation += 1;
+                vec![Subject::Policy(id)]
+            }
+            ChangeKind::NewService => {
+                let app = self.draw_app();
+                let name = format!("{}-alias-{}", self.apps[app].name, self.services.len());
+                let id = self.add_service(app, name);
+                self.service_with_slices(id).collect()
+            }
+            ChangeKind::SelectorEdit => {
+                let id = self.draw_service_with_canary()?;
+                self.services[id].stable_only ^= true;
+                self.service_with_slices(id).collect()
+            }
+            ChangeKind::Irrelevant => {
+                let id = self.take_untouched_pod()?;
+                self.pods[id].backups += 1;
+                vec![Subject::Pod(id)]
+            }
+        })
+    }
+
+    fn change_pod(&mut self) -> Result<Vec<Subject>> {
+        let mut id = self.take_untouched_pod()?;
+        match self.untouched_pods.len() % 3 {
+            0 => id = self.add_pod(self.pods[id].app),
+            1 => self.pods[id].ready = false,
+            _ => self.pods[id].deleted = true,
+        }
+        let pod = &self.pods[id];
+        let services = self.apps[pod.app].services.iter();
+        let slices = services.map(|&service| Subject::Slice { service, slice: pod.slice });
+        Ok([Subject::Pod(id)].into_iter().chain(slices).collect())
+    }
+
+    /// No pod changes twice, or a later change could undo one that is still on its way.
+    fn take_untouched_pod(&mut self) -> Result<usize> {
+        self.untouched_pods.pop().context("the mesh has too few pods for this many changes")
+    }
+
+    fn draw_service_with_canary(&mut self) -> Result<usize> {
+        let has_canary = |&service: &usize| {
+            let mut pods =
+                self.apps[self.services[service].app].pods.iter().map(|&id| &self.pods[id]);
+            pods.any(|pod| !pod.deleted && pod.version != super::STABLE_VERSION)
+        };
+        let candidates: Vec<_> = (0..self.services.len()).filter(has_canary).collect();
+        self.random.choice(candidates).context("no service has pods of two versions left")
+    }
+}

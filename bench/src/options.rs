@@ -1,0 +1,181 @@
+//! The command line.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::mesh::{ChangeKind, Mesh, Shape};
+use crate::workload::Workload;
+use crate::{export, floor};
+
+/// Measures control planes in turn, against one API server and one generated mesh.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct CommandLine {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: RunOptions,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Writes the mesh as files.
+    Mesh {
+        /// A new or empty folder.
+        #[arg(long)]
+        out: PathBuf,
+        #[arg(long, value_enum, default_value = "yaml")]
+        format: export::Format,
+        #[command(flatten)]
+        mesh: MeshOptions,
+    },
+    /// The floor, which a run starts as it would a control plane.
+    #[command(name = "discovery", hide = true)]
+    Floor(floor::Options),
+}
+
+#[derive(Args)]
+pub(crate) struct RunOptions {
+    /// The istiod binary to measure beside Mizzen.
+    #[arg(long, env = "MIZZEN_ISTIOD")]
+    istiod: Option<PathBuf>,
+    #[arg(long, default_value = "target/release/mizzen")]
+    pub mizzen: PathBuf,
+    /// Measures only these.
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Contender>,
+    /// Start-up is always measured.
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "start,single,churn,storm")]
+    pub phases: Vec<Phase>,
+    /// Makes only these kinds of single change.
+    #[arg(long, value_enum, value_delimiter = ',')]
+    changes: Vec<ChangeKind>,
+    /// How many single changes of each kind.
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub samples: u32,
+    #[arg(long, default_value_t = 15, value_parser = value_parser!(u32).range(1..=3600))]
+    pub churn_seconds: u32,
+    /// How long proxies may hold wrong content before the run fails.
+    #[arg(long, default_value_t = 180)]
+    pub patience_seconds: u32,
+    /// Runs `mizzen compare` against default istiod once it has been measured.
+    #[arg(long)]
+    pub compare: bool,
+    /// Also writes the results to this file.
+    #[arg(long)]
+    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub mesh: MeshOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Mesh")]
+pub(crate) struct MeshOptions {
+    #[arg(long, value_enum, default_value = "ambient")]
+    pub workload: Workload,
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Multiplies every count of the workload that is not given below.
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    #[arg(long)]
+    namespaces: Option<usize>,
+    #[arg(long)]
+    services: Option<usize>,
+    #[arg(long)]
+    pods: Option<usize>,
+    /// Each has a ztunnel.
+    #[arg(long)]
+    nodes: Option<usize>,
+    #[arg(long)]
+    policies: Option<usize>,
+    /// How uneven namespaces and services are in size, from 1 for even.
+    #[arg(long)]
+    skew: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Phase {
+    /// From launch to every proxy configured.
+    Start,
+    /// Changes one at a time, each after the control plane has gone quiet.
+    Single,
+    /// A steady stream of pod changes.
+    Churn,
+    /// A restart with every proxy waiting.
+    Storm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Contender {
+    IstiodDefault,
+    IstiodTuned,
+    Mizzen,
+    Floor,
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::IstiodDefault => "default istiod",
+            Self::IstiodTuned => "tuned istiod",
+            Self::Mizzen => "Mizzen",
+            Self::Floor => "floor",
+        })
+    }
+}
+
+impl RunOptions {
+    /// Each contender with its binary, checked before any time goes into a cluster.
+    pub(crate) fn contenders(&self) -> Result<Vec<(Contender, PathBuf)>> {
+        let chosen: &[_] = match (&self.only[..], &self.istiod) {
+            ([], Some(_)) => Contender::value_variants(),
+            ([], None) => &[Contender::Mizzen, Contender::Floor],
+            (only, _) => only,
+        };
+        if self.compare {
+            ensure!(chosen.contains(&Contender::IstiodDefault), "--compare needs default istiod");
+            self.binary(Contender::Mizzen)?;
+        }
+        chosen.iter().map(|&contender| Ok((contender, self.binary(contender)?))).collect()
+    }
+
+    fn binary(&self, contender: Contender) -> Result<PathBuf> {
+        let path = match contender {
+            Contender::Mizzen => self.mizzen.clone(),
+            Contender::Floor => std::env::current_exe()?,
+            _ => self.istiod.clone().context("name istiod's binary with --istiod")?,
+        };
+        path.canonicalize()
+            .with_context(|| format!("no binary for {contender} at {}", path.display()))
+    }
+
+    pub(crate) fn changes(&self) -> &[ChangeKind] {
+        if self.changes.is_empty() { self.mesh.workload.changes() } else { &self.changes }
+    }
+}
+
+impl MeshOptions {
+    pub(crate) fn shape(&self) -> Shape {
+        let full = self.workload.shape();
+        let count = |given: Option<usize>, full: usize| {
+            given.unwrap_or((full as f64 * self.scale).ceil() as usize)
+        };
+        Shape {
+            namespaces: count(self.namespaces, full.namespaces),
+            services: count(self.services, full.services),
+            pods: count(self.pods, full.pods),
+            nodes: count(self.nodes, full.nodes),
+            policies: count(self.policies, full.policies),
+            skew: self.skew.unwrap_or(full.skew),
+        }
+    }
+
+    pub(crate) fn generate(&self) -> Result<Mesh> {
+        Mesh::generate(self.shape(), self.seed)
+    }
+}

@@ -1,0 +1,111 @@
+//! One proxy's connection: TLS, a token and a delta stream, with ztunnel's settings.
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::channel::mpsc;
+use http::{HeaderMap, Request};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use mizzen_testbed::control_plane::{SERVER_NAME, TLS_PORT};
+use mizzen_wire::envoy::config::core::v3::Node;
+use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::framing::frame;
+use super::reader::Reader;
+use super::{Ledger, ProxyKind};
+
+const METHOD: &str =
+    "envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    /// Its place in the ledger.
+    pub index: usize,
+    pub kind: &'static dyn ProxyKind,
+    pub node: Node,
+    pub token: String,
+    pub tls: TlsConnector,
+}
+
+impl Client {
+    /// Stays connected until it is dropped.
+    pub(crate) async fn run(self, ledger: Arc<Mutex<Ledger>>) {
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let Err(error) = self.stream(&ledger).await;
+            ledger.lock().last_failure = Some(format!("{error:#}"));
+            tokio::time::sleep(backoff).await;
+            backoff = LONGEST_BACKOFF.min(backoff * 2);
+        }
+    }
+
+    async fn stream(&self, ledger: &Mutex<Ledger>) -> Result<Infallible> {
+        let (requests, outgoing) = mpsc::unbounded();
+        for &type_url in self.kind.wildcard_types() {
+            let node = Some(self.node.clone());
+            let first =
+                DeltaDiscoveryRequest { type_url: type_url.into(), node, ..Default::default() };
+            let known_names = ledger.lock().listing(self.index, type_url);
+            requests.unbounded_send(frame(&first, &known_names))?;
+        }
+        let mut incoming = self.open(outgoing).await?;
+        let mut reader = Reader::default();
+        while let Some(part) = incoming.frame().await {
+            let part = part?;
+            part.trailers_ref().map(check_status).transpose()?;
+            let Some(chunk) = part.data_ref() else { continue };
+            let responses = reader.read(chunk, &mut ledger.lock(), self.index)?;
+            for DeltaDiscoveryResponse { type_url, nonce, .. } in responses {
+                let ack =
+                    DeltaDiscoveryRequest { type_url, response_nonce: nonce, ..Default::default() };
+                requests.unbounded_send(frame(&ack, &[]))?;
+            }
+        }
+        bail!("the control plane ended the stream")
+    }
+
+    async fn open(&self, outgoing: mpsc::UnboundedReceiver<Bytes>) -> Result<Incoming> {
+        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, TLS_PORT)).await?;
+        socket.set_nodelay(true)?;
+        let socket = self.tls.connect(SERVER_NAME.try_into()?, socket).await?;
+        // ztunnel leaves windows and frame sizes at hyper's defaults too.
+        let (mut sender, connection) =
+            hyper::client::conn::http2::Builder::new(TokioExecutor::new())
+                .timer(TokioTimer::new())
+                .keep_alive_interval(Duration::from_secs(30))
+                .keep_alive_timeout(Duration::from_secs(10))
+                .handshake(TokioIo::new(socket))
+                .await?;
+        tokio::spawn(connection);
+
+        let body = StreamBody::new(outgoing.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
+        let request = Request::post(format!("https://{SERVER_NAME}:{TLS_PORT}/{METHOD}"))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("clusterid", "Kubernetes")
+            .body(body)?;
+        let response = sender.send_request(request).await?;
+        check_status(response.headers())?;
+        Ok(response.into_body())
+    }
+}
+
+fn check_status(headers: &HeaderMap) -> Result<()> {
+    if let Some(status) = tonic::Status::from_header_map(headers) {
+        bail!("{:?}: {}", status.code(), status.message());
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The moving parts of a trial: a control plane, its proxies, and the mesh as it changes.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use mizzen_testbed::ControlPlane;
+use mizzen_testbed::control_plane::Launch;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+
+use crate::floor::Script;
+use crate::mesh::{ChangeKind, Mesh, Subject};
+use crate::meter::Meter;
+use crate::options::Contender;
+use crate::proxy::{Ledger, Slot};
+use crate::stage::Stage;
+use crate::store::{Store, Write};
+
+/// The ledger keeps its own times, so this is no part of any delay.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) struct Rig<'a> {
+    stage: &'a Stage<'a>,
+    launch: Launch,
+    /// Only the floor has one.
+    script: Option<Script>,
+    store: Store,
+    mesh: Mesh,
+    changed: BTreeSet<Subject>,
+    pub ledger: Arc<Mutex<Ledger>>,
+}
+
+pub(super) struct Running {
+    plane: ControlPlane,
+    proxies: JoinSet<()>,
+    pub meter: Meter,
+}
+
+impl Running {
+    pub(super) async fn stop(mut self) {
+        self.proxies.shutdown().await;
+        self.plane.process.kill();
+    }
+}
+
+impl<'a> Rig<'a> {
+    pub(super) async fn new(
+        stage: &'a Stage<'a>,
+        contender: Contender,
+        binary: &Path,
+    ) -> Result<Self> {
+        let mut launch = ControlPlane::discovery(binary, &stage.cluster);
+        let mut script = None;
+        match contender {
+            Contender::IstiodDefault | Contender::Mizzen => {}
+            Contender::IstiodTuned => {
+                launch = launch
+                    .env("PILOT_DEBOUNCE_AFTER", "1ms")
+                    .env("PILOT_MAX_REQUESTS_PER_SECOND", "10000");
+            }
+            Contender::Floor => {
+                let identity =
+                    stage.bed.write("floor/identity.pem", stage.authority.server_identity()?)?;
+                let path = stage.bed.path("floor/script");
+                launch = launch.env("FLOOR_IDENTITY", identity).env("FLOOR_SCRIPT", &path);
+                script = Some(Script::create(&path)?);
+            }
+        }
+        let mut ledger = Ledger::new(stage.options.mesh.workload.proxy_kind(), stage.clients.len());
+        ledger.expect(&stage.mesh, stage.mesh.subjects());
+        Ok(Self {
+            stage,
+            launch,
+            script,
+            store: Store::connect().await?,
+            mesh: stage.mesh.clone(),
+            changed: BTreeSet::new(),
+            ledger: Arc::new(Mutex::new(ledger)),
+        })
+    }
+
+    /// Does the generator's part of a launch beforehand, and returns all that has to be delivered.
+    pub(super) fn prepare_launch(&mut self) -> Result<Vec<Slot>> {
+        let mut ledger = self.ledger.lock();
+        self.stage.clients.iter().for_each(|client| ledger.doubt(client.index));
+        let slots = ledger.slots();
+        if let Some(script) = &mut self.script {
+            script.clear()?;
+            script.append(ledger.expectations(&slots))?;
+        }
+        Ok(slots)
+    }
+
+    /// Lets every proxy in at the moment of readiness, as a Service would. Left to their own
+    /// backoff they would add up to 15 s of chance to the time.
+    pub(super) async fn launch(&self) -> Result<Running> {
+        let plane = self.launch.start(self.stage.bed).await?;
+        let meter = Meter::of(plane.process.id())?;
+        let clients = self.stage.clients.iter().cloned();
+        let proxies = clients.map(|client| client.run(self.ledger.clone())).collect();
+        Ok(Running { plane, proxies, meter })
+    }
+
+    /// Returns when the write began, and what it should alter in the proxies.
+    pub(super) async fn change(&mut self, kind: ChangeKind) -> Result<(Instant, Vec<Slot>)> {
+        let subjects = self.mesh.change(kind)?;
+        self.changed.extend(&subjects);
+        let writes: Vec<_> =
+            subjects.iter().map(|&subject| Write::of(subject, &self.mesh, &self.mesh)).collect();
+        let slots = self.ledger.lock().expect(&self.mesh, subjects);
+        if let Some(script) = &mut self.script {
+            script.append(self.ledger.lock().expectations(&slots))?;
+        }
+        let written = Instant::now();
+        self.store.write(writes).await?;
+        Ok((written, slots))
+    }
+
+    /// For a settled ledger, how long after `since` the last proxy held `slots`, if there are any.
+    pub(super) fn delay(&self, since: Instant, slots: &[Slot]) -> Option<Duration> {
+        self.ledger.lock().settled_at(slots).map(|settled| settled - since)
+    }
+
+    pub(super) async fn until_settled(&self, running: &Running) -> Result<()> {
+        let patience = Duration::from_secs(self.stage.options.patience_seconds.into());
+        let began = Instant::now();
+        while !self.ledger.lock().is_settled() {
+            // This fails once the control plane has died.
+            running.meter.peak_memory()?;
+            ensure!(
+                began.elapsed() < patience,
+                "after {patience:?}, {}",
+                self.ledger.lock().complaint()
+            );
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    /// Waits until the proxies are right and the control plane has finished what follows from that.
+    pub(super) async fn until_quiet(&self, running: &Running) -> Result<()> {
+        self.until_settled(running).await?;
+        if !running.meter.until_quiet().await? {
+            eprintln!("    warning: the control plane does not go quiet");
+        }
+        let ledger = self.ledger.lock();
+        ensure!(ledger.is_settled(), "the proxies were right, but then {}", ledger.complaint());
+        Ok(())
+    }
+
+    /// Undoes every change, so that the next control plane meets the same objects.
+    pub(super) async fn restore_mesh(mut self) -> Result<()> {
+        let original = &self.stage.mesh;
+        let differing =
+            self.changed.iter().filter(|&&subject| original.has(subject) || self.mesh.has(subject));
+        self.store
+            .write(differing.map(|&subject| Write::of(subject, original, &self.mesh)))
+            .await?;
+        self.store.until_cached(self.stage.cluster.client()).await
+    }
+}
