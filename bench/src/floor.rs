@@ -29,8 +29,6 @@ pub(crate) use self::script::Script;
 
 /// How far a connection may fall behind before it is dropped.
 const RESPONSES_QUEUED: usize = 1024;
-/// Lets the names that a reconnecting proxy lists arrive without many round trips.
-const RECEIVE_WINDOW: u32 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -101,11 +99,7 @@ async fn replay(
     mut news: broadcast::Receiver<Bytes>,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
-    let mut connection = h2::server::Builder::new()
-        .initial_window_size(RECEIVE_WINDOW)
-        .initial_connection_window_size(RECEIVE_WINDOW)
-        .handshake(tls.accept(socket).await?)
-        .await?;
+    let mut connection = h2::server::handshake(tls.accept(socket).await?).await?;
     let (request, mut respond) = connection.accept().await.context("no request")??;
     let mut requests = request.into_body();
     let head = Response::builder().header("content-type", "application/grpc").body(())?;

@@ -126,7 +126,10 @@ impl Report {
 
     fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.figures.iter().map(|(measure, figures)| {
-            let figure = |contender| figures.get(&contender).copied();
+            let figure = |contender| {
+                let counts = contender != Contender::Floor || measure.is_bounded_by_floor();
+                figures.get(&contender).copied().filter(|_| counts)
+            };
             let target = measure.target();
             let peers = figures
                 .iter()

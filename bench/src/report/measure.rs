@@ -93,6 +93,11 @@ impl Measure {
         format!("{phase}: {quantity}")
     }
 
+    /// The floor sends each change of a churn on its own, so a server that joins them can cost less.
+    pub(super) fn is_bounded_by_floor(self) -> bool {
+        self != Self::MeanCpu(Load::Churn)
+    }
+
     pub(super) fn target(self) -> Option<Target> {
         Some(Target::Shares(match self {
             Self::PeakMemory(_) | Self::MedianCpu(_) => &[(IstiodDefault, 10)],
