@@ -17,6 +17,14 @@ pub struct MeshConfig {
     pub trust_domain: Text,
     /// With any, only namespaces that match one of them are part of the mesh.
     pub discovery_selectors: Vec<LabelSelector>,
+    pub default_config: ProxyConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProxyConfig {
+    /// Where proxies look for the control plane, as `host:port`.
+    pub discovery_address: Text,
 }
 
 impl Default for MeshConfig {
@@ -25,6 +33,7 @@ impl Default for MeshConfig {
             root_namespace: "istio-system".into(),
             trust_domain: "cluster.local".into(),
             discovery_selectors: Vec::new(),
+            default_config: ProxyConfig::default(),
         }
     }
 }

@@ -8,6 +8,8 @@ use crate::{Builder, Context, Inputs, Settings};
 
 #[derive(Clone, Copy)]
 pub struct Config {
+    /// For readers outside the graph. A transform that read this would rerun on any edit.
+    pub whole: Singleton<MeshConfig>,
     pub root_namespace: Singleton<Text>,
     pub trust_domain: Singleton<Text>,
     discovers_everything: Singleton<bool>,
@@ -26,6 +28,7 @@ impl Config {
             context.one(whole).discovery_selectors.clone()
         });
         Self {
+            whole,
             root_namespace: builder.singleton("root namespace", move |context| {
                 context.one(whole).root_namespace.clone()
             }),

@@ -200,6 +200,15 @@ impl Files {
     }
 }
 
+/// Reads a file that holds one YAML or JSON document.
+pub fn read_document(path: &Path) -> Result<serde_json::Value, Error> {
+    let bytes = scan::read(path)?;
+    mizzen_api::yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| Error {
+        path: path.to_owned(),
+        cause: io::Error::other(error.to_string()),
+    })
+}
+
 fn display(path: &Path) -> Text {
     text!("{}", path.display())
 }

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use prost::{Message, Name};
-use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor};
+use prost_reflect::{
+    DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, ReflectMessage,
+};
 use serde_json::Value;
 
 static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
@@ -27,9 +29,36 @@ pub fn descriptor(type_url: &str) -> Result<MessageDescriptor, Error> {
     POOL.get_message_by_name(name).ok_or_else(|| Error::UnknownType(type_url.to_owned()))
 }
 
-/// Decodes `body` and gives its proto-JSON, with object keys in sorted order.
+/// Decodes `body` and gives its proto-JSON, with object keys in sorted order. Fields that we have no
+/// name for are listed under `unknownFields`, so that a comparison does not miss them.
 pub fn from_encoded(type_url: &str, body: &[u8]) -> Result<Value, Error> {
-    Ok(serde_json::to_value(DynamicMessage::decode(descriptor(type_url)?, body)?)?)
+    let message = DynamicMessage::decode(descriptor(type_url)?, body)?;
+    let mut json = serde_json::to_value(&message)?;
+    let mut unknown = Vec::new();
+    find_unknown_fields(&message, &mut unknown);
+    if !unknown.is_empty() {
+        json["unknownFields"] = unknown.into();
+    }
+    Ok(json)
+}
+
+fn find_unknown_fields(message: &DynamicMessage, found: &mut Vec<String>) {
+    found.extend(
+        message
+            .unknown_fields()
+            .map(|field| format!("{} {}", message.descriptor().full_name(), field.number())),
+    );
+    for (_, value) in message.fields() {
+        let items = value
+            .as_list()
+            .into_iter()
+            .flatten()
+            .chain(value.as_map().into_iter().flat_map(|map| map.values()));
+        items
+            .chain([value])
+            .filter_map(|item| item.as_message())
+            .for_each(|inner| find_unknown_fields(inner, found));
+    }
 }
 
 /// Reads proto-JSON. Fields that a newer peer added are skipped.

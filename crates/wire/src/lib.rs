@@ -11,4 +11,4 @@ mod generated {
 }
 
 pub use generated::*;
-pub use resource::{Resource, Version};
+pub use resource::{Handles, Resource, Version};

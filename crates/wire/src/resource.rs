@@ -74,3 +74,14 @@ impl Resource {
         M::decode(self.body().clone())
     }
 }
+
+/// The ways, other than by name, in which a client that asks on demand can come to want a resource.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Handles {
+    /// Other names for it.
+    pub aliases: Vec<Text>,
+    /// The resources that bring it along.
+    pub parents: Vec<Text>,
+    /// The node whose proxy gets it unasked.
+    pub node: Option<Text>,
+}

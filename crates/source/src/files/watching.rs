@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use mizzen_api::{Kind, Update};
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 
 use super::{Files, scan};
 use crate::{Sink, blocks_start};
@@ -20,10 +21,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const RESCAN: Duration = Duration::from_secs(2);
 
 /// Sends `initial`, which came with `files`, and then each edit. Blocks until `sink` refuses.
-pub fn watch(mut files: Files, mut initial: Vec<Update>, sink: impl Sink) -> notify::Result<()> {
+pub fn watch(
+    files: &Mutex<Files>,
+    mut initial: Vec<Update>,
+    sink: impl Sink,
+) -> notify::Result<()> {
     let (sender, events) = mpsc::channel();
     let mut watcher = notify::recommended_watcher(sender)?;
-    for root in &files.roots {
+    let roots = files.lock().roots.clone();
+    for root in &roots {
         // A file that is saved by renaming is a new file, so its folder is what must be watched.
         match root.parent().filter(|_| !root.is_dir()) {
             Some(parent) => {
@@ -34,15 +40,15 @@ pub fn watch(mut files: Files, mut initial: Vec<Update>, sink: impl Sink) -> not
     }
 
     while initial.iter().any(holds_unusable_mesh_config) {
-        wait_for_edit(&events, &files.roots);
-        initial.extend(files.refresh());
+        wait_for_edit(&events, &roots);
+        initial.extend(files.lock().refresh());
         initial.retain(|update| matches!(update, Update::Health { .. }));
-        initial.extend(files.lists());
+        initial.extend(files.lock().lists());
     }
     let mut listening = sink(initial);
     while listening {
-        wait_for_edit(&events, &files.roots);
-        listening = sink(files.refresh());
+        wait_for_edit(&events, &roots);
+        listening = sink(files.lock().refresh());
     }
     Ok(())
 }

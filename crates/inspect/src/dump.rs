@@ -1,0 +1,41 @@
+//! What one proxy is sent, decoded.
+
+use std::collections::BTreeMap;
+
+use mizzen_mesh::Context;
+use mizzen_translate::Resources;
+use mizzen_wire::json;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+/// Resources in proto-JSON, by type URL and name. It serializes as a list for each type.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dump(pub BTreeMap<String, BTreeMap<String, Value>>);
+
+impl Dump {
+    pub fn of(
+        view: &Context<'_>,
+        types: impl IntoIterator<Item = (&'static str, Resources)>,
+    ) -> Result<Self, json::Error> {
+        let mut dump = Self::default();
+        for (type_url, resources) in types {
+            let named = dump.0.entry(type_url.to_owned()).or_default();
+            for (name, resource) in view.all(resources) {
+                named.insert(name.into(), json::from_encoded(type_url, resource.body())?);
+            }
+        }
+        Ok(dump)
+    }
+
+    pub fn resource_count(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+}
+
+impl Serialize for Dump {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(
+            self.0.iter().map(|(type_url, named)| (type_url, Vec::from_iter(named.values()))),
+        )
+    }
+}

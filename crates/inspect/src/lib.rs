@@ -1,0 +1,10 @@
+//! Reading what the pipeline made, and comparing it with what another control plane sends.
+//! This crate does no I/O.
+
+mod compare;
+mod dump;
+mod intended;
+
+pub use compare::{Difference, compare};
+pub use dump::Dump;
+pub use intended::mark_intended;

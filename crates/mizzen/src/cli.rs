@@ -1,0 +1,143 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use mizzen_api::Installation;
+use mizzen_mesh::Settings;
+
+use crate::environment::flag;
+use crate::{compare, render, serve, token};
+
+#[derive(Parser)]
+#[command(version, about = "A control plane for Istio's proxies")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the control plane, against a cluster or on watched files
+    #[command(visible_alias = "discovery")]
+    Serve(Box<serve::Arguments>),
+    /// Print what a proxy would be sent
+    Render(render::Arguments),
+    /// Report every difference between a running istiod's output and Mizzen's
+    Compare(compare::Arguments),
+    /// Print a token for a local proxy of `serve --config`
+    Token(token::Arguments),
+}
+
+/// Which control plane this is, or stands in for.
+#[derive(Args)]
+#[command(next_help_heading = "Mesh")]
+pub(crate) struct MeshArguments {
+    /// The cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config or the pod's own account]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    /// The control plane's namespace, which holds the mesh config
+    #[arg(short, long, env = "POD_NAMESPACE", default_value = "istio-system")]
+    namespace: String,
+    /// Take only config with this istio.io/rev label, or with none
+    #[arg(long, env = "REVISION")]
+    revision: Option<String>,
+    /// The cluster's name in the mesh
+    #[arg(long = "clusterID", env = "CLUSTER_ID", default_value = "Kubernetes", value_name = "ID")]
+    cluster_id: String,
+    /// The cluster's DNS suffix
+    #[arg(long, default_value = "cluster.local")]
+    domain: String,
+}
+
+impl MeshArguments {
+    pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
+        let defaults = Settings::default();
+        Ok(Settings {
+            installation: Installation {
+                cluster: self.cluster_id.as_str().into(),
+                namespace: self.namespace.as_str().into(),
+                revision: self
+                    .revision
+                    .as_deref()
+                    .filter(|revision| !revision.is_empty())
+                    .map(Into::into),
+            },
+            domain_suffix: self.domain.as_str().into(),
+            allow_waypoints: flag("PILOT_AUTO_ALLOW_WAYPOINT_POLICY", defaults.allow_waypoints)?,
+            dry_run_authorizations: flag(
+                "AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY",
+                defaults.dry_run_authorizations,
+            )?,
+            service_entries_select_pods: flag(
+                "PILOT_ENABLE_SERVICEENTRY_SELECT_PODS",
+                defaults.service_entries_select_pods,
+            )?,
+            allocated_addresses: flag(
+                "PILOT_ENABLE_IP_AUTOALLOCATE",
+                defaults.allocated_addresses,
+            )?,
+        })
+    }
+
+    /// `instead` names the flag that reads files.
+    pub(crate) async fn client(&self, instead: &str) -> anyhow::Result<kube::Client> {
+        let config = match &self.kubeconfig {
+            Some(path) => {
+                kube::Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(path)?,
+                    &KubeConfigOptions::default(),
+                )
+                .await?
+            }
+            // Istio's chart names a kubeconfig that exists only on an external control plane.
+            None => kube::Config::infer().await.ok().with_context(|| {
+                format!("found no cluster; give --kubeconfig, or {instead} to read files")
+            })?,
+        };
+        Ok(config.try_into()?)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct StateArguments {
+    /// Where the keys of `serve --config` are kept [default: ~/.local/state/mizzen]
+    #[arg(long, value_name = "FOLDER", env = "MIZZEN_STATE_DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl StateArguments {
+    pub(crate) fn open(&self) -> anyhow::Result<mizzen_identity::StateFolder> {
+        let default = || {
+            let base = std::env::var_os("XDG_STATE_HOME")
+                .filter(|base| !base.is_empty())
+                .map(PathBuf::from);
+            Some(base.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("mizzen"))
+        };
+        let path = self
+            .state_dir
+            .clone()
+            .or_else(default)
+            .context("there is no home folder; give --state-dir")?;
+        Ok(mizzen_identity::StateFolder::open(&path)?)
+    }
+
+    /// What to add to a command so that it uses the same folder.
+    pub(crate) fn as_flag(&self) -> String {
+        self.state_dir
+            .as_ref()
+            .map(|path| format!(" --state-dir {}", shell_word(path)))
+            .unwrap_or_default()
+    }
+}
+
+/// A path as it must be typed.
+pub(crate) fn shell_word(path: &std::path::Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

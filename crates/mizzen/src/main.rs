@@ -1,0 +1,51 @@
+//! The `mizzen` command: flags, wiring and servers. It holds no mesh logic.
+
+mod cli;
+mod compare;
+mod environment;
+mod logging;
+mod offline;
+mod render;
+mod serve;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How a command that did its job ends.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Clean,
+    Findings,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(Outcome::Clean) => ExitCode::SUCCESS,
+        Ok(Outcome::Findings) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Outcome> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(arguments) => serve::run(*arguments).await,
+            Command::Render(arguments) => render::run(arguments).await,
+            Command::Compare(arguments) => compare::run(arguments).await,
+            Command::Token(arguments) => token::run(&arguments),
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,159 @@
+//! What the commands that run the pipeline once have in common.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use mizzen_api::{Diagnostic, Severity, Subject};
+use mizzen_inspect::Dump;
+use mizzen_source::cluster;
+use mizzen_source::files::{self, Files};
+use mizzen_translate::Pipeline;
+use mizzen_wire::envoy::config::core::v3::Node;
+use mizzen_wire::json;
+use mizzen_xds::{Proxy, ProxyKind};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::MeshArguments;
+use crate::{Outcome, environment, logging};
+
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub(crate) struct Objects {
+    /// A manifest, a folder of them or - for standard input. Repeat it for more [default: the cluster]
+    #[arg(short = 'f', long = "file", value_name = "PATH", conflicts_with = "kubeconfig")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) mesh: MeshArguments,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub(crate) struct ProxyChoice {
+    /// The ztunnel of this node
+    #[arg(long, value_name = "NODE")]
+    ztunnel: Option<String>,
+    /// The proxy that sends the xDS Node in this file, in proto-JSON
+    #[arg(long, value_name = "FILE")]
+    node: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+pub(crate) struct Evaluation {
+    pub(crate) pipeline: Pipeline,
+    files: Option<Files>,
+}
+
+pub(crate) fn start() {
+    logging::install_quiet();
+    environment::ignored()
+        .iter()
+        .for_each(|name| eprintln!("note: {name} is set and has no effect"));
+}
+
+impl Objects {
+    pub(crate) fn are_live(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub(crate) async fn evaluate(&self) -> Result<Evaluation> {
+        let settings = self.mesh.settings()?;
+        let installation = settings.installation.clone();
+        let (files, updates) = if self.are_live() {
+            (
+                None,
+                cluster::snapshot(self.mesh.client("-f").await?, installation, CLUSTER_PATIENCE)
+                    .await?,
+            )
+        } else {
+            Files::load(installation, self.files.clone())
+                .map(|(files, updates)| (Some(files), updates))?
+        };
+        let mut pipeline = Pipeline::new(&settings);
+        pipeline.apply(updates);
+        Ok(Evaluation { pipeline, files })
+    }
+}
+
+impl ProxyChoice {
+    pub(crate) fn is_given(&self) -> bool {
+        self.ztunnel.is_some() || self.node.is_some()
+    }
+
+    pub(crate) fn node(&self, namespace: &str) -> Result<Node> {
+        let node: Node = match &self.node {
+            Some(path) => json::parse(&files::read_document(path)?)
+                .with_context(|| path.display().to_string())?,
+            None => json::parse(&json!({
+                "id": format!("ztunnel~127.0.0.1~mizzen.{namespace}~{namespace}.svc.cluster.local"),
+                "metadata": { "NAMESPACE": namespace, "NODE_NAME": self.ztunnel.as_deref().unwrap_or_default() },
+            }))?,
+        };
+        ensure!(
+            Proxy::try_from(&node)?.kind == ProxyKind::Ztunnel,
+            "{}: only ztunnel is supported",
+            node.id
+        );
+        Ok(node)
+    }
+}
+
+impl Evaluation {
+    pub(crate) fn dump(&self) -> Result<Dump> {
+        Ok(Dump::of(&self.pipeline.graph.view(), self.pipeline.ztunnel.subscribed())?)
+    }
+
+    /// Prints the diagnostics. Notes are not findings.
+    pub(crate) fn report(&self) -> Outcome {
+        let mut errors = BufWriter::new(io::stderr().lock());
+        for diagnostic in self.pipeline.graph.diagnostics() {
+            drop(writeln!(
+                errors,
+                "{}: {}",
+                diagnostic.severity.name(),
+                located(diagnostic, self.files.as_ref())
+            ));
+        }
+        let has_findings = self
+            .pipeline
+            .graph
+            .diagnostics()
+            .any(|diagnostic| diagnostic.severity != Severity::Note);
+        if has_findings { Outcome::Findings } else { Outcome::Clean }
+    }
+}
+
+/// A diagnostic, behind the file and line of its object if it came from one.
+pub(crate) fn located(diagnostic: &Diagnostic, files: Option<&Files>) -> String {
+    let location = match (&diagnostic.subject, files) {
+        (Subject::Object(object), Some(files)) => files.location(object),
+        _ => None,
+    };
+    location.map_or_else(|| diagnostic.to_string(), |location| format!("{location}: {diagnostic}"))
+}
+
+impl Format {
+    pub(crate) fn text(self, value: &impl Serialize) -> Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => serde_saphyr::to_string(value)?,
+        })
+    }
+}
+
+/// A reader that stops early, such as `head`, is not an error.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}

@@ -1,0 +1,27 @@
+//! `mizzen render`: what a proxy would be sent.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::Outcome;
+use crate::offline::{self, Format, Objects, ProxyChoice};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    proxy: ProxyChoice,
+    /// How to print the resources
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    #[command(flatten)]
+    objects: Objects,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
+    offline::start();
+    ensure!(arguments.proxy.is_given(), "name a proxy with --ztunnel NODE or --node FILE");
+    arguments.proxy.node(&arguments.objects.mesh.settings()?.installation.namespace)?;
+    let evaluation = arguments.objects.evaluate().await?;
+    offline::print(&arguments.output.text(&evaluation.dump()?)?)?;
+    Ok(evaluation.report())
+}

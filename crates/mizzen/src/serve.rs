@@ -1,0 +1,196 @@
+//! `mizzen serve`: sources, the pipeline and the servers, wired together.
+
+mod arguments;
+mod engine;
+mod grpc;
+mod health;
+mod listen;
+mod security;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use mizzen_source::cluster;
+use mizzen_source::files::{self, Files};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::arguments::Arguments;
+use self::engine::Engine;
+use self::grpc::Grpc;
+use self::health::Health;
+use self::listen::Ports;
+use self::security::{Keys, Security};
+use crate::cli::shell_word;
+use crate::{Outcome, environment};
+
+/// istiod prefers this file to the ConfigMap.
+const MESH_CONFIG_FILE: &str = "etc/istio/config/mesh";
+
+pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
+    arguments.logs.install()?;
+    environment::refuse_unsafe()?;
+    environment::ignored()
+        .iter()
+        .for_each(|name| tracing::warn!("{name} is set and has no effect"));
+    if arguments.config.is_empty() && std::path::Path::new(MESH_CONFIG_FILE).exists() {
+        bail!("{MESH_CONFIG_FILE} exists, but mesh config is read only from the istio ConfigMap");
+    }
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stopping, connections) = (CancellationToken::new(), TaskTracker::new());
+    let mut tasks = JoinSet::new();
+    let serving = async {
+        start(&arguments, &mut tasks, &stopping, &connections).await?;
+        first_failure(&mut tasks).await
+    };
+    tokio::select! {
+        failure = serving => return failure,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    stopping.cancel();
+    connections.close();
+    drop(tokio::time::timeout(arguments.shutdown_duration, connections.wait()).await);
+    Ok(Outcome::Clean)
+}
+
+type Tasks = JoinSet<anyhow::Error>;
+
+/// Every task runs for ever. Without one, proxies would be served stale config or none.
+async fn first_failure<T>(tasks: &mut Tasks) -> Result<T> {
+    Err(tasks.join_next().await.context("nothing is running")??)
+}
+
+async fn start(
+    arguments: &Arguments,
+    tasks: &mut Tasks,
+    stopping: &CancellationToken,
+    connections: &TaskTracker,
+) -> Result<()> {
+    let settings = arguments.mesh.settings()?;
+    let installation = settings.installation.clone();
+    let is_local = !arguments.config.is_empty();
+    let serves_ztunnel = environment::flag("PILOT_ENABLE_AMBIENT", is_local)?;
+    let ports = Ports::reserve(arguments, is_local)?;
+
+    let loaded = is_local
+        .then(|| Files::load(installation.clone(), arguments.config.clone()))
+        .transpose()?;
+    let loaded = loaded.map(|(files, initial)| (Arc::new(Mutex::new(files)), initial));
+    let mut registry = Registry::with_prefix("mizzen");
+    let (engine, hub) = Engine::start(
+        &settings,
+        loaded.as_ref().map(|(files, _)| files.clone()),
+        &mut registry,
+        tasks,
+    )?;
+    let keys = match loaded {
+        Some((files, initial)) => {
+            let sink = engine.sink();
+            spawn_thread(tasks, "files", move || Ok(files::watch(&files, initial, sink)?))?;
+            Keys::Folder(arguments.state.open()?)
+        }
+        None => {
+            let client = arguments.mesh.client("--config").await?;
+            let watching = cluster::watch(client.clone(), installation.clone(), engine.sink());
+            tasks.spawn(async {
+                watching.await;
+                anyhow!("a watch stopped")
+            });
+            Keys::Cluster(client)
+        }
+    };
+    let health = Arc::new(Health::new(registry, engine.clone(), stopping.clone()));
+    for port in [ports.http, ports.monitoring].into_iter().flatten() {
+        tasks.spawn(health.clone().serve(port.listen()?));
+    }
+
+    tokio::select! {
+        () = engine.synced() => {}
+        failure = first_failure(tasks) => return failure,
+    }
+    let security = Security::start(&installation, &keys, &engine, &health, tasks).await?;
+    let grpc = Arc::new(Grpc {
+        hub: hub.clone(),
+        serves_ztunnel,
+        max_age: arguments.max_connection_age,
+        stopping: stopping.clone(),
+        connections: connections.clone(),
+    });
+    let advice = advice(
+        arguments,
+        &keys,
+        [&ports.plain, &ports.secure].map(|port| port.as_ref().map(|port| port.address)),
+    );
+    for (port, security) in [(ports.plain, None), (ports.secure, Some(Arc::new(security)))] {
+        if let Some(port) = port {
+            tasks.spawn(grpc.clone().serve(port.listen()?, security));
+        }
+    }
+    let stopping = stopping.clone();
+    tokio::spawn(async move {
+        stopping.cancelled().await;
+        hub.close();
+    });
+
+    if !serves_ztunnel {
+        tracing::warn!("ztunnel is refused, since PILOT_ENABLE_AMBIENT is not true");
+    }
+    health.set_ready();
+    tracing::info!("ready");
+    advice.map_or(Ok(()), |advice| crate::offline::print(&advice))
+}
+
+fn spawn_thread(
+    tasks: &mut Tasks,
+    name: &'static str,
+    work: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let (sender, ended) = oneshot::channel();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || sender.send(work()))?;
+    tasks.spawn(async move {
+        ended
+            .await
+            .ok()
+            .and_then(Result::err)
+            .unwrap_or_else(|| anyhow!("it panicked"))
+            .context(format!("the {name} thread stopped"))
+    });
+    Ok(())
+}
+
+/// What to try next, for someone who has just started Mizzen on files.
+fn advice(
+    arguments: &Arguments,
+    keys: &Keys,
+    [plain, secure]: [Option<std::net::SocketAddr>; 2],
+) -> Option<String> {
+    let Keys::Folder(folder) = keys else { return None };
+    let program = std::env::args_os()
+        .next()
+        .map_or_else(|| "mizzen".to_owned(), |path| shell_word(path.as_ref()));
+    let files: String =
+        arguments.config.iter().map(|path| format!(" -f {}", shell_word(path))).collect();
+    let mut advice = format!(
+        "\nMizzen is serving your files, and follows edits to them. In another terminal, try:\n\n  # See what a ztunnel is sent\n  {program} render --ztunnel any-node{files}\n"
+    );
+    if let Some(address) = plain {
+        advice += &format!(
+            "\n  # Fetch it over xDS as a ztunnel would, and check it against the files\n  {program} compare --against {address}{files}\n"
+        );
+    }
+    if let Some(address) = secure {
+        let (root, state) = (shell_word(&folder.root_cert_path()), arguments.state.as_flag());
+        advice += &format!(
+            "\n  # Make a token for a real ztunnel, which connects to https://{address}\n  # and trusts {root}\n  {program} token NAMESPACE/ACCOUNT{state} > token\n"
+        );
+    }
+    Some(advice + "\nPress Ctrl-C to stop.\n\n")
+}

@@ -1,0 +1,215 @@
+//! The thread that owns the pipeline. It is the graph's only writer.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use mizzen_api::{Kind, Severity, Update};
+use mizzen_collections::Text;
+use mizzen_mesh::Settings;
+use mizzen_source::Sink;
+use mizzen_source::files::Files;
+use mizzen_translate::ztunnel::{address_handles, workload_handles};
+use mizzen_translate::{Pipeline, Resources};
+use mizzen_wire::{Handles, type_url};
+use mizzen_xds::{Hub, Publisher, ResourceType};
+use parking_lot::Mutex;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::sync::{oneshot, watch};
+
+use super::{Tasks, spawn_thread};
+use crate::offline::located;
+
+enum Message {
+    Updates(Vec<Update>),
+    Query(Box<dyn FnOnce(&Pipeline) + Send>),
+}
+
+#[derive(Clone)]
+pub(super) struct Engine {
+    messages: Sender<Message>,
+    synced: watch::Receiver<bool>,
+    pub(super) trust_domain: watch::Receiver<Text>,
+}
+
+struct Worker {
+    pipeline: Pipeline,
+    /// In the order of the hub's feeds.
+    outputs: Vec<Resources>,
+    publisher: Publisher,
+    /// Updates wait until every kind has been listed.
+    unlisted: BTreeSet<Kind>,
+    waiting: Vec<Update>,
+    synced: watch::Sender<bool>,
+    trust_domain: watch::Sender<Text>,
+    files: Option<Arc<Mutex<Files>>>,
+    commit_seconds: Histogram,
+}
+
+impl Engine {
+    pub(super) fn start(
+        settings: &Settings,
+        files: Option<Arc<Mutex<Files>>>,
+        registry: &mut Registry,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<(Self, Arc<Hub>)> {
+        let pipeline = Pipeline::new(settings);
+        let ztunnel = pipeline.ztunnel;
+        let (types, outputs) = [
+            (
+                ResourceType {
+                    url: type_url::AUTHORIZATION,
+                    is_dependency: true,
+                    handles: |_| Handles::default(),
+                },
+                ztunnel.authorizations,
+            ),
+            (
+                ResourceType {
+                    url: type_url::ADDRESS,
+                    is_dependency: false,
+                    handles: address_handles,
+                },
+                ztunnel.addresses,
+            ),
+            (
+                ResourceType {
+                    url: type_url::WORKLOAD,
+                    is_dependency: false,
+                    handles: workload_handles,
+                },
+                ztunnel.workloads,
+            ),
+        ]
+        .into_iter()
+        .unzip();
+        let (hub, publisher) = Hub::new(types, registry);
+        let commit_seconds = Histogram::new(exponential_buckets(0.000_1, 4.0, 9));
+        registry.register(
+            "commit_seconds",
+            "How long each batch of changes took to evaluate",
+            commit_seconds.clone(),
+        );
+
+        let (messages, inbox) = mpsc::channel();
+        let worker = Worker {
+            pipeline,
+            outputs,
+            publisher,
+            unlisted: Kind::ALL.iter().copied().collect(),
+            waiting: Vec::new(),
+            synced: watch::Sender::new(false),
+            trust_domain: watch::Sender::new(Text::default()),
+            files,
+            commit_seconds,
+        };
+        let engine = Self {
+            messages,
+            synced: worker.synced.subscribe(),
+            trust_domain: worker.trust_domain.subscribe(),
+        };
+        spawn_thread(tasks, "engine", move || {
+            worker.run(&inbox);
+            Ok(())
+        })?;
+        Ok((engine, hub))
+    }
+
+    pub(super) fn sink(&self) -> impl Sink + use<> {
+        let messages = self.messages.clone();
+        move |updates| messages.send(Message::Updates(updates)).is_ok()
+    }
+
+    /// Waits for the first whole commit.
+    pub(super) async fn synced(&self) {
+        if self.synced.clone().wait_for(|&synced| synced).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Reads the graph between two commits.
+    pub(super) async fn query<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Pipeline) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, answer) = oneshot::channel();
+        self.messages
+            .send(Message::Query(Box::new(|pipeline| drop(sender.send(read(pipeline))))))
+            .ok()?;
+        answer.await.ok()
+    }
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Message>) {
+        let mut next_round = None;
+        loop {
+            let first = match inbox.recv_timeout(next_round.unwrap_or(Duration::MAX)) {
+                Ok(message) => Some(message),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            let mut queries = Vec::new();
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                match message {
+                    Message::Updates(updates) => {
+                        updates.into_iter().for_each(|update| self.receive(update))
+                    }
+                    Message::Query(query) => queries.push(query),
+                }
+            }
+            let is_synced = self.unlisted.is_empty();
+            // Until then only a source's own problems are committed, so that they are seen.
+            let batch = Vec::from_iter(
+                self.waiting
+                    .extract_if(.., |update| is_synced || matches!(update, Update::Health { .. })),
+            );
+            if !batch.is_empty() {
+                self.commit(batch);
+            }
+            next_round = self.publisher.release(Instant::now());
+            self.synced
+                .send_if_modified(|synced| std::mem::replace(synced, is_synced) != is_synced);
+            queries.into_iter().for_each(|query| query(&self.pipeline));
+        }
+    }
+
+    fn receive(&mut self, update: Update) {
+        if let Update::Listed { kind, .. } = &update {
+            self.unlisted.remove(kind);
+        }
+        self.waiting.push(update);
+    }
+
+    fn commit(&mut self, batch: Vec<Update>) {
+        let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
+        let commit = self.pipeline.apply(batch);
+        for (feed, &output) in self.outputs.iter().enumerate() {
+            commit.changes(output).for_each(|change| self.publisher.stage(feed, change));
+        }
+        if let Some(changed) =
+            commit.changes(trust_domain.collection()).find_map(|change| change.new)
+        {
+            self.trust_domain.send_replace(changed.clone());
+        }
+        self.commit_seconds.observe(started.elapsed().as_secs_f64());
+        if self.files.is_some() && *self.synced.borrow() {
+            let changed: usize =
+                self.outputs[..2].iter().map(|&output| commit.changes(output).count()).sum();
+            if changed > 0 {
+                tracing::info!(resources = changed, "an edit changed what proxies are sent");
+            }
+        }
+        for diagnostic in commit.raised() {
+            let message =
+                located(diagnostic, self.files.as_ref().map(|files| files.lock()).as_deref());
+            match diagnostic.severity {
+                Severity::Error => tracing::error!("{message}"),
+                Severity::Warning => tracing::warn!("{message}"),
+                Severity::Note => tracing::info!("{message}"),
+            }
+        }
+    }
+}

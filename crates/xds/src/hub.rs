@@ -1,0 +1,101 @@
+//! The feeds that all connections read, and their one writer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use mizzen_collections::{Change, Text};
+use mizzen_wire::{Handles, Resource};
+use parking_lot::RwLock;
+use prometheus_client::registry::Registry;
+use tokio::sync::{Semaphore, watch};
+
+use crate::feed::Feed;
+use crate::metrics::Metrics;
+use crate::pacing::Pacer;
+use crate::requests;
+
+#[derive(Clone, Copy)]
+pub struct ResourceType {
+    pub url: &'static str,
+    /// Whether resources of other types name these. They are sent before those that name them,
+    /// removed after, and never held back.
+    pub is_dependency: bool,
+    pub handles: fn(&Resource) -> Handles,
+}
+
+/// The position of a type among those that the hub was made with.
+pub type FeedId = usize;
+
+pub struct Hub {
+    /// One lock, so that no reader sees half a commit.
+    pub(crate) feeds: RwLock<Vec<Feed>>,
+    pub(crate) types: Vec<ResourceType>,
+    /// Fires at each round, and turns true when streams are to end.
+    pub(crate) rounds: watch::Sender<bool>,
+    pub(crate) request_budget: Semaphore,
+    pub(crate) metrics: Metrics,
+}
+
+impl Hub {
+    pub fn new(types: Vec<ResourceType>, registry: &mut Registry) -> (Arc<Self>, Publisher) {
+        let hub = Arc::new(Self {
+            feeds: RwLock::new(types.iter().copied().map(Feed::new).collect()),
+            rounds: watch::Sender::new(false),
+            request_budget: Semaphore::new(requests::BUDGET_BYTES),
+            metrics: Metrics::register(&types, registry),
+            types,
+        });
+        let staged = hub.types.iter().map(|_| IndexMap::default()).collect();
+        (hub.clone(), Publisher { hub, staged, is_urgent: false, pacer: Pacer::default() })
+    }
+
+    /// Ends every stream, so that its proxy moves to another replica.
+    pub fn close(&self) {
+        self.rounds.send_replace(true);
+    }
+}
+
+/// Collects the changes of whole commits and releases them in rounds.
+pub struct Publisher {
+    hub: Arc<Hub>,
+    staged: Vec<IndexMap<Text, Option<Resource>, foldhash::fast::RandomState>>,
+    is_urgent: bool,
+    pacer: Pacer,
+}
+
+impl Publisher {
+    pub fn stage(&mut self, feed: FeedId, change: Change<'_, Text, Resource>) {
+        let changes_policy = change
+            .old
+            .zip(change.new)
+            .is_some_and(|(old, new)| old.dependencies() != new.dependencies());
+        self.is_urgent |= changes_policy || self.hub.types[feed].is_dependency;
+        self.staged[feed].insert(change.key.clone(), change.new.cloned());
+    }
+
+    /// Releases what is staged if its time has come. If not, says how long until it has.
+    pub fn release(&mut self, now: Instant) -> Option<Duration> {
+        if self.staged.iter().all(IndexMap::is_empty) {
+            return None;
+        }
+        let delay = self.pacer.delay(now, self.hub.rounds.receiver_count());
+        if !delay.is_zero() && !self.is_urgent {
+            return Some(delay);
+        }
+        let mut feeds = self.hub.feeds.write();
+        // A stream listens before it takes a cursor, and takes one only under the lock.
+        let clients = self.hub.rounds.receiver_count();
+        for ((feed, staged), metrics) in
+            feeds.iter_mut().zip(&mut self.staged).zip(&self.hub.metrics.by_feed)
+        {
+            feed.apply(std::mem::take(staged).into_iter(), clients > 0);
+            metrics.resources.set(feed.len() as i64);
+        }
+        drop(feeds);
+        self.hub.rounds.send_modify(|_| ());
+        self.pacer.record_round(now, clients);
+        self.is_urgent = false;
+        None
+    }
+}
