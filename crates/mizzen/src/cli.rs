@@ -141,3 +141,13 @@ pub(crate) fn shell_word(path: &std::path::Path) -> String {
         .all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character));
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

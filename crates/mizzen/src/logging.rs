@@ -7,6 +7,7 @@ use clap::Args;
 use tracing_subscriber::EnvFilter;
 
 #[derive(Args)]
+#[group(skip)]
 #[command(next_help_heading = "Logs")]
 pub(crate) struct Arguments {
     /// A level, or istiod's `scope:level` list, such as `default:warn,mizzen_xds:debug`
