@@ -12,13 +12,13 @@ use prost::Message;
 use prost_types::{FileDescriptorProto, FileDescriptorSet};
 
 /// Rust is generated for these files and all that they import.
-const ENVOY_FILES: &[&str] = &["envoy/service/discovery/v3/ads.proto"];
+const ENVOY_FILES: &str = include_str!("envoy_files.txt");
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let own = compile_own_protos(Path::new("../../proto"))?;
     let mut roots: Vec<String> = own.iter().map(|file| file.name().to_owned()).collect();
-    roots.extend(ENVOY_FILES.iter().map(|&name| name.to_owned()));
+    roots.extend(ENVOY_FILES.lines().map(str::to_owned));
 
     let known: BTreeMap<_, _> = own
         .into_iter()

@@ -39,6 +39,7 @@
 //! | one value | [`Builder::singleton`] | [`Context::one`] |
 //! | a union | [`Builder::join`] | [`Context::get`] |
 //! | work shared by entries | [`Builder::distinct`] | [`Context::get`] |
+//! | a value for each entry, built once for entries that agree on a key | [`Builder::map_shared`] | [`Context::get`] |
 //! | entries by a second key | [`Builder::index`] | [`Context::lookup`] |
 //! | the selectors that match some labels | [`Builder::selector_index`] | [`Context::selecting`] |
 //! | the labels that match a selector | [`Builder::label_index`] | [`Context::selected`] |
@@ -58,6 +59,7 @@ mod multimap;
 mod operators;
 mod provenance;
 mod selector;
+mod shared;
 mod store;
 mod table;
 mod text;
@@ -71,6 +73,7 @@ pub use labels::Labels;
 pub use operators::join::Contest;
 pub use provenance::Origin;
 pub use selector::{Requirement, Selector};
+pub use shared::Shared;
 pub use table::Change;
 pub use text::Text;
 pub use transaction::{Commit, Transaction};

@@ -21,7 +21,7 @@ impl Dump {
         for (type_url, resources) in types {
             let named = dump.0.entry(type_url.to_owned()).or_default();
             for (name, resource) in view.all(resources) {
-                named.insert(name.into(), json::from_encoded(type_url, resource.body())?);
+                named.insert(name.into(), json::from_encoded(type_url, &resource.body())?);
             }
         }
         Ok(dump)

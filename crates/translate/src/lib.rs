@@ -1,6 +1,7 @@
 //! The mesh model as the resources that proxies are sent, each encoded once. This crate does no I/O
 //! and knows nothing of connections.
 
+pub mod memo;
 mod pipeline;
 pub mod ztunnel;
 

@@ -68,7 +68,7 @@ impl Ztunnel {
                 workload_addresses,
                 |_, uid, address| {
                     // An Address is one field that holds the Workload, so the two share their bytes.
-                    let mut body = address.body().clone();
+                    let mut body = address.body();
                     body.advance(1);
                     prost::decode_length_delimiter(&mut body).ok()?;
                     Some(Resource::new(uid.clone(), body, Box::default()))

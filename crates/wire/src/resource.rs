@@ -33,14 +33,16 @@ impl FromStr for Version {
 }
 
 /// A named, encoded protobuf message. Cloning it copies a pointer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Resource(Arc<Encoded>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 struct Encoded {
     version: Version,
     name: Text,
-    body: Bytes,
+    head: Bytes,
+    /// Encoded fields that follow `head`, and that other resources may hold too.
+    parts: Box<[Resource]>,
     dependencies: Box<[Text]>,
 }
 
@@ -49,9 +51,42 @@ impl Resource {
         Self::new(name, message.encode_to_vec().into(), Box::default())
     }
 
-    /// `dependencies` names the resources of other types that `body` refers to.
+    /// `dependencies` names the resources of other types that `body` refers to: the policies of a
+    /// workload, the clusters of a listener or a route, the load assignment of a cluster.
     pub fn new(name: Text, body: Bytes, dependencies: Box<[Text]>) -> Self {
-        Self(Arc::new(Encoded { version: Version::of(&body), name, body, dependencies }))
+        Self(Arc::new(Encoded {
+            version: Version::of(&body),
+            name,
+            head: body,
+            parts: Box::default(),
+            dependencies,
+        }))
+    }
+
+    /// `message` as one entry of the repeated field `number`, for [`assemble`](Self::assemble).
+    pub fn part(
+        name: Text,
+        number: u32,
+        message: &impl Message,
+        dependencies: Box<[Text]>,
+    ) -> Self {
+        let mut body = Vec::with_capacity(prost::encoding::message::encoded_len(number, message));
+        prost::encoding::message::encode(number, message, &mut body);
+        Self::new(name, body.into(), dependencies)
+    }
+
+    /// `head` followed by `parts`, whose bytes are not copied. Repeated fields concatenate.
+    pub fn assemble(name: Text, head: &impl Message, parts: Box<[Resource]>) -> Self {
+        let head = head.encode_to_vec();
+        let mut digest = head.clone();
+        parts.iter().for_each(|part| digest.extend(part.version().0.to_le_bytes()));
+        Self(Arc::new(Encoded {
+            version: Version::of(&digest),
+            name,
+            head: head.into(),
+            parts,
+            dependencies: Box::default(),
+        }))
     }
 
     pub fn name(&self) -> &Text {
@@ -62,18 +97,46 @@ impl Resource {
         self.0.version
     }
 
-    pub fn body(&self) -> &Bytes {
-        &self.0.body
+    /// The encoding, piece by piece.
+    pub fn chunks(&self) -> impl Iterator<Item = &Bytes> + Clone {
+        self.pieces().map(|piece| &piece.head)
     }
 
-    pub fn dependencies(&self) -> &[Text] {
-        &self.0.dependencies
+    /// The whole encoding. For an assembled resource this is a copy.
+    pub fn body(&self) -> Bytes {
+        if self.0.parts.is_empty() {
+            return self.0.head.clone();
+        }
+        Vec::from_iter(self.chunks().map(|chunk| &chunk[..])).concat().into()
+    }
+
+    /// Its own and its parts', possibly more than once.
+    pub fn dependencies(&self) -> impl Iterator<Item = &Text> {
+        self.pieces().flat_map(|piece| &piece.dependencies)
     }
 
     pub fn decode<M: Message + Default>(&self) -> Result<M, prost::DecodeError> {
-        M::decode(self.body().clone())
+        M::decode(self.body())
+    }
+
+    /// Whether anything else holds this resource.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &Encoded> + Clone {
+        [self].into_iter().chain(&self.0.parts).map(|piece| &*piece.0)
     }
 }
+
+/// Proxies tell resources apart by version, so that is enough here too.
+impl PartialEq for Resource {
+    fn eq(&self, other: &Self) -> bool {
+        self.version() == other.version() && self.name() == other.name()
+    }
+}
+
+impl Eq for Resource {}
 
 /// The ways, other than by name, in which a client that asks on demand can come to want a resource.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -117,7 +117,7 @@ fn put_resource(buffer: &mut Vec<u8>, type_url: &str, resource: &Resource, alias
     write!(buffer, "{}", resource.version()).expect("writing to memory cannot fail");
     put_header(buffer, field::RESOURCE_ANY, any_size);
     put_field(buffer, field::ANY_TYPE_URL, type_url.as_bytes());
-    put_field(buffer, field::ANY_VALUE, resource.body());
+    put_field(buffer, field::ANY_VALUE, &resource.body());
     put_field(buffer, field::RESOURCE_NAME, resource.name().as_bytes());
     aliases.iter().for_each(|alias| put_field(buffer, field::RESOURCE_ALIASES, alias.as_bytes()));
 }

@@ -69,7 +69,7 @@ impl Publisher {
         let changes_policy = change
             .old
             .zip(change.new)
-            .is_some_and(|(old, new)| old.dependencies() != new.dependencies());
+            .is_some_and(|(old, new)| old.dependencies().ne(new.dependencies()));
         self.is_urgent |= changes_policy || self.hub.types[feed].is_dependency;
         self.staged[feed].insert(change.key.clone(), change.new.cloned());
     }

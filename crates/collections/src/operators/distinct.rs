@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::{Operator, Step};
 use crate::store::Store;
 use crate::table::{Table, beside};
-use crate::{Builder, Collection, Diagnostic, Key, Value};
+use crate::{Builder, Collection, Context, Diagnostic, Key, Value};
 
 impl<D: Diagnostic> Builder<D> {
     /// Holds each key that `keys` gives for some entry of `source`, while any entry gives it.
@@ -20,6 +20,25 @@ impl<D: Diagnostic> Builder<D> {
     ) -> Collection<I, ()> {
         let operator = Distinct { source, keys, counts: Vec::new(), output: PhantomData };
         Collection::new(self.add(name, Table::<I, ()>::default(), operator))
+    }
+
+    /// Derives a value for each entry of `source`, running `build` once for all the entries that `key`
+    /// gives the same key. The narrower the key, the more is shared.
+    ///
+    /// `names` are those of the four steps: the keys, the distinct keys, their values, and each
+    /// entry's value.
+    pub fn map_shared<K: Key, V: Value, I: Key, W: Value>(
+        &mut self,
+        names: [&'static str; 4],
+        source: Collection<K, V>,
+        key: impl Fn(&Context<'_, D>, &K, &V) -> Option<I> + Send + 'static,
+        build: impl Fn(&Context<'_, D>, &I) -> W + Send + 'static,
+    ) -> Collection<K, W> {
+        let keys = self.map(names[0], source, key);
+        let distinct = self.distinct(names[1], keys, |_, key| [key.clone()]);
+        let values =
+            self.map(names[2], distinct, move |context, key, ()| Some(build(context, key)));
+        self.map(names[3], keys, move |context, _, key| context.get(values, key).cloned())
     }
 }
 
