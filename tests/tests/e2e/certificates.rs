@@ -1,7 +1,7 @@
 //! The certificate authority.
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use mizzen_testbed::{Bed, SYSTEM_NAMESPACE, controllers::Pod, wait};
 use tonic::Code;
@@ -37,7 +37,7 @@ fn a_leaf_names_the_caller_and_lasts_as_asked_up_to_the_maximum() -> Result<()> 
         let cluster = shop_cluster(bed).await?;
         let cart = shop_pod(&cluster, "cart", 1).await?;
         let _plane = mizzen(&cluster)?.start(bed).await?;
-        let root = cluster.root_certificate("shop").await?;
+        let root = cluster.root_certificate(SYSTEM_NAMESPACE).await?;
         let dial = Dial::as_pod(&cluster, &cart).await?;
 
         let maximum = 90 * 24 * HOUR;
@@ -97,7 +97,7 @@ fn the_root_is_kept_in_a_secret_and_survives_a_restart() -> Result<()> {
         let cart = shop_pod(&cluster, "cart", 1).await?;
         let launch = mizzen(&cluster)?;
         let plane = launch.start(bed).await?;
-        let root = cluster.root_certificate("shop").await?;
+        let root = cluster.root_certificate(SYSTEM_NAMESPACE).await?;
         let dial = Dial::as_pod(&cluster, &cart).await?;
         let earlier = ca::request(&dial, HOUR, None).await?;
 
@@ -108,11 +108,12 @@ fn the_root_is_kept_in_a_secret_and_survives_a_restart() -> Result<()> {
         assert!(!plane.process.log()?.contains(key_line), "the key is in the log");
 
         plane.terminate().await?;
+        let config_maps = Api::<ConfigMap>::namespaced(cluster.client(), SYSTEM_NAMESPACE);
+        config_maps.delete("istio-ca-root-cert", &Default::default()).await?;
         let _plane = launch.start(bed).await?;
         let renewing = Dial::tls(&cluster).await?.with_certificate(earlier.identity()?);
         verify(&ca::request(&renewing, HOUR, None).await?, &root, &cart)?;
-        cluster.create_namespace("later").await?;
-        assert_eq!(cluster.root_certificate("later").await?, root);
+        assert_eq!(cluster.root_certificate(SYSTEM_NAMESPACE).await?, root);
         Ok(())
     })
 }

@@ -61,7 +61,7 @@ fn metrics_count_connected_proxies() -> Result<()> {
         let until_connected = async |count: f64| {
             let counted = async || {
                 let metrics = plane.metrics().await?;
-                ensure!(http::metric(&metrics, "pilot_xds", &[]) == count, "{metrics}");
+                ensure!(http::metric(&metrics, "mizzen_xds_streams", &[]) == count, "{metrics}");
                 Ok(())
             };
             wait::until(&format!("{count} connections"), counted).await

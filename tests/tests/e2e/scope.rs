@@ -34,7 +34,6 @@ fn discovery_selectors_follow_namespace_labels_and_mesh_config() -> Result<()> {
         cluster.patch(&shop, "metadata: {labels: {team: sales}}").await?;
         ads.expect(ADDRESS, &cart.uid(), "workload: {name: cart}").await?;
         ads.expect(AUTHORIZATION, "shop/closed", "name: closed").await?;
-        cluster.root_certificate("shop").await?;
 
         let depot = cluster.create_namespace("depot").await?;
         cluster.patch(&depot, "metadata: {labels: {team: stock}}").await?;
