@@ -68,7 +68,10 @@ impl Report {
     }
 
     fn check_end_to_end(&mut self, runner: &[&str], harness_arguments: &[&str]) {
-        self.check(&mut cargo("build --locked --workspace --bin mizzen --test e2e"));
+        // Going on would test the binary of an earlier build.
+        if let Err(error) = run(&mut cargo("build --locked --workspace --bin mizzen --test e2e")) {
+            return self.failures.push(format!("{error:#}"));
+        }
         let mut tests = cargo("test --locked --workspace --test e2e");
         tests.args(runner).arg("--").args(harness_arguments);
         for (module, variables) in OUTSIDE_NEEDS {
