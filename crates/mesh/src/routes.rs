@@ -1,0 +1,175 @@
+//! Where the traffic for a host goes, and which clients are told so.
+
+mod client;
+mod delegation;
+mod from_virtual_service;
+
+use mizzen_api::networking::{HttpRoute, StreamRoute};
+use mizzen_api::{Age, ObjectRef, host};
+use mizzen_collections::{Collection, Index, Labels, SelectorIndex, Shared, Text};
+
+pub use self::client::Client;
+use crate::{Builder, Config, Context, Objects, Settings};
+
+/// The gateway name that stands for every sidecar.
+pub const MESH_GATEWAY: &str = "mesh";
+
+/// The routes that one object gives its hosts, with every name in full.
+///
+/// Its HTTP rules are in [`Routes::http`]. They change often, and clusters and listeners read nothing
+/// of them but the hosts they lead to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RouteSet {
+    pub source: ObjectRef,
+    pub hosts: Vec<Text>,
+    pub tls: Vec<StreamRoute>,
+    pub tcp: Vec<StreamRoute>,
+    /// Sorted, and without repeats.
+    targets: Vec<Target>,
+}
+
+/// Somewhere that a route leads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Target {
+    host: Text,
+    port: Option<u32>,
+    /// The namespaces whose clients need it. Empty for all.
+    source_namespaces: Vec<Text>,
+}
+
+/// The HTTP rules of a [`RouteSet`] in order, with those of its delegates in place.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct HttpRules {
+    pub source: ObjectRef,
+    pub rules: Vec<HttpRoute>,
+}
+
+impl RouteSet {
+    /// The hosts that it may send a client of `namespace` to, in order. Each comes with the ports
+    /// that routes name, or with none if some route leaves the port open.
+    pub fn destinations(&self, namespace: &Text) -> Vec<(&Text, Option<Vec<u32>>)> {
+        let of_host = self.targets.chunk_by(|left, right| left.host == right.host);
+        let needed = of_host.filter_map(|targets| {
+            let mut needed = targets.iter().filter(|target| target.serves(namespace)).peekable();
+            let first: &Target = needed.peek()?;
+            Some((&first.host, needed.map(|target| target.port).collect()))
+        });
+        needed.collect()
+    }
+}
+
+impl Target {
+    fn serves(&self, namespace: &Text) -> bool {
+        self.source_namespaces.is_empty() || self.source_namespaces.contains(namespace)
+    }
+}
+
+/// A route set, and to whom it is offered.
+#[derive(Clone, Debug, PartialEq)]
+struct Offer {
+    set: Shared<RouteSet>,
+    age: Age,
+    gateways: Vec<Text>,
+    /// Absent if every namespace sees it.
+    namespaces: Option<Vec<Text>>,
+}
+
+/// A group of offers that some client reads whole.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Shelf {
+    Public,
+    /// Kept apart so that clients which import a few namespaces do not notice the others change.
+    PublicFrom(Text),
+    ExportedTo(Text),
+}
+
+#[derive(Clone, Copy)]
+pub struct Routes {
+    /// By the source of their set.
+    pub http: Collection<ObjectRef, Shared<HttpRules>>,
+    /// By gateway and shelf.
+    offers: Index<(Text, Shelf), ObjectRef, Offer>,
+    source_labels: SelectorIndex<(), Labels, ()>,
+}
+
+impl Routes {
+    pub(crate) fn declare(
+        builder: &mut Builder,
+        settings: &Settings,
+        objects: Objects,
+        config: Config,
+    ) -> Self {
+        let derived = from_virtual_service::declare(builder, settings, objects, config);
+        let offers = builder.map("route offers", derived, |_, _, (offer, _)| Some(offer.clone()));
+        let http = builder.map("http rules", derived, |_, _, (_, http)| Some(http.clone()));
+        let offers = builder.index("route offers by gateway", offers, |source, offer| {
+            let shelves = match &offer.namespaces {
+                None => vec![Shelf::Public, Shelf::PublicFrom(source.key.namespace.clone())],
+                Some(namespaces) => namespaces.iter().cloned().map(Shelf::ExportedTo).collect(),
+            };
+            let of_gateway = |gateway: &Text| {
+                Vec::from_iter(shelves.iter().map(|shelf| (gateway.clone(), shelf.clone())))
+            };
+            Vec::from_iter(offer.gateways.iter().flat_map(of_gateway))
+        });
+        let selectors = builder.distinct("source labels", derived, |_, (offer, http)| {
+            let of_http = http.rules.iter().flat_map(|rule| &rule.matches);
+            let streams = offer.set.tls.iter().chain(&offer.set.tcp);
+            let of_streams = streams.flat_map(|rule| &rule.matches);
+            let all = (of_http.map(|condition| &condition.source_labels))
+                .chain(of_streams.map(|condition| &condition.source_labels));
+            Vec::from_iter(all.filter(|labels| !labels.is_empty()).cloned())
+        });
+        let source_labels =
+            builder.selector_index("source labels by selector", selectors, |labels, ()| {
+                Some(((), labels.clone().into()))
+            });
+        Self { http, offers, source_labels }
+    }
+
+    /// The route sets of one egress listener of a sidecar in `namespace`. Of two for one host, the
+    /// earlier prevails.
+    ///
+    /// `imports` are the listener's hosts, each as a namespace (`*` for any, never `.`) and a host.
+    pub fn select(
+        &self,
+        context: &Context<'_>,
+        namespace: &Text,
+        imports: &[(Text, Text)],
+    ) -> Vec<Shared<RouteSet>> {
+        let mut shelves = vec![Shelf::ExportedTo(namespace.clone())];
+        if imports.iter().any(|(from, _)| *from == "*") {
+            shelves.push(Shelf::Public);
+        } else {
+            shelves.extend(imports.iter().map(|(from, _)| Shelf::PublicFrom(from.clone())));
+            shelves.sort();
+            shelves.dedup();
+        }
+        let is_imported = |set: &RouteSet| {
+            imports.iter().any(|(from, pattern)| {
+                (*from == "*" || *from == set.source.key.namespace)
+                    && set.hosts.iter().any(|own| host::overlaps(own, pattern))
+            })
+        };
+        let gateway = Text::from(MESH_GATEWAY);
+        let mut offers: Vec<&Offer> = shelves
+            .into_iter()
+            .flat_map(|shelf| context.lookup(self.offers, &(gateway.clone(), shelf)))
+            .map(|(_, offer)| offer)
+            .filter(|offer| is_imported(&offer.set))
+            .collect();
+        // The narrower the export the earlier, and then the older.
+        offers.sort_by_key(|offer| {
+            let is_public = offer.namespaces.is_none();
+            (is_public, !is_public && offer.set.source.key.namespace != *namespace, &offer.age)
+        });
+        offers.into_iter().map(|offer| offer.set.clone()).collect()
+    }
+
+    /// The few of a client's labels that make some route's `sourceLabels` match it. They get the same
+    /// routes as all its labels do, so they can stand for those in a key.
+    pub fn relevant_labels(&self, context: &Context<'_>, labels: &Labels) -> Labels {
+        let matching = context.selecting(self.source_labels, &(), labels);
+        matching.into_iter().flat_map(|(selector, ())| selector.pairs()).cloned().collect()
+    }
+}

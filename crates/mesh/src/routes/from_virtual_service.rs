@@ -1,0 +1,180 @@
+//! A VirtualService as a route set: short names spelled out, delegates merged, exports settled.
+
+use std::sync::Arc;
+
+use mizzen_api::networking::{Delegate, Destination, HttpRoute, VirtualServiceSpec};
+use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, ObjectRef, host};
+use mizzen_collections::{Collection, Contest, Shared, Text, text};
+
+use super::{HttpRules, MESH_GATEWAY, Offer, RouteSet, Target, delegation};
+use crate::{Builder, ByObject, Config, Context, Objects, Settings};
+
+/// A spec whose names are in full and whose `export_to` holds neither a default nor `.`.
+#[derive(Debug, PartialEq)]
+struct Resolved {
+    age: Age,
+    spec: VirtualServiceSpec,
+}
+
+pub(super) fn declare(
+    builder: &mut Builder,
+    settings: &Settings,
+    objects: Objects,
+    config: Config,
+) -> Collection<ObjectRef, (Offer, Shared<HttpRules>)> {
+    let domain_suffix = settings.domain_suffix.clone();
+    let resolved = builder.map(
+        "resolved virtual services",
+        objects.virtual_services,
+        move |context, key, object| {
+            let mut spec = object.spec.clone();
+            if spec.export_to.is_empty() {
+                spec.export_to = context.one(config.default_virtual_service_export_to).clone();
+            }
+            spell_out(&mut spec, &key.namespace, &domain_suffix);
+            Some(Arc::new(Resolved { age: object.metadata.age(), spec }))
+        },
+    );
+    builder.flat_map(
+        "virtual service routes",
+        resolved,
+        Contest::default(),
+        move |context, key, root| {
+            let Resolved { age, spec } = &**root;
+            if spec.hosts.is_empty() {
+                return Vec::new();
+            }
+            let source = key.of_kind(Kind::VirtualService);
+            let rules = with_delegates(context, resolved, key, &spec.http);
+            let set = RouteSet {
+                source: source.clone(),
+                hosts: spec.hosts.clone(),
+                tls: spec.tls.clone(),
+                tcp: spec.tcp.clone(),
+                targets: targets(&rules, spec),
+            };
+            let offer = Offer {
+                set: Shared::new(set),
+                age: age.clone(),
+                gateways: match spec.gateways.is_empty() {
+                    true => vec![MESH_GATEWAY.into()],
+                    false => distinct(spec.gateways.clone()),
+                },
+                namespaces: match (exports_to(spec, "*"), exports_to(spec, "~")) {
+                    (true, _) => None,
+                    (false, true) => Some(Vec::new()),
+                    (false, false) => Some(distinct(spec.export_to.clone())),
+                },
+            };
+            vec![(source.clone(), (offer, Shared::new(HttpRules { source, rules })))]
+        },
+    )
+}
+
+fn exports_to(spec: &VirtualServiceSpec, namespace: &str) -> bool {
+    spec.export_to.iter().any(|export| export == namespace)
+}
+
+fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items.dedup();
+    items
+}
+
+fn spell_out(spec: &mut VirtualServiceSpec, namespace: &Text, domain_suffix: &Text) {
+    let mut hosts = Vec::from_iter(&mut spec.hosts);
+    let mut gateways = Vec::from_iter(&mut spec.gateways);
+    for rule in &mut spec.http {
+        gateways.extend(rule.matches.iter_mut().flat_map(|condition| &mut condition.gateways));
+        let routed = rule.route.iter_mut().map(|route| &mut route.destination);
+        let mirrored = rule.mirrors.iter_mut().flat_map(|mirror| &mut mirror.destination);
+        let destinations = routed.chain(mirrored).chain(&mut rule.mirror);
+        hosts.extend(destinations.map(|destination| &mut destination.host));
+    }
+    for rule in spec.tls.iter_mut().chain(&mut spec.tcp) {
+        gateways.extend(rule.matches.iter_mut().flat_map(|condition| &mut condition.gateways));
+        hosts.extend(rule.route.iter_mut().map(|route| &mut route.destination.host));
+    }
+    for name in hosts {
+        *name = host::qualify(name, namespace, domain_suffix);
+    }
+    for name in gateways.into_iter().filter(|name| **name != MESH_GATEWAY) {
+        *name = gateway_name(name, namespace);
+    }
+    for export in spec.export_to.iter_mut().filter(|export| **export == ".") {
+        *export = namespace.clone();
+    }
+}
+
+/// `namespace/name`, from that, from a bare name, or from the older `name.namespace.svc...`.
+fn gateway_name(written: &Text, own_namespace: &Text) -> Text {
+    match written.split_once('/') {
+        Some((".", name)) => text!("{own_namespace}/{name}"),
+        Some(_) => written.clone(),
+        None => {
+            let mut labels = written.split('.');
+            let name = labels.next().unwrap_or_default();
+            text!("{}/{name}", labels.next().unwrap_or(own_namespace))
+        }
+    }
+}
+
+fn with_delegates(
+    context: &Context<'_>,
+    resolved: ByObject<Resolved>,
+    key: &ObjectKey,
+    rules: &[HttpRoute],
+) -> Vec<HttpRoute> {
+    let mut merged = Vec::with_capacity(rules.len());
+    for rule in rules {
+        let Some(Delegate { name, namespace }) = &rule.delegate else {
+            merged.push(rule.clone());
+            continue;
+        };
+        let namespace = if namespace.is_empty() { &key.namespace } else { namespace };
+        let delegate_key = ObjectKey { namespace: namespace.clone(), ..key.sibling(name) };
+        let report = |problem: &str| {
+            context.report(Diagnostic::warning(
+                key.of_kind(Kind::VirtualService),
+                "spec.http",
+                format!("delegate {delegate_key} {problem}"),
+            ));
+        };
+        match context.get(resolved, &delegate_key).map(|delegate| &delegate.spec) {
+            None => report("does not exist"),
+            Some(spec) if !spec.hosts.is_empty() => report("has hosts, so it is no delegate"),
+            Some(spec) if !exports_to(spec, "*") && !exports_to(spec, &key.namespace) => {
+                report("is not exported to this namespace");
+            }
+            // A delegate cannot delegate again, which its own check reports.
+            Some(spec) => {
+                for inner in spec.http.iter().filter(|inner| inner.delegate.is_none()) {
+                    match delegation::nest(rule, inner) {
+                        Some(nested) => merged.push(nested),
+                        None => {
+                            report("has a rule that is left out: it matches more than it is given")
+                        }
+                    }
+                }
+            }
+        }
+    }
+    merged
+}
+
+fn targets(http: &[HttpRoute], spec: &VirtualServiceSpec) -> Vec<Target> {
+    let target = |destination: &Destination, source_namespaces: &[Text]| Target {
+        host: destination.host.clone(),
+        port: destination.port_number().filter(|port| *port != 0),
+        source_namespaces: source_namespaces.to_vec(),
+    };
+    let streams = spec.tls.iter().chain(&spec.tcp).flat_map(|rule| &rule.route);
+    let mut targets = Vec::from_iter(streams.map(|route| target(&route.destination, &[])));
+    for rule in http {
+        // As in istiod, one condition that names a namespace speaks for those that name none.
+        let named = rule.matches.iter().map(|condition| &condition.source_namespace);
+        let namespaces = Vec::from_iter(named.filter(|name| !name.is_empty()).cloned());
+        targets.extend(rule.destinations().map(|destination| target(destination, &namespaces)));
+    }
+    distinct(targets)
+}
