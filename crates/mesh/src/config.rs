@@ -1,8 +1,12 @@
 //! Mesh config, one setting at a time, so that an edit to one reruns only what reads that one.
 
-use mizzen_api::ObjectKey;
-use mizzen_api::mesh_config::MeshConfig;
-use mizzen_collections::{Collection, Singleton, Text};
+use mizzen_api::mesh_config::{
+    ExtensionProvider, InboundMode, MeshConfig, MeshH2Upgrade, Normalization, OutboundMode,
+    ProxyConfig, ServiceSettings, TlsConfig,
+};
+use mizzen_api::networking::{LocalityBalancing, Retries, TcpKeepalive};
+use mizzen_api::{Duration, ObjectKey};
+use mizzen_collections::{Collection, Shared, Singleton, Text, Value};
 
 use crate::{Builder, Context, Inputs, Settings};
 
@@ -12,8 +16,50 @@ pub struct Config {
     pub whole: Singleton<MeshConfig>,
     pub root_namespace: Singleton<Text>,
     pub trust_domain: Singleton<Text>,
+    pub trust_domain_aliases: Singleton<Vec<Text>>,
+    pub default_config: Singleton<Shared<ProxyConfig>>,
+    pub default_service_export_to: Singleton<Vec<Text>>,
+    pub default_virtual_service_export_to: Singleton<Vec<Text>>,
+    pub default_destination_rule_export_to: Singleton<Vec<Text>>,
+    pub service_settings: Singleton<Vec<ServiceSettings>>,
+    pub proxy_listen_port: Singleton<u16>,
+    pub proxy_inbound_listen_port: Singleton<u16>,
+    pub proxy_http_port: Singleton<u16>,
+    pub protocol_detection_timeout: Singleton<Duration>,
+    pub outbound_mode: Singleton<OutboundMode>,
+    pub inbound_mode: Singleton<InboundMode>,
+    pub path_normalization: Singleton<Normalization>,
+    pub default_http_retry_policy: Singleton<Option<Retries>>,
+    pub connect_timeout: Singleton<Duration>,
+    pub hbone_idle_timeout: Singleton<Option<Duration>>,
+    pub tcp_keepalive: Singleton<Option<TcpKeepalive>>,
+    pub dns_refresh_rate: Singleton<Duration>,
+    pub h2_upgrade_policy: Singleton<MeshH2Upgrade>,
+    pub locality_lb_setting: Singleton<Shared<LocalityBalancing>>,
+    pub inbound_cluster_stat_name: Singleton<Text>,
+    pub outbound_cluster_stat_name: Singleton<Text>,
+    pub enable_auto_mtls: Singleton<bool>,
+    pub mesh_mtls: Singleton<Option<TlsConfig>>,
+    pub tls_defaults: Singleton<Option<TlsConfig>>,
+    pub extension_providers: Singleton<Vec<ExtensionProvider>>,
     discovers_everything: Singleton<bool>,
     selected_namespaces: Collection<ObjectKey, ()>,
+}
+
+struct Projector<'a> {
+    builder: &'a mut Builder,
+    whole: Singleton<MeshConfig>,
+}
+
+impl Projector<'_> {
+    fn project<T: Value>(
+        &mut self,
+        name: &'static str,
+        read: fn(&MeshConfig) -> T,
+    ) -> Singleton<T> {
+        let whole = self.whole;
+        self.builder.singleton(name, move |context| read(context.one(whole)))
+    }
 }
 
 impl Config {
@@ -27,13 +73,61 @@ impl Config {
         let selectors = builder.singleton("discovery selectors", move |context| {
             context.one(whole).discovery_selectors.clone()
         });
+        let mut settings = Projector { builder, whole };
         Self {
             whole,
-            root_namespace: builder.singleton("root namespace", move |context| {
-                context.one(whole).root_namespace.clone()
+            root_namespace: settings.project("root namespace", |mesh| mesh.root_namespace.clone()),
+            trust_domain: settings.project("trust domain", |mesh| mesh.trust_domain.clone()),
+            trust_domain_aliases: settings
+                .project("trust domain aliases", |mesh| mesh.trust_domain_aliases.clone()),
+            default_config: settings
+                .project("default config", |mesh| Shared::new(mesh.default_config.clone())),
+            default_service_export_to: settings.project("default service export to", |mesh| {
+                mesh.default_service_export_to.clone()
             }),
-            trust_domain: builder
-                .singleton("trust domain", move |context| context.one(whole).trust_domain.clone()),
+            default_virtual_service_export_to: settings
+                .project("default virtual service export to", |mesh| {
+                    mesh.default_virtual_service_export_to.clone()
+                }),
+            default_destination_rule_export_to: settings
+                .project("default destination rule export to", |mesh| {
+                    mesh.default_destination_rule_export_to.clone()
+                }),
+            service_settings: settings
+                .project("service settings", |mesh| mesh.service_settings.clone()),
+            proxy_listen_port: settings.project("proxy listen port", |mesh| mesh.proxy_listen_port),
+            proxy_inbound_listen_port: settings
+                .project("proxy inbound listen port", |mesh| mesh.proxy_inbound_listen_port),
+            proxy_http_port: settings.project("proxy http port", |mesh| mesh.proxy_http_port),
+            protocol_detection_timeout: settings
+                .project("protocol detection timeout", |mesh| mesh.protocol_detection_timeout),
+            outbound_mode: settings
+                .project("outbound mode", |mesh| mesh.outbound_traffic_policy.mode),
+            inbound_mode: settings.project("inbound mode", |mesh| mesh.inbound_traffic_policy.mode),
+            path_normalization: settings
+                .project("path normalization", |mesh| mesh.path_normalization.normalization),
+            default_http_retry_policy: settings.project("default http retry policy", |mesh| {
+                mesh.default_http_retry_policy.clone()
+            }),
+            connect_timeout: settings.project("connect timeout", |mesh| mesh.connect_timeout),
+            hbone_idle_timeout: settings
+                .project("hbone idle timeout", |mesh| mesh.hbone_idle_timeout),
+            tcp_keepalive: settings.project("tcp keepalive", |mesh| mesh.tcp_keepalive.clone()),
+            dns_refresh_rate: settings.project("dns refresh rate", |mesh| mesh.dns_refresh_rate),
+            h2_upgrade_policy: settings.project("h2 upgrade policy", |mesh| mesh.h2_upgrade_policy),
+            locality_lb_setting: settings
+                .project("locality lb setting", |mesh| mesh.locality_lb_setting.clone()),
+            inbound_cluster_stat_name: settings.project("inbound cluster stat name", |mesh| {
+                mesh.inbound_cluster_stat_name.clone()
+            }),
+            outbound_cluster_stat_name: settings.project("outbound cluster stat name", |mesh| {
+                mesh.outbound_cluster_stat_name.clone()
+            }),
+            enable_auto_mtls: settings.project("enable auto mtls", |mesh| mesh.enable_auto_mtls),
+            mesh_mtls: settings.project("mesh mtls", |mesh| mesh.mesh_mtls.clone()),
+            tls_defaults: settings.project("tls defaults", |mesh| mesh.tls_defaults.clone()),
+            extension_providers: settings
+                .project("extension providers", |mesh| mesh.extension_providers.clone()),
             discovers_everything: builder.singleton("discovers everything", move |context| {
                 context.one(selectors).is_empty()
             }),

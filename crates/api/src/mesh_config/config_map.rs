@@ -1,0 +1,198 @@
+//! The ConfigMap that holds mesh config, and the checks on what it says.
+
+use serde::Deserialize;
+
+use super::{ExtensionProvider, MeshConfig, proxy_config, tolerant};
+use crate::record::{Shape, Unreadable};
+use crate::{Faults, Metadata, Severity, yaml};
+
+/// Settings that only the injector acts on, or that have no effect in Istio either.
+const READ_ELSEWHERE: [&str; 3] =
+    ["certificates", "enablePrometheusMerge", "verifyCertificateAtClient"];
+
+/// The tracers that the agent writes into Envoy's bootstrap.
+const BOOTSTRAP_TRACERS: [&str; 6] =
+    ["datadog", "lightstep", "openCensusAgent", "stackdriver", "tlsSettings", "zipkin"];
+
+/// Settings whose absence changes what proxies are sent or trust.
+const UNSUPPORTED: [&str; 5] =
+    ["caCertificates", "ca", "configSources", "extensionProviders", "serviceScopeConfigs"];
+
+/// Settings whose default may be more open than what was meant.
+const GUARDS: [&str; 14] = [
+    "defaultDestinationRuleExportTo",
+    "defaultServiceExportTo",
+    "defaultVirtualServiceExportTo",
+    "discoverySelectors",
+    "enableAutoMtls",
+    "inboundTrafficPolicy",
+    "meshMTLS",
+    "outboundTrafficPolicy",
+    "pathNormalization",
+    "rootNamespace",
+    "serviceSettings",
+    "tlsDefaults",
+    "trustDomain",
+    "trustDomainAliases",
+];
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct MeshConfigMap {
+    pub metadata: Metadata,
+    #[serde(default)]
+    data: Data,
+    #[serde(skip)]
+    pub mesh: MeshConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Data {
+    mesh: String,
+    mesh_networks: String,
+}
+
+impl Shape for MeshConfigMap {
+    fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
+        let Data { mesh, mesh_networks } = std::mem::take(&mut self.data);
+        let value =
+            yaml::parse(&mesh).map_err(|error| faults.fatal("data.mesh", error.to_string()))?;
+        if !value.is_null() {
+            let read = tolerant::read(value, expendable)
+                .map_err(|(field, message)| faults.fatal(within(&field), message))?;
+            for (field, message) in read.dropped {
+                faults.error(within(&field), format!("{message}; the setting is ignored"));
+            }
+            for field in read.unknown {
+                if let Some(severity) = severity_of_unread(&field) {
+                    faults.add(severity, within(&field), "this setting is not honoured");
+                }
+            }
+            self.mesh = read.value;
+            self.mesh.complete(faults);
+        }
+        let networks = yaml::parse(&mesh_networks).unwrap_or_default();
+        if networks["networks"].as_object().is_some_and(|networks| !networks.is_empty()) {
+            faults.add(Severity::Note, "data.meshNetworks", "this setting is not honoured");
+        }
+        Ok(())
+    }
+}
+
+fn within(field: &str) -> String {
+    format!("data.mesh.{field}").trim_end_matches('.').to_owned()
+}
+
+fn expendable(setting: &str) -> Option<usize> {
+    match setting {
+        // A policy that names a missing authorizer denies, so a provider can be dropped safely.
+        "defaultConfig" | "defaultProviders" | "extensionProviders" => Some(2),
+        _ => (!GUARDS.contains(&setting)).then_some(1),
+    }
+}
+
+fn severity_of_unread(field: &str) -> Option<Severity> {
+    match field.split(['.', '[']).collect::<Vec<_>>()[..] {
+        [setting] if READ_ELSEWHERE.contains(&setting) => None,
+        ["defaultConfig", setting] if proxy_config::READ_ELSEWHERE.contains(&setting) => None,
+        ["defaultConfig", "tracing", tracer] if BOOTSTRAP_TRACERS.contains(&tracer) => None,
+        [setting, ..] if UNSUPPORTED.contains(&setting) => Some(Severity::Warning),
+        _ => Some(Severity::Note),
+    }
+}
+
+impl MeshConfig {
+    /// Puts defaults in place of what is blank or would be rejected by a proxy.
+    fn complete(&mut self, faults: &mut Faults) {
+        let defaults = Self::default();
+        macro_rules! require {
+            ($setting:ident, $field:literal, $valid:expr, $message:literal) => {
+                if !$valid {
+                    faults.error(within($field), concat!($message, "; the setting is ignored"));
+                    self.$setting = defaults.$setting;
+                }
+            };
+        }
+        require!(
+            proxy_listen_port,
+            "proxyListenPort",
+            self.proxy_listen_port != 0,
+            "a port is required"
+        );
+        require!(
+            proxy_inbound_listen_port,
+            "proxyInboundListenPort",
+            self.proxy_inbound_listen_port != 0,
+            "a port is required"
+        );
+        require!(
+            connect_timeout,
+            "connectTimeout",
+            self.connect_timeout.is_positive(),
+            "it must be above zero"
+        );
+        require!(
+            dns_refresh_rate,
+            "dnsRefreshRate",
+            self.dns_refresh_rate > crate::Duration::from_millis(1),
+            "it must be above a millisecond"
+        );
+        require!(
+            protocol_detection_timeout,
+            "protocolDetectionTimeout",
+            !self.protocol_detection_timeout.is_negative(),
+            "it cannot be negative"
+        );
+        require!(
+            hbone_idle_timeout,
+            "hboneIdleTimeout",
+            !self.hbone_idle_timeout.is_some_and(crate::Duration::is_negative),
+            "it cannot be negative"
+        );
+        require!(
+            access_log_format,
+            "accessLogFormat",
+            self.access_log_encoding == super::LogEncoding::Text
+                || self.access_log_format.is_empty()
+                || serde_json::from_str::<serde_json::Map<_, _>>(&self.access_log_format).is_ok(),
+            "a JSON log needs a JSON object as its format"
+        );
+        for (value, default) in [
+            (&mut self.root_namespace, defaults.root_namespace),
+            (&mut self.trust_domain, defaults.trust_domain),
+        ] {
+            if value.is_empty() {
+                *value = default;
+            }
+        }
+        self.trust_domain_aliases.sort();
+        self.trust_domain_aliases.dedup();
+        self.merge_providers(faults);
+    }
+
+    /// A provider replaces an earlier or built-in one of its name.
+    fn merge_providers(&mut self, faults: &mut Faults) {
+        let written =
+            std::mem::replace(&mut self.extension_providers, ExtensionProvider::built_in());
+        for provider in written.into_iter().filter(|provider| !provider.name.is_empty()) {
+            match self.extension_providers.iter_mut().find(|known| known.name == provider.name) {
+                Some(known) => *known = provider,
+                None => self.extension_providers.push(provider),
+            }
+        }
+        let chosen = &self.default_providers;
+        for (field, names) in [
+            ("defaultProviders.tracing", &chosen.tracing),
+            ("defaultProviders.metrics", &chosen.metrics),
+            ("defaultProviders.accessLogging", &chosen.access_logging),
+        ] {
+            for name in names.iter().filter(|name| self.provider(name).is_none()) {
+                faults.add(
+                    Severity::Warning,
+                    within(field),
+                    format!("no provider is named {name:?}"),
+                );
+            }
+        }
+    }
+}
