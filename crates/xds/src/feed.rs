@@ -38,6 +38,8 @@ pub(crate) struct Feed {
     /// Each change, with the version that it replaced.
     history: VecDeque<(Text, Option<Version>)>,
     head: Cursor,
+    /// The head just after a resource last changed in what it depends on.
+    rewired_at: Cursor,
     news: Mutex<HashMap<Cursor, Arc<News>>>,
     /// Built for the first client that asks on demand.
     lookup: OnceLock<Lookup>,
@@ -68,12 +70,17 @@ impl Eq for Named {}
 
 impl Feed {
     pub(crate) fn new(kind: ResourceType) -> Self {
-        let (resources, pages, history, head, news, lookup) = Default::default();
-        Self { kind, resources, pages, history, head, news, lookup }
+        let (resources, pages, history, head, rewired_at, news, lookup) = Default::default();
+        Self { kind, resources, pages, history, head, rewired_at, news, lookup }
     }
 
     pub(crate) fn head(&self) -> Cursor {
         self.head
+    }
+
+    /// Whether a resource has come to name other dependencies since `cursor`.
+    pub(crate) fn is_rewired_since(&self, cursor: Cursor) -> bool {
+        self.rewired_at > cursor
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -102,6 +109,10 @@ impl Feed {
         for (name, resource) in changes {
             let replaced = self.get(&name).map(Resource::version);
             if replaced != resource.as_ref().map(Resource::version) {
+                let both = self.get(&name).zip(resource.as_ref());
+                if both.is_some_and(|(old, new)| old.dependencies().ne(new.dependencies())) {
+                    self.rewired_at = self.head + 1;
+                }
                 self.write(&name, resource);
                 self.history.push_back((name, replaced));
                 self.head += 1;

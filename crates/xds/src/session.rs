@@ -147,10 +147,7 @@ impl Session {
                 .filter_map(|(feed, subscription)| Some((feed, subscription.as_ref()?)))
         };
         // A change of policy takes with it the workloads that list it, acknowledged or not.
-        let is_urgent = subscribed().any(|(feed, subscription)| {
-            feed.kind.is_dependency
-                && (subscription.is_behind(feed) || !subscription.due.is_empty())
-        });
+        let is_urgent = subscribed().any(|(feed, subscription)| subscription.is_urgent(feed));
         let mut held_until = None;
         for (feed, subscription) in feeds.iter().zip(&mut self.subscriptions) {
             let Some(subscription) =

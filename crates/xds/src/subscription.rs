@@ -89,6 +89,12 @@ impl Subscription {
         self.cursor != feed.head()
     }
 
+    /// Whether the client lacks a change of policy, or of who lists one.
+    pub(crate) fn is_urgent(&self, feed: &Feed) -> bool {
+        feed.is_rewired_since(self.cursor)
+            || (feed.kind.is_dependency && (self.is_behind(feed) || !self.due.is_empty()))
+    }
+
     pub(crate) fn catch_up(&mut self, feed: &Feed) -> Result<(), Status> {
         if !self.is_behind(feed) {
             return Ok(());
