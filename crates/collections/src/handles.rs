@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 
 /// What a collection can be keyed by. Reads that return several entries sort them by key.
+/// A read is remembered by its key's hash, so that must depend on content and never on an address.
 pub trait Key: Clone + Ord + Hash + Debug + Send + 'static {}
 impl<T: Clone + Ord + Hash + Debug + Send + 'static> Key for T {}
 

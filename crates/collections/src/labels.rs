@@ -1,6 +1,7 @@
 //! Sets of labels, shared between everything that carries the same ones.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
 use internment::ArcIntern;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::Text;
 
 /// An immutable map from label keys to values. Equal sets share one allocation.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Labels(ArcIntern<Box<[(Text, Text)]>>);
 
 impl Labels {
@@ -38,6 +39,13 @@ impl Labels {
     /// These labels with `overrides` on top.
     pub fn overlaid(&self, overrides: &Labels) -> Labels {
         self.pairs().iter().chain(overrides.pairs()).cloned().collect()
+    }
+}
+
+/// By content, as for [`Text`].
+impl Hash for Labels {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.pairs().hash(hasher);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Strings that are stored once however many values hold them.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::LazyLock;
 
@@ -8,8 +9,8 @@ use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// An immutable string. Equal texts share one allocation, which is freed with the last of them, so
-/// cloning, hashing and testing for equality never look at the characters.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// cloning and testing for equality never look at the characters.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Text(ArcIntern<str>);
 
 /// Builds a [`Text`] from a format string.
@@ -29,6 +30,13 @@ impl Default for Text {
     fn default() -> Self {
         static EMPTY: LazyLock<Text> = LazyLock::new(|| Text::from(""));
         EMPTY.clone()
+    }
+}
+
+/// Not by address: a read is remembered by its key's hash, which must outlive the allocation.
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.as_str().hash(hasher);
     }
 }
 

@@ -1,6 +1,8 @@
 //! Each promise of the engine, on a graph small enough to read.
 
-use mizzen_collections::{Builder, Change, Commit, Contest, Labels, Panic, Requirement, Selector};
+use mizzen_collections::{
+    Builder, Change, Commit, Contest, Labels, Panic, Requirement, Selector, text,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Problem(String);
@@ -33,6 +35,21 @@ fn a_diamond_runs_its_last_step_once_and_sees_no_mix_of_old_and_new() {
     let commit = graph.commit(|inputs| inputs.insert(numbers, 1, 7));
     assert_eq!(commit.changes(sums).count(), 0);
     assert_eq!(runs(commit), [("negated", 1), ("sums", 1)]);
+}
+
+#[test]
+fn a_read_that_missed_is_remembered_after_its_key_has_been_freed() {
+    let key = |number: &u8| (text!("name-{number}"), labels(&[("number", &number.to_string())]));
+    let mut builder = Builder::<Problem>::default();
+    let (askers, named) = (builder.input::<u8, ()>("askers"), builder.input("named"));
+    let found = builder.map("found", askers.collection(), move |context, number, ()| {
+        context.get(named.collection(), &key(number)).copied()
+    });
+    let mut graph = builder.build();
+    graph.commit(|inputs| (0..100).for_each(|number| inputs.insert(askers, number, ())));
+
+    graph.commit(|inputs| (0..100).for_each(|number| inputs.insert(named, key(&number), ())));
+    assert_eq!(graph.view().all(found).len(), 100);
 }
 
 #[test]
