@@ -21,11 +21,13 @@ macro_rules! for_each_kind {
             Service, services, $crate::kubernetes::Service, ("Service", "", ["v1"], "services", true);
             EndpointSlice, endpoint_slices, $crate::kubernetes::EndpointSlice, ("EndpointSlice", "discovery.k8s.io", ["v1"], "endpointslices", true);
             ServiceEntry, service_entries, $crate::networking::ServiceEntry, ("ServiceEntry", "networking.istio.io", ["v1", "v1beta1"], "serviceentries", true);
+            Sidecar, sidecars, $crate::networking::Sidecar, ("Sidecar", "networking.istio.io", ["v1", "v1beta1"], "sidecars", true);
             WorkloadEntry, workload_entries, $crate::networking::WorkloadEntry, ("WorkloadEntry", "networking.istio.io", ["v1", "v1beta1"], "workloadentries", true);
             DestinationRule, destination_rules, $crate::networking::DestinationRule, ("DestinationRule", "networking.istio.io", ["v1", "v1beta1"], "destinationrules", true);
             VirtualService, virtual_services, $crate::networking::VirtualService, ("VirtualService", "networking.istio.io", ["v1", "v1beta1"], "virtualservices", true);
             AuthorizationPolicy, authorization_policies, $crate::security::AuthorizationPolicy, ("AuthorizationPolicy", "security.istio.io", ["v1", "v1beta1"], "authorizationpolicies", true);
             PeerAuthentication, peer_authentications, $crate::security::PeerAuthentication, ("PeerAuthentication", "security.istio.io", ["v1", "v1beta1"], "peerauthentications", true);
+            RequestAuthentication, request_authentications, $crate::security::RequestAuthentication, ("RequestAuthentication", "security.istio.io", ["v1", "v1beta1"], "requestauthentications", true);
             Gateway, gateways, $crate::gateway::Gateway, ("Gateway", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gateways", true);
             GatewayClass, gateway_classes, $crate::gateway::GatewayClass, ("GatewayClass", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gatewayclasses", false);
         }

@@ -4,6 +4,7 @@
 pub mod address;
 mod diagnostic;
 pub mod gateway;
+pub mod host;
 mod installation;
 mod kind;
 pub mod kubernetes;
@@ -19,7 +20,7 @@ pub mod security;
 mod update;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Severity, Subject};
+pub use diagnostic::{Diagnostic, Proxies, Severity, Subject};
 pub use installation::Installation;
 pub use kind::{Kind, KindInfo, Object};
 pub use label_selector::LabelSelector;

@@ -2,15 +2,23 @@
 
 pub mod label {
     pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
+    pub const CLUSTER: &str = "topology.istio.io/cluster";
     pub const GATEWAY_MANAGED: &str = "gateway.istio.io/managed";
     pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    pub const IMPORTED_SERVICE_NAME: &str = "multicluster.kubernetes.io/service-name";
     pub const INGRESS_USE_WAYPOINT: &str = "istio.io/ingress-use-waypoint";
+    pub const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+    pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
     pub const NETWORK: &str = "topology.istio.io/network";
+    pub const PERSISTENT_SESSION: &str = "istio.io/persistent-session";
+    pub const PERSISTENT_SESSION_HEADER: &str = "istio.io/persistent-session-header";
     pub const REGION: &str = "topology.kubernetes.io/region";
     pub const REVISION: &str = "istio.io/rev";
     pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
     pub const SUBZONE: &str = "topology.istio.io/subzone";
+    pub const TLS_MODE: &str = "security.istio.io/tlsMode";
     pub const TUNNEL: &str = "networking.istio.io/tunnel";
     pub const USE_WAYPOINT: &str = "istio.io/use-waypoint";
     pub const USE_WAYPOINT_NAMESPACE: &str = "istio.io/use-waypoint-namespace";
@@ -18,6 +26,8 @@ pub mod label {
     pub const WORKLOAD_NAME: &str = "service.istio.io/workload-name";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
 
+    /// The first of these that is set takes the place of the locality of a workload's node.
+    pub const LOCALITIES: [&str; 2] = ["topology.istio.io/locality", "istio-locality"];
     /// The first of these that is set names a workload's application.
     pub const CANONICAL_NAMES: [&str; 3] =
         ["service.istio.io/canonical-name", "app.kubernetes.io/name", "app"];
@@ -29,8 +39,13 @@ pub mod label {
 pub mod annotation {
     pub const AMBIENT_REDIRECTION: &str = "ambient.istio.io/redirection";
     pub const AUTO_REGISTRATION_GROUP: &str = "istio.io/autoRegistrationGroup";
+    pub const CANONICAL_ACCOUNTS: &str = "alpha.istio.io/canonical-serviceaccounts";
+    pub const CONNECT_STRATEGY: &str = "istio.io/connect-strategy";
     pub const DRY_RUN: &str = "istio.io/dry-run";
+    pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
     pub const GATEWAY_SERVICE_ACCOUNT: &str = "gateway.istio.io/service-account";
+    pub const HEALTH_CHECKS: &str = "proxy.istio.io/health-checks-enabled";
+    pub const KUBERNETES_ACCOUNTS: &str = "alpha.istio.io/kubernetes-serviceaccounts";
     pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
     pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
 }

@@ -8,6 +8,7 @@ mod http_route;
 mod load_balancer;
 mod server_tls;
 mod service_entry;
+mod sidecar;
 mod string_match;
 mod virtual_service;
 mod workload_entry;
@@ -26,8 +27,8 @@ pub use self::http_policies::{
     UnmatchedPreflights, is_reserved_header,
 };
 pub use self::http_route::{
-    Delegate, DirectResponse, HttpDestination, HttpMatch, HttpRoute, Mirror, Percentage, Redirect,
-    RedirectPort, RegexRewrite, ResponseBody, Rewrite,
+    Delegate, DirectResponse, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY, Mirror, Percentage, Redirect,
+    RedirectPort, RegexRewrite, ResponseBody, Rewrite, claim_path,
 };
 pub use self::load_balancer::{
     ConsistentHash, CookieAttribute, Distribution, Failover, HashCookie, LoadBalancer,
@@ -35,6 +36,9 @@ pub use self::load_balancer::{
 };
 pub use self::server_tls::{CertificateFiles, ServerTls, ServerTlsMode, TlsVersion};
 pub use self::service_entry::{EntryPort, Location, Resolution, ServiceEntry, ServiceEntrySpec};
+pub use self::sidecar::{
+    CaptureMode, EgressListener, IngressListener, OutboundPolicy, Sidecar, SidecarPort, SidecarSpec,
+};
 pub use self::string_match::StringMatch;
 pub use self::virtual_service::{
     Destination, PortSelector, StreamDestination, StreamMatch, StreamRoute, VirtualService,
@@ -42,7 +46,7 @@ pub use self::virtual_service::{
 };
 pub use self::workload_entry::{WorkloadEntry, WorkloadEntrySpec};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(default)]
 pub struct WorkloadSelector {
     pub labels: Labels,

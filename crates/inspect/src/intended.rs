@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use mizzen_api::{Kind, ObjectKey, ObjectRef, Subject};
+use mizzen_api::{Kind, ObjectKey, ObjectRef, Proxies, Subject};
 use mizzen_collections::Text;
 use mizzen_mesh::authorizations::{STRICT_NAME, converted_name, resource_name};
 use mizzen_translate::Pipeline;
@@ -17,7 +17,7 @@ use crate::Difference;
 pub fn mark_intended(pipeline: &Pipeline, differences: &mut [Difference]) {
     let mut departures =
         Departures { pipeline, by_object: HashMap::new(), by_authorization: HashMap::new() };
-    for diagnostic in pipeline.graph.diagnostics().filter(|diagnostic| diagnostic.departs) {
+    for diagnostic in pipeline.graph.diagnostics().filter(|diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Ztunnel)) {
         if let Subject::Object(object) = &diagnostic.subject {
             departures.by_object.insert(object.clone(), diagnostic.to_string());
             departures
@@ -49,7 +49,13 @@ impl Departures<'_> {
     fn explain(&self, difference: &Difference) -> Option<String> {
         let name = Text::from(difference.name.as_str());
         match (difference.type_url.as_str(), difference.field.as_str()) {
-            (type_url::AUTHORIZATION, _) => self.of_authorization(&name),
+            (type_url::AUTHORIZATION, field) => {
+                let is_reachable = field.is_empty()
+                    || field.starts_with("groups")
+                    || (field == "scope" && self.departs_at(&name, "spec.selector"))
+                    || self.is_unreadable(&name);
+                self.of_authorization(&name).filter(|_| is_reachable)
+            }
             (type_url::ADDRESS, "workload.authorizationPolicies[]") => {
                 self.of_listing(&name, difference)
             }
@@ -96,7 +102,7 @@ impl Departures<'_> {
     }
 
     fn of_listing(&self, uid: &Text, difference: &Difference) -> Option<String> {
-        let Pipeline { graph, mesh, ztunnel } = self.pipeline;
+        let Pipeline { graph, mesh, ztunnel, .. } = self.pipeline;
         let policy = Text::from(
             difference.ours.as_ref().or(difference.theirs.as_ref()).and_then(Value::as_str)?,
         );
@@ -116,9 +122,13 @@ impl Departures<'_> {
     }
 
     fn is_unreadable(&self, policy: &Text) -> bool {
+        self.departs_at(policy, "")
+    }
+
+    fn departs_at(&self, policy: &Text, field: &str) -> bool {
         self.pipeline.graph.diagnostics().any(|diagnostic| {
             let is_about_policy = matches!(&diagnostic.subject, Subject::Object(object) if authorization_of(object).as_ref() == Some(policy));
-            diagnostic.departs && diagnostic.field.is_empty() && is_about_policy
+            diagnostic.departs && diagnostic.field == field && is_about_policy
         })
     }
 

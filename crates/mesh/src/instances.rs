@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mizzen_collections::{Index, Text};
 
 use crate::services::{PortMapping, ServiceKey};
-use crate::workloads::{Workload, Workloads};
+use crate::workloads::{Tunnel, Workload, Workloads};
 use crate::{Builder, Context};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +62,18 @@ impl Instances {
             .into_iter()
             .filter(|(_, workload)| workload.network == *network);
         on_network.flat_map(|(uid, workload)| instances(uid, workload)).collect()
+    }
+
+    /// Whether a workload at this address accepts HBONE.
+    pub(crate) fn tunnels_to(
+        &self,
+        context: &Context<'_>,
+        network: &Text,
+        address: IpAddr,
+    ) -> bool {
+        let mut workloads = context.lookup(self.by_address, &address).into_iter();
+        workloads
+            .any(|(_, workload)| workload.network == *network && workload.tunnel != Tunnel::None)
     }
 
     pub fn of_workload<'a>(&self, context: &Context<'a>, uid: &'a Text) -> Vec<Instance<'a>> {

@@ -1,15 +1,23 @@
 //! The mesh as Mizzen understands it: workloads, services, waypoints and authorizations, derived
 //! from objects by pure transforms. This crate does no I/O and knows nothing of any proxy's API.
 
+mod ambient_reach;
 pub mod authorizations;
 mod config;
+pub mod destination_rules;
 mod inputs;
 pub mod instances;
 pub mod mtls;
 pub mod networks;
 mod node_residents;
+pub mod policies;
 mod profiles;
+pub mod proxies;
+pub mod registry;
+pub mod routes;
+pub mod scopes;
 pub mod services;
+mod topology;
 pub mod waypoints;
 pub mod workloads;
 
@@ -18,6 +26,7 @@ use std::sync::Arc;
 use mizzen_api::{Diagnostic, Installation, ObjectKey};
 use mizzen_collections::{Collection, Text};
 
+pub use self::ambient_reach::AmbientReach;
 pub use self::config::Config;
 pub use self::inputs::{Inputs, Objects};
 pub use self::node_residents::NodeResidents;
@@ -42,6 +51,14 @@ pub struct Settings {
     pub service_entries_select_pods: bool,
     /// Whether ServiceEntries use the addresses in their status.
     pub allocated_addresses: bool,
+    /// Whether Envoys speak HBONE. Node proxies are served either way.
+    pub ambient: bool,
+    /// Whether Envoys that have both IP families use both.
+    pub dual_stack: bool,
+    /// Whether a Service with a selector and no EndpointSlice gets its endpoints from the Pods, as it
+    /// must where no cluster makes slices.
+    pub derives_endpoints: bool,
+    pub key_fetcher: policies::KeyFetcher,
 }
 
 impl Default for Settings {
@@ -53,6 +70,10 @@ impl Default for Settings {
             dry_run_authorizations: false,
             service_entries_select_pods: true,
             allocated_addresses: true,
+            ambient: false,
+            dual_stack: false,
+            derives_endpoints: false,
+            key_fetcher: policies::KeyFetcher::default(),
         }
     }
 }
@@ -65,12 +86,19 @@ pub struct Mesh {
     pub config: Config,
     pub networks: networks::Networks,
     pub services: services::Services,
+    pub routes: routes::Routes,
+    pub destination_rules: destination_rules::DestinationRules,
     pub mtls: mtls::MtlsPolicies,
     pub authorizations: authorizations::Authorizations,
     /// By UID.
     pub workloads: workloads::Workloads,
     pub instances: instances::Instances,
     pub node_residents: NodeResidents,
+    pub registry: registry::Registry,
+    pub proxies: proxies::Proxies,
+    pub scopes: scopes::Scopes,
+    pub policies: policies::Policies,
+    pub ambient_reach: AmbientReach,
 }
 
 impl Mesh {
@@ -78,9 +106,12 @@ impl Mesh {
         let inputs = Inputs::declare(builder);
         let config = Config::declare(builder, settings, inputs);
         let objects = inputs.discovered(builder, config);
-        let networks = networks::Networks::declare(builder, settings, objects);
+        let networks = networks::Networks::declare(builder, settings, inputs, objects);
         let waypoints = waypoints::Waypoints::declare(builder, objects, networks);
         let services = services::Services::declare(builder, settings, objects, waypoints);
+        let routes = routes::Routes::declare(builder, settings, objects, config);
+        let destination_rules =
+            destination_rules::DestinationRules::declare(builder, settings, objects, config);
         let mtls = mtls::MtlsPolicies::declare(builder, objects, config);
         let authorizations = authorizations::Authorizations::declare(
             builder, settings, objects, config, mtls, waypoints,
@@ -96,18 +127,36 @@ impl Mesh {
             profiles,
         );
         let instances = instances::Instances::declare(builder, workloads);
+        let connected = builder.input("connected proxies");
+        let demand = builder.distinct("registry demand", connected.collection(), |_, _| [()]);
+        let sources = registry::Sources { objects, config, networks, instances, demand };
+        let registry = registry::Registry::declare(builder, settings, sources);
+        let sidecars = scopes::Sidecars::declare(builder, objects, config);
+        let proxies =
+            proxies::Proxies::declare(builder, settings, connected, objects, registry, sidecars);
+        let scopes = scopes::Scopes::declare(builder, objects, config, registry, routes, proxies);
+        let policies =
+            policies::Policies::declare(builder, settings, inputs, objects, config, registry);
         let node_residents = NodeResidents::declare(builder, inputs, objects);
+        let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
         Self {
             inputs,
             objects,
             config,
             networks,
             services,
+            routes,
+            destination_rules,
             mtls,
             authorizations,
             workloads,
             instances,
             node_residents,
+            registry,
+            proxies,
+            scopes,
+            policies,
+            ambient_reach,
         }
     }
 }

@@ -4,7 +4,7 @@ mod assembler;
 mod from_entries;
 mod from_pod;
 mod from_slice;
-mod naming;
+pub(crate) mod naming;
 
 use std::net::IpAddr;
 use std::sync::Arc;

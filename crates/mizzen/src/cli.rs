@@ -75,6 +75,10 @@ impl MeshArguments {
                 "PILOT_ENABLE_SERVICEENTRY_SELECT_PODS",
                 defaults.service_entries_select_pods,
             )?,
+            derives_endpoints: defaults.derives_endpoints,
+            dual_stack: flag("ISTIO_DUAL_STACK", defaults.dual_stack)?,
+            ambient: flag("PILOT_ENABLE_AMBIENT", defaults.ambient)?,
+            key_fetcher: crate::token_keys::who_fetches()?,
             allocated_addresses: flag(
                 "PILOT_ENABLE_IP_AUTOALLOCATE",
                 defaults.allocated_addresses,

@@ -8,11 +8,15 @@ use mizzen_api::names::parse_bool;
 
 const HONOURED: &[&str] = &[
     "AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY",
+    "ISTIO_DUAL_STACK",
+    "BLOCKED_CIDRS_IN_JWKS_URIS",
     "PILOT_AUTO_ALLOW_WAYPOINT_POLICY",
     "PILOT_CA_CERT_CONFIGMAP",
     "PILOT_ENABLE_AMBIENT",
     "PILOT_ENABLE_IP_AUTOALLOCATE",
     "PILOT_ENABLE_SERVICEENTRY_SELECT_PODS",
+    "PILOT_JWT_ENABLE_REMOTE_JWKS",
+    "PILOT_JWT_PUB_KEY_REFRESH_INTERVAL",
 ];
 
 /// Variables that bear on security or on where config comes from, each with the one value that

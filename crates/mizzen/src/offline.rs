@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use mizzen_api::{Diagnostic, Severity, Subject};
+use mizzen_api::{Diagnostic, Proxies, Severity, Subject};
 use mizzen_inspect::Dump;
+use mizzen_mesh::Settings;
+use mizzen_mesh::proxies::ProxyKind;
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
 use mizzen_translate::Pipeline;
+use mizzen_translate::envoy::node;
 use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::json;
-use mizzen_xds::{Proxy, ProxyKind};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::MeshArguments;
-use crate::{Outcome, environment, logging};
+use crate::{Outcome, environment, logging, token_keys};
 
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -51,6 +53,8 @@ pub(crate) enum Format {
 pub(crate) struct Evaluation {
     pub(crate) pipeline: Pipeline,
     files: Option<Files>,
+    /// The kinds of proxy that have been dumped. Problems that show only in others are not reported.
+    dumped: Option<Proxies>,
 }
 
 pub(crate) fn start() {
@@ -66,7 +70,7 @@ impl Objects {
     }
 
     pub(crate) async fn evaluate(&self) -> Result<Evaluation> {
-        let settings = self.mesh.settings()?;
+        let settings = Settings { derives_endpoints: !self.are_live(), ..self.mesh.settings()? };
         let installation = settings.installation.clone();
         let (files, updates) = if self.are_live() {
             (
@@ -80,7 +84,7 @@ impl Objects {
         };
         let mut pipeline = Pipeline::new(&settings);
         pipeline.apply(updates);
-        Ok(Evaluation { pipeline, files })
+        Ok(Evaluation { pipeline, files, dumped: None })
     }
 }
 
@@ -98,9 +102,10 @@ impl ProxyChoice {
                 "metadata": { "NAMESPACE": namespace, "NODE_NAME": self.ztunnel.as_deref().unwrap_or_default() },
             }))?,
         };
+        let traits = node::claims(&node)?.traits;
         ensure!(
-            Proxy::try_from(&node)?.kind == ProxyKind::Ztunnel,
-            "{}: only ztunnel is supported",
+            traits.is_grpc || matches!(traits.kind, ProxyKind::Ztunnel | ProxyKind::Sidecar),
+            "{}: gateways and waypoints are not supported",
             node.id
         );
         Ok(node)
@@ -108,6 +113,33 @@ impl ProxyChoice {
 }
 
 impl Evaluation {
+    /// What the proxy that sends `node` would get.
+    pub(crate) async fn dump_for(&mut self, node: &Node) -> Result<Dump> {
+        let claims = node::claims(node)?;
+        let is_ztunnel = claims.traits.kind == ProxyKind::Ztunnel;
+        let kind = if is_ztunnel { Proxies::Ztunnel } else { Proxies::Envoy };
+        self.dumped = Some(if self.dumped.is_none_or(|before| before == kind) { kind } else { Proxies::All });
+        if is_ztunnel {
+            return self.dump();
+        }
+        let checks_tokens = !claims.traits.is_grpc;
+        self.pipeline.apply_with_proxies([], [(0, Some(claims.into()))]);
+        if checks_tokens {
+            token_keys::fetch_once(&mut self.pipeline).await?;
+        }
+        let mut dump = Dump::default();
+        for (type_url, resources) in self.pipeline.envoy.sent(&self.pipeline.graph.view(), 0) {
+            let named = dump.0.entry(type_url.to_owned()).or_default();
+            for resource in resources {
+                named.insert(
+                    resource.name().into(),
+                    json::from_encoded(type_url, &resource.body())?,
+                );
+            }
+        }
+        Ok(dump)
+    }
+
     pub(crate) fn dump(&self) -> Result<Dump> {
         Ok(Dump::of(&self.pipeline.graph.view(), self.pipeline.ztunnel.subscribed())?)
     }
@@ -115,7 +147,10 @@ impl Evaluation {
     /// Prints the diagnostics. Notes are not findings.
     pub(crate) fn report(&self) -> Outcome {
         let mut errors = BufWriter::new(io::stderr().lock());
-        for diagnostic in self.pipeline.graph.diagnostics() {
+        let dumped = self.dumped.unwrap_or(Proxies::All);
+        let diagnostics =
+            || self.pipeline.graph.diagnostics().filter(|diagnostic| diagnostic.concerns(dumped));
+        for diagnostic in diagnostics() {
             drop(writeln!(
                 errors,
                 "{}: {}",
@@ -123,11 +158,7 @@ impl Evaluation {
                 located(diagnostic, self.files.as_ref())
             ));
         }
-        let has_findings = self
-            .pipeline
-            .graph
-            .diagnostics()
-            .any(|diagnostic| diagnostic.severity != Severity::Note);
+        let has_findings = diagnostics().any(|diagnostic| diagnostic.severity != Severity::Note);
         if has_findings { Outcome::Findings } else { Outcome::Clean }
     }
 }

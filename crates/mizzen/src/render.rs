@@ -20,8 +20,8 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     offline::start();
     ensure!(arguments.proxy.is_given(), "name a proxy with --ztunnel NODE or --node FILE");
-    arguments.proxy.node(&arguments.objects.mesh.settings()?.installation.namespace)?;
-    let evaluation = arguments.objects.evaluate().await?;
-    offline::print(&arguments.output.text(&evaluation.dump()?)?)?;
+    let node = arguments.proxy.node(&arguments.objects.mesh.settings()?.installation.namespace)?;
+    let mut evaluation = arguments.objects.evaluate().await?;
+    offline::print(&arguments.output.text(&evaluation.dump_for(&node).await?)?)?;
     Ok(evaluation.report())
 }

@@ -1,6 +1,7 @@
 //! The mesh model as the resources that proxies are sent, each encoded once. This crate does no I/O
 //! and knows nothing of connections.
 
+pub mod envoy;
 pub mod memo;
 mod pipeline;
 pub mod ztunnel;
@@ -8,7 +9,7 @@ pub mod ztunnel;
 use mizzen_collections::{Collection, Text};
 use mizzen_wire::Resource;
 
-pub use self::pipeline::Pipeline;
+pub use self::pipeline::{Pipeline, ProxyChange};
 
 /// The resources of one type, by name.
 pub type Resources = Collection<Text, Resource>;

@@ -1,29 +1,49 @@
 //! The whole graph, from objects to encoded resources. Every command runs this one.
 
+use std::sync::Arc;
+
 use mizzen_api::{Diagnostic, Update};
 use mizzen_collections::Commit;
+use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_mesh::{Builder, Graph, Mesh, Settings};
 
+use crate::envoy::Envoy;
 use crate::ztunnel::Ztunnel;
 
 pub struct Pipeline {
     pub graph: Graph,
     pub mesh: Mesh,
     pub ztunnel: Ztunnel,
+    pub envoy: Envoy,
 }
+
+/// A proxy connects or changes its claims, or with none disconnects.
+pub type ProxyChange = (ProxyId, Option<Arc<ProxyClaims>>);
 
 impl Pipeline {
     pub fn new(settings: &Settings) -> Self {
         let mut builder = Builder::default();
         let mesh = Mesh::declare(&mut builder, settings);
         let ztunnel = Ztunnel::declare(&mut builder, mesh);
-        Self { graph: builder.build(), mesh, ztunnel }
+        let envoy = Envoy::declare(&mut builder, settings, mesh);
+        Self { graph: builder.build(), mesh, ztunnel, envoy }
     }
 
     pub fn apply(&mut self, updates: impl IntoIterator<Item = Update>) -> Commit<'_, Diagnostic> {
-        let inputs = &self.mesh.inputs;
+        self.apply_with_proxies(updates, [])
+    }
+
+    pub fn apply_with_proxies(
+        &mut self,
+        updates: impl IntoIterator<Item = Update>,
+        proxies: impl IntoIterator<Item = ProxyChange>,
+    ) -> Commit<'_, Diagnostic> {
+        let Mesh { inputs, proxies: handles, .. } = &self.mesh;
         self.graph.commit(|transaction| {
-            updates.into_iter().for_each(|update| inputs.apply(transaction, update))
+            updates.into_iter().for_each(|update| inputs.apply(transaction, update));
+            for (id, claims) in proxies {
+                transaction.set(handles.connected, &id, claims);
+            }
         })
     }
 }

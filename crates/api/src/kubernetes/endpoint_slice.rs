@@ -43,6 +43,8 @@ pub struct Endpoint {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 struct Conditions {
     ready: Option<bool>,
+    serving: Option<bool>,
+    terminating: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -65,6 +67,15 @@ pub struct EndpointPort {
 impl Endpoint {
     pub fn is_ready(&self) -> bool {
         self.conditions.ready.unwrap_or(true)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.conditions.serving.unwrap_or(true)
+    }
+
+    /// Whether it is terminating, or does not say.
+    pub fn may_be_terminating(&self) -> bool {
+        self.conditions.terminating.unwrap_or(true)
     }
 
     /// The Pod that this endpoint stands for, if any.

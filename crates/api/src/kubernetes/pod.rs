@@ -18,6 +18,8 @@ pub struct Pod {
     pub service_account: Text,
     pub node: Text,
     pub host_network: bool,
+    pub hostname: Text,
+    pub subdomain: Text,
     /// Of its containers, then of the init containers that run beside them.
     pub ports: Box<[ContainerPort]>,
     pub addresses: SmallVec<[IpAddr; 1]>,
@@ -30,8 +32,11 @@ impl Shape for Pod {}
 impl Pod {
     /// The number of the TCP port with this name.
     pub fn port_named(&self, name: &Text) -> Option<u16> {
-        let port =
-            self.ports.iter().find(|port| port.name == *name && port.protocol == Transport::Tcp);
+        self.port_for(name, Transport::Tcp)
+    }
+
+    pub fn port_for(&self, name: &Text, transport: Transport) -> Option<u16> {
+        let port = self.ports.iter().find(|port| port.name == *name && port.protocol == transport);
         port.map(|port| port.container_port)
     }
 }
@@ -70,6 +75,8 @@ struct Written {
 struct Spec {
     service_account_name: Text,
     node_name: Text,
+    hostname: Text,
+    subdomain: Text,
     host_network: bool,
     #[serde(deserialize_with = "or_default")]
     containers: Vec<Container>,
@@ -120,6 +127,8 @@ impl From<Written> for Pod {
             service_account: spec.service_account_name,
             node: spec.node_name,
             host_network: spec.host_network,
+            hostname: spec.hostname,
+            subdomain: spec.subdomain,
             ports: spec
                 .containers
                 .into_iter()

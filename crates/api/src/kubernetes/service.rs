@@ -26,6 +26,7 @@ pub struct ServiceSpec {
     cluster_ip: Text,
     #[serde(rename = "clusterIPs")]
     cluster_ips: Vec<Text>,
+    external_name: Text,
     pub ip_families: Vec<IpFamily>,
     pub internal_traffic_policy: TrafficPolicy,
     pub traffic_distribution: Text,
@@ -99,6 +100,16 @@ impl ServiceSpec {
         self.written_addresses().iter().filter_map(|address| address.parse().ok())
     }
 
+    pub fn is_headless(&self) -> bool {
+        self.cluster_ip == "None"
+    }
+
+    /// The host that an ExternalName Service stands for.
+    pub fn alias_target(&self) -> Option<&Text> {
+        Some(&self.external_name)
+            .filter(|name| self.r#type == ServiceType::ExternalName && !name.is_empty())
+    }
+
     fn written_addresses(&self) -> &[Text] {
         if self.cluster_ips.is_empty() {
             std::slice::from_ref(&self.cluster_ip)
@@ -127,7 +138,7 @@ impl Shape for Service {
         if spec.ip_families.is_empty() {
             spec.ip_families.push(IpFamily::V4);
             // With nothing to tie it to a family, the API server gives a Service both.
-            if spec.cluster_ip == "None" && spec.selector.is_empty() {
+            if spec.is_headless() && spec.selector.is_empty() {
                 spec.ip_families.push(IpFamily::V6);
             }
         }

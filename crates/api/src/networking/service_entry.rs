@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::{WorkloadEntrySpec, WorkloadSelector};
 use crate::address::parse_range;
+use crate::host::is_wildcard;
+use crate::names::label;
 use crate::record::{Shape, Unreadable};
 use crate::{Faults, Metadata};
 
@@ -78,6 +80,17 @@ struct AllocatedAddress {
 }
 
 impl ServiceEntry {
+    pub fn wants_allocated_address(&self, host: &str) -> bool {
+        let choice = self.metadata.labels.get(label::AUTO_ALLOCATE_IP);
+        let opts_out = choice.is_some_and(|value| value.eq_ignore_ascii_case("false"));
+        let can_route = match self.spec.resolution {
+            Resolution::None => false,
+            Resolution::DynamicDns => true,
+            _ => !is_wildcard(host),
+        };
+        self.spec.addresses.is_empty() && can_route && !opts_out
+    }
+
     /// The addresses that the status records for `host`.
     pub fn allocated_addresses(&self, host: &Text) -> impl Iterator<Item = IpAddr> {
         let own = self.status.addresses.iter().filter(move |address| address.host == *host);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
 
+use crate::names::{annotation, parse_bool};
 use crate::record::{Shape, Unreadable};
 use crate::{Faults, Metadata};
 
@@ -12,6 +13,21 @@ use crate::{Faults, Metadata};
 pub struct WorkloadEntry {
     pub metadata: Metadata,
     pub spec: WorkloadEntrySpec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Text,
+    status: Text,
 }
 
 /// Also the form of a ServiceEntry's endpoints.
@@ -30,6 +46,14 @@ pub struct WorkloadEntrySpec {
 }
 
 impl WorkloadEntry {
+    /// One that asks for health checks is not, until they have passed.
+    pub fn is_healthy(&self) -> bool {
+        let checks = self.metadata.annotations.get(annotation::HEALTH_CHECKS);
+        let verdict = self.status.conditions.iter().find(|it| it.r#type == "Healthy");
+        checks.and_then(|value| parse_bool(value)) != Some(true)
+            || verdict.is_some_and(|condition| condition.status == "True")
+    }
+
     pub fn labels(&self) -> Labels {
         self.spec.labels.overlaid(&self.metadata.labels)
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use mizzen_api::address::parse_range;
 use mizzen_api::kubernetes::TargetPort;
-use mizzen_api::names::label;
 use mizzen_api::networking::{EntryPort, Resolution, ServiceEntry};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol};
 use mizzen_collections::Text;
@@ -45,7 +44,7 @@ pub(super) fn services(
     };
     let service = |host: &Text| {
         let mut service = template.clone();
-        if use_allocated && wants_allocated_address(entry, host) {
+        if use_allocated && entry.wants_allocated_address(host) {
             service.addresses = entry.allocated_addresses(host).map(IpNet::from).collect();
             if service.addresses.is_empty() {
                 let message = format!(
@@ -74,18 +73,4 @@ fn port(port: &EntryPort) -> Port {
             port.target_port
         }),
     }
-}
-
-fn wants_allocated_address(entry: &ServiceEntry, host: &str) -> bool {
-    let opts_out = entry
-        .metadata
-        .labels
-        .get(label::AUTO_ALLOCATE_IP)
-        .is_some_and(|value| value.eq_ignore_ascii_case("false"));
-    let can_route = match entry.spec.resolution {
-        Resolution::None => false,
-        Resolution::DynamicDns => true,
-        _ => !host.starts_with('*'),
-    };
-    entry.spec.addresses.is_empty() && can_route && !opts_out
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use mizzen_api::names::{annotation, label, parse_bool};
-use mizzen_api::{Diagnostic, Metadata, ObjectRef};
+use mizzen_api::{Diagnostic, Metadata, ObjectKey, ObjectRef};
+use mizzen_collections::Text;
 
 use crate::waypoints::{Traffic, Waypoint, Waypoints};
 use crate::{Context, Objects};
@@ -19,7 +20,7 @@ pub struct Routing {
     pub includes_unready: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Balancing {
     Anywhere,
     PreferZone,
@@ -30,13 +31,38 @@ pub enum Balancing {
 }
 
 impl Balancing {
-    pub(super) fn from_distribution(name: &str) -> Option<Self> {
+    /// What the annotation of a service, or else of its namespace, asks for.
+    pub(crate) fn annotated(
+        context: &Context<'_>,
+        objects: Objects,
+        key: &ObjectKey,
+        metadata: &Metadata,
+    ) -> Self {
+        let name = annotated_distribution(context, objects, key, metadata);
+        name.and_then(|name| Self::from_distribution(&name)).unwrap_or(Self::Anywhere)
+    }
+
+    pub(crate) fn from_distribution(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
             "preferclose" | "prefersamezone" => Some(Self::PreferZone),
             "prefersamenode" => Some(Self::PreferNode),
             _ => None,
         }
     }
+}
+
+fn annotated_distribution(
+    context: &Context<'_>,
+    objects: Objects,
+    key: &ObjectKey,
+    metadata: &Metadata,
+) -> Option<Text> {
+    let read = |level: &Metadata| {
+        let name = level.annotations.get(annotation::TRAFFIC_DISTRIBUTION);
+        name.filter(|name| !name.is_empty()).cloned()
+    };
+    read(metadata)
+        .or_else(|| read(&context.get(objects.namespaces, &key.namespace_key())?.metadata))
 }
 
 impl Routing {
@@ -67,11 +93,9 @@ impl Routing {
         });
         let for_ingress = levels().find_map(|level| level.labels.get(label::INGRESS_USE_WAYPOINT));
 
-        let distribution = levels().find_map(|level| {
-            level.annotations.get(annotation::TRAFFIC_DISTRIBUTION).filter(|name| !name.is_empty())
-        });
+        let distribution = annotated_distribution(context, objects, &origin.key, metadata);
         let balancing = distribution.and_then(|name| {
-            let balancing = Balancing::from_distribution(name);
+            let balancing = Balancing::from_distribution(&name);
             if balancing.is_none() {
                 let field = format!("metadata.annotations[{}]", annotation::TRAFFIC_DISTRIBUTION);
                 let message = format!(

@@ -24,12 +24,12 @@ impl Application {
     }
 }
 
-pub(super) fn of_workload_entry(metadata: &Metadata, labels: &Labels) -> Text {
+pub(crate) fn of_workload_entry(metadata: &Metadata, labels: &Labels) -> Text {
     let group = metadata.annotations.get(annotation::AUTO_REGISTRATION_GROUP);
     group.or(labels.get(label::WORKLOAD_NAME)).unwrap_or(&metadata.name).clone()
 }
 
-pub(super) fn of_pod(metadata: &Metadata) -> Text {
+pub(crate) fn of_pod(metadata: &Metadata) -> Text {
     let by_owner = || top_owner(metadata).filter(|name| !name.is_empty()).map(Text::from);
     metadata
         .labels

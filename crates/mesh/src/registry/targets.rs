@@ -1,0 +1,188 @@
+//! The service ports that lead to one proxy's workload.
+
+use mizzen_api::kubernetes::{Pod, ServicePort, TargetPort};
+use mizzen_api::{ObjectKey, Protocol};
+use mizzen_collections::{Contest, Index, Labels, SelectorIndex, Shared, Text};
+
+use super::groups::{Binding, GroupKey, Groups};
+use super::service_groups::entry_target;
+use super::{Backends, Catalog, Port, Resolution, Service, Sources, from_kubernetes};
+use crate::proxies::ProxyClaims;
+use crate::{Builder, Context};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ServiceTarget {
+    pub service: Shared<Service>,
+    pub port: Port,
+    /// Where the workload listens.
+    pub target_port: u16,
+}
+
+/// A namespace and an address in it.
+type Place = (Text, Text);
+
+/// An endpoint that no Service's selector leads to: a ServiceEntry's, or one in a hand-made slice.
+#[derive(Clone, Debug, PartialEq)]
+struct Listing {
+    service: Shared<Service>,
+    bindings: Shared<Vec<Binding>>,
+    labels: Labels,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Targets {
+    sources: Sources,
+    backends: Backends,
+    selecting: SelectorIndex<Text, ObjectKey, Shared<Service>>,
+    listings: Index<Place, (Place, GroupKey), Listing>,
+}
+
+impl Targets {
+    pub(super) fn declare(
+        builder: &mut Builder,
+        sources: Sources,
+        catalog: Catalog,
+        backends: Backends,
+        groups: Groups,
+    ) -> Self {
+        let selecting = builder.selector_index(
+            "Services by selector",
+            catalog.of_kubernetes,
+            |key, service| {
+                let selector = &service.selector;
+                (!selector.is_empty()).then(|| (key.namespace.clone(), selector.clone().into()))
+            },
+        );
+        let listings = builder.flat_map(
+            "listings",
+            groups.all,
+            Contest::default(),
+            move |context, key, group| {
+                let service = match key {
+                    GroupKey::Entry(rank) => context.get(catalog.of_entries, rank),
+                    GroupKey::Slice(_) => catalog
+                        .service(context, &group.service)
+                        .filter(|service| service.selector.is_empty()),
+                    _ => None,
+                };
+                let mut listings = Vec::new();
+                for (service, member) in service.into_iter().cycle().zip(&group.members) {
+                    let Some(address) = member.endpoint.addresses.first() else { continue };
+                    let place = (service.namespace.clone(), address.clone());
+                    let listing = Listing {
+                        service: service.clone(),
+                        bindings: member.bindings.clone(),
+                        labels: member.endpoint.workload.labels.clone(),
+                    };
+                    listings.push(((place, key.clone()), listing));
+                }
+                listings
+            },
+        );
+        let listings =
+            builder.index("listings by address", listings, |(place, _), _| [place.clone()]);
+        Self { sources, backends, selecting, listings }
+    }
+
+    /// The oldest service first. Services of Kubernetes count only for a proxy in their cluster.
+    pub(crate) fn of(
+        &self,
+        context: &Context<'_>,
+        claims: &ProxyClaims,
+        is_in_cluster: bool,
+        pod: Option<&Pod>,
+    ) -> Vec<ServiceTarget> {
+        let listings = self.listings(context, claims);
+        let listed = |of_kubernetes: bool| {
+            let own = listings.iter().filter(move |it| it.service.is_kubernetes() == of_kubernetes);
+            own.flat_map(|listing| listing.targets())
+        };
+        let mut targets = Vec::new();
+        if is_in_cluster {
+            targets = self.selected(context, claims, pod);
+            if targets.is_empty() && pod.is_some() {
+                targets.extend(listed(true));
+            }
+        }
+        targets.extend(listed(false));
+        targets.sort_by_key(|target| (target.service.age.created, target.service.hostname.clone()));
+        targets
+    }
+
+    /// The labels that a ServiceEntry gives the proxy's address.
+    pub(crate) fn labels<'a>(
+        &self,
+        context: &Context<'a>,
+        claims: &ProxyClaims,
+    ) -> Option<&'a Labels> {
+        let mut listings = self.listings(context, claims).into_iter();
+        listings.find(|listing| !listing.service.is_kubernetes()).map(|listing| &listing.labels)
+    }
+
+    fn listings<'a>(&self, context: &Context<'a>, claims: &ProxyClaims) -> Vec<&'a Listing> {
+        let found = places(claims).flat_map(|place| context.lookup(self.listings, &place));
+        found.map(|(_, listing)| listing).collect()
+    }
+
+    fn selected(
+        &self,
+        context: &Context<'_>,
+        claims: &ProxyClaims,
+        pod: Option<&Pod>,
+    ) -> Vec<ServiceTarget> {
+        let entries = places(claims)
+            .take(1)
+            .flat_map(|place| context.lookup(self.backends.entries_by_address, &place));
+        let entry = entries.min_by_key(|(key, _)| key.name != claims.own_name());
+        let entry = entry.map(|(_, entry)| entry);
+        let labels = match (entry, pod) {
+            (Some(entry), _) => &entry.endpoint.workload.labels,
+            (_, Some(pod)) => &pod.metadata.labels,
+            _ => &claims.labels,
+        };
+        let target_port = |service: &Service, port: &ServicePort| match (entry, port.target()) {
+            (Some(entry), _) => entry_target(entry, port).filter(|_| {
+                service.resolution == Resolution::Endpoints
+                    && port.application_protocol() != Protocol::Udp
+            }),
+            (_, TargetPort::Number(number)) => Some(number),
+            (_, TargetPort::Name(name)) => match pod {
+                Some(pod) => pod.port_for(&name, port.protocol),
+                None => claims.pod_ports.iter().find(|(own, _)| *own == name).map(|port| port.1),
+            },
+        };
+
+        let mut targets: Vec<ServiceTarget> = Vec::new();
+        for (key, service) in context.selecting(self.selecting, &claims.namespace, labels) {
+            let earlier = targets.len();
+            let object = context.get(self.sources.objects.services, key);
+            for written in object.into_iter().flat_map(|object| &object.spec.ports) {
+                let Some(target_port) = target_port(service, written) else { continue };
+                let port = from_kubernetes::port(written);
+                let is_repeat = targets[earlier..].iter().any(|other| {
+                    other.target_port == target_port && other.port.protocol == port.protocol
+                });
+                if !is_repeat || entry.is_some() {
+                    targets.push(ServiceTarget { service: service.clone(), port, target_port });
+                }
+            }
+        }
+        targets
+    }
+}
+
+impl Listing {
+    fn targets(&self) -> impl Iterator<Item = ServiceTarget> {
+        self.bindings.iter().filter_map(|binding| {
+            Some(ServiceTarget {
+                service: self.service.clone(),
+                port: self.service.ports.iter().find(|port| binding.serves(port))?.clone(),
+                target_port: binding.target,
+            })
+        })
+    }
+}
+
+fn places(claims: &ProxyClaims) -> impl Iterator<Item = Place> {
+    claims.addresses.iter().map(|address| (claims.namespace.clone(), address.to_string().into()))
+}

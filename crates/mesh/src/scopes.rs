@@ -1,0 +1,111 @@
+//! The part of the mesh that a proxy can reach: its services and routes.
+
+mod imports;
+mod service_list;
+mod sidecars;
+
+use std::sync::Arc;
+
+use mizzen_api::ObjectKey;
+use mizzen_api::networking::{EgressListener, OutboundPolicy};
+use mizzen_collections::{Collection, Shared, Text};
+
+use self::imports::Imports;
+use self::service_list::ServiceList;
+pub(crate) use self::sidecars::Sidecars;
+use crate::proxies::Proxies;
+use crate::registry::{Registry, Service};
+use crate::routes::{RouteSet, Routes};
+use crate::{Builder, Config, Context, Objects};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ScopeKey {
+    pub namespace: Text,
+    /// It may be the root namespace's.
+    pub sidecar: Option<ObjectKey>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scope {
+    /// One for each host name: those of the egress listeners, and those that their routes lead to.
+    pub services: Vec<Shared<Service>>,
+    positions: foldhash::HashMap<Text, usize>,
+    /// At least one.
+    pub egress: Vec<Egress>,
+    pub outbound_policy: OutboundPolicy,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Egress {
+    /// As written, or one without a port that imports `*/*`.
+    pub listener: EgressListener,
+    /// With only the ports and aliases that it imports. Several may share a host name and a namespace.
+    pub services: Vec<Shared<Service>>,
+    /// Of two for one host, the earlier prevails.
+    pub routes: Vec<Shared<RouteSet>>,
+}
+
+impl Scope {
+    pub fn service(&self, hostname: &Text) -> Option<&Shared<Service>> {
+        self.services.get(*self.positions.get(hostname)?)
+    }
+
+    /// The listener whose routes serve `port`, or with zero the Unix socket `bind`.
+    pub fn egress_for(&self, port: u16, bind: &str) -> Option<&Egress> {
+        self.egress.iter().find(|Egress { listener, .. }| {
+            let own = listener.port.as_ref();
+            own.is_none_or(|own| own.number == port && (port != 0 || listener.bind == bind))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scopes {
+    /// Those of the connected proxies.
+    pub all: Collection<ScopeKey, Arc<Scope>>,
+}
+
+impl Scopes {
+    pub(crate) fn declare(
+        builder: &mut Builder,
+        objects: Objects,
+        config: Config,
+        registry: Registry,
+        routes: Routes,
+        proxies: Proxies,
+    ) -> Self {
+        let keys = builder.distinct("scope keys", proxies.all, |_, proxy| [proxy.scope.clone()]);
+        let all = builder.map("scopes", keys, move |context, key, ()| {
+            let sidecar = key.sidecar.as_ref().and_then(|key| context.get(objects.sidecars, key));
+            let spec = sidecar.map(|sidecar| &*sidecar.spec);
+            let mut listeners = spec.map(|spec| spec.egress.clone()).unwrap_or_default();
+            if listeners.is_empty() {
+                listeners.push(EgressListener { hosts: vec!["*/*".into()], ..Default::default() });
+            }
+            let mut list = ServiceList::default();
+            let egress = Vec::from_iter(listeners.into_iter().map(|listener| {
+                let imports = Imports::new(&key.namespace, &listener);
+                let services = imports.services(context, registry);
+                let routes = routes.select(context, &key.namespace, &imports.hosts);
+                list.extend(services.iter().cloned());
+                for set in &routes {
+                    list.extend(imports.destinations(context, registry, set));
+                }
+                Egress { listener, services, routes }
+            }));
+            let outbound_policy =
+                spec.and_then(|spec| spec.outbound_traffic_policy.clone()).unwrap_or_else(|| {
+                    OutboundPolicy { mode: *context.one(config.outbound_mode), egress_proxy: None }
+                });
+            let ServiceList { services, positions } = list;
+            Some(Arc::new(Scope { services, positions, egress, outbound_policy }))
+        });
+        Self { all }
+    }
+
+    /// # Panics
+    /// If no connected proxy has this key.
+    pub fn get<'a>(&self, context: &Context<'a>, key: &ScopeKey) -> &'a Scope {
+        context.get(self.all, key).expect("every proxy's scope key has a scope")
+    }
+}
