@@ -35,6 +35,15 @@ pub enum Subject {
     Named(Text),
 }
 
+/// The proxies that a problem shows in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proxies {
+    All,
+    Ztunnel,
+    /// And proxyless gRPC, which speaks Envoy's API.
+    Envoy,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -44,6 +53,7 @@ pub struct Diagnostic {
     pub message: String,
     /// Whether proxies are, on purpose, sent something else for the subject than istiod sends.
     pub departs: bool,
+    pub proxies: Proxies,
 }
 
 impl Diagnostic {
@@ -59,7 +69,16 @@ impl Diagnostic {
             field: field.into(),
             message: message.into(),
             departs: false,
+            proxies: Proxies::All,
         }
+    }
+
+    pub fn only_for(self, proxies: Proxies) -> Self {
+        Self { proxies, ..self }
+    }
+
+    pub fn concerns(&self, proxies: Proxies) -> bool {
+        self.proxies == proxies || [self.proxies, proxies].contains(&Proxies::All)
     }
 
     pub fn error(

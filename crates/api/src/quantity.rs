@@ -13,6 +13,12 @@ pub struct Duration {
 }
 
 impl Duration {
+    /// The same span, unless it is negative.
+    pub fn unsigned(self) -> Option<std::time::Duration> {
+        let nanos = self.subsecond_nanos().try_into().ok()?;
+        Some(std::time::Duration::new(self.seconds().try_into().ok()?, nanos))
+    }
+
     pub const ZERO: Self = Self { nanos: 0 };
 
     pub const fn from_seconds(seconds: i64) -> Self {

@@ -154,6 +154,7 @@ impl Record {
                     Some("it denies all connections in its scope until it can be read")
                 }
                 Kind::PeerAuthentication => Some("it is STRICT until it can be read"),
+                Kind::RequestAuthentication => Some("it rejects every token until it can be read"),
                 _ => None,
             };
             let consequence = consequence.filter(|_| faults.unreadable);

@@ -1,7 +1,9 @@
 //! The kinds of `security.istio.io`.
 
 mod authorization_policy;
+mod keys;
 mod peer_authentication;
+mod request_authentication;
 
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
@@ -11,9 +13,15 @@ pub use self::authorization_policy::{
     Action, AuthorizationPolicy, AuthorizationPolicySpec, Condition, From, Operation, Rule, Source,
     To,
 };
+pub use self::keys::{FetchedKeys, KeySource, key_server, public_keys, rejecting_keys};
 pub use self::peer_authentication::{
     MtlsMode, MutualTls, PeerAuthentication, PeerAuthenticationSpec,
 };
+pub use self::request_authentication::{
+    ClaimHeader, JwtRule, RequestAuthentication, RequestAuthenticationSpec, TokenHeader,
+    is_header_name,
+};
+use crate::ObjectKey;
 use crate::record::readable_labels;
 
 /// Picks workloads by label. One with no labels is the same as none.
@@ -27,6 +35,12 @@ impl PolicySelector {
     /// The labels of a selector, if it narrows anything.
     pub fn labels(selector: &Option<Self>) -> Option<&Labels> {
         selector.as_ref().map(|selector| &selector.match_labels).filter(|labels| !labels.is_empty())
+    }
+
+    /// The same for the policy with this key. If its namespace could not be read, its selector
+    /// means nothing.
+    pub fn effective<'a>(key: &ObjectKey, selector: &'a Option<Self>) -> Option<&'a Labels> {
+        Self::labels(selector).filter(|_| !key.namespace.is_empty())
     }
 
     /// Leaving out the labels that cannot be read selects more, never less.
@@ -44,4 +58,18 @@ pub struct TargetRef {
     pub name: Text,
     #[serde(default)]
     pub namespace: Text,
+}
+
+impl TargetRef {
+    /// A policy's `targetRefs`, or else the single one that they replaced.
+    fn either<'a>(single: &'a Option<Self>, list: &'a [Self]) -> &'a [Self] {
+        if list.is_empty() { single.as_slice() } else { list }
+    }
+
+    fn readable_part(spec: &Value) -> (Option<Self>, Vec<Self>) {
+        (
+            Deserialize::deserialize(&spec["targetRef"]).unwrap_or_default(),
+            Deserialize::deserialize(&spec["targetRefs"]).unwrap_or_default(),
+        )
+    }
 }

@@ -2,6 +2,7 @@
 
 use mizzen_collections::Text;
 
+use crate::security::{FetchedKeys, KeySource};
 use crate::{Diagnostic, Kind, Record};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,4 +13,6 @@ pub enum Update {
     Listed { cluster: Text, kind: Kind, records: Vec<Record> },
     /// These are all the problems with a file or a watch itself.
     Health { source: Text, diagnostics: Vec<Diagnostic> },
+    /// This is what is known of a key set. Nothing is, once it is no longer wanted.
+    Keys { source: KeySource, fetched: Option<FetchedKeys> },
 }

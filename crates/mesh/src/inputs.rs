@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mizzen_api::security::{FetchedKeys, KeySource};
 use mizzen_api::{Diagnostic, Kind, Object, ObjectKey, Record, Subject, Update, for_each_kind};
 use mizzen_collections::{Input, Transaction};
 
@@ -13,6 +14,7 @@ macro_rules! declare_inputs {
         #[derive(Clone, Copy)]
         pub struct Inputs {
             $(pub $input: Input<ObjectKey, Arc<$type>>,)*
+            pub fetched_keys: Input<KeySource, FetchedKeys>,
             /// What the sources found wrong, so that it stands beside what transforms find.
             faults: Input<Subject, Vec<Diagnostic>>,
         }
@@ -27,6 +29,7 @@ macro_rules! declare_inputs {
             pub(crate) fn declare(builder: &mut Builder) -> Self {
                 let inputs = Self {
                     $($input: builder.input(Kind::$variant.info().name),)*
+                    fetched_keys: builder.input("fetched keys"),
                     faults: builder.input("source faults"),
                 };
                 builder.map("reported faults", inputs.faults.collection(), |context, _, diagnostics| {
@@ -74,6 +77,7 @@ impl Inputs {
                 transaction.replace(self.faults, in_list, []);
                 records.into_iter().for_each(|record| self.apply_record(transaction, record));
             }
+            Update::Keys { source, fetched } => transaction.set(self.fetched_keys, &source, fetched),
             Update::Health { source, diagnostics } => {
                 self.set_faults(transaction, source.into(), diagnostics)
             }

@@ -137,9 +137,12 @@ impl MtlsPolicies {
     /// The policies for a workload of `namespace` that no selector matches.
     pub fn inherited<'a>(&self, context: &Context<'a>, namespace: &Text) -> Mtls<'a> {
         let default = |scope| context.get(self.defaults, &scope).map(|(_, policy)| &**policy);
-        let own =
-            (!self.config.is_root(context, namespace)).then(|| default(Some(namespace.clone())));
-        Mtls { mesh: default(None), namespace: own.flatten(), workload: None }
+        let mesh = default(None);
+        // A policy whose namespace could not be read may have been meant for this one.
+        let is_overridden = self.config.is_root(context, namespace)
+            || mesh.is_some_and(|policy| policy.metadata.namespace.is_empty());
+        let own = (!is_overridden).then(|| default(Some(namespace.clone())));
+        Mtls { mesh, namespace: own.flatten(), workload: None }
     }
 
     pub fn of_workload<'a>(
@@ -160,5 +163,5 @@ impl MtlsPolicies {
 }
 
 fn selector<'a>(key: &ObjectKey, policy: &'a PeerAuthentication) -> Option<&'a Labels> {
-    PolicySelector::labels(&policy.spec.selector).filter(|_| !key.namespace.is_empty())
+    PolicySelector::effective(key, &policy.spec.selector)
 }

@@ -8,6 +8,7 @@ mod offline;
 mod render;
 mod serve;
 mod token;
+mod token_keys;
 
 use std::process::ExitCode;
 

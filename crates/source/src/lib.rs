@@ -1,10 +1,11 @@
-//! Where objects come from: Kubernetes watches and watched files.
+//! Where objects come from: Kubernetes watches, watched files and fetched keys.
 //!
-//! Both give [`mizzen_api::Update`]s. Sources are the only part of Mizzen that remembers anything:
-//! they keep the last good file or mesh config when a new one is broken.
+//! All give [`mizzen_api::Update`]s. Sources are the only part of Mizzen that remembers anything:
+//! they keep the last good file, mesh config or keys when a new one is broken.
 
 pub mod cluster;
 pub mod files;
+pub mod keys;
 
 use mizzen_api::{Diagnostic, Object, Record, Update};
 

@@ -51,8 +51,9 @@ impl Ztunnel {
             authorizations: builder.map_with_fallback(
                 "authorization resources",
                 mesh.authorizations.all,
-                |context, name, policy| {
-                    Some(Resource::encode(name.clone(), &authorization::lower(context, policy)))
+                move |context, name, policy| {
+                    let lowered = authorization::lower(context, mesh.ambient_reach, policy);
+                    Some(Resource::encode(name.clone(), &lowered))
                 },
                 |name, policy| {
                     Some(Resource::encode(name.clone(), &authorization::deny_all(policy)))

@@ -28,7 +28,7 @@ pub struct AuthorizationPolicySpec {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Action {
     #[default]
@@ -115,7 +115,7 @@ impl AuthorizationPolicy {
 impl AuthorizationPolicySpec {
     /// The gateways and services that this applies to in place of workloads.
     pub fn targets(&self) -> &[TargetRef] {
-        if self.target_refs.is_empty() { self.target_ref.as_slice() } else { &self.target_refs }
+        TargetRef::either(&self.target_ref, &self.target_refs)
     }
 }
 
@@ -139,10 +139,11 @@ impl Shape for AuthorizationPolicy {
     }
 
     fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
+        let (target_ref, target_refs) = TargetRef::readable_part(spec);
         let spec = AuthorizationPolicySpec {
             selector: PolicySelector::readable_part(spec),
-            target_ref: Deserialize::deserialize(&spec["targetRef"]).unwrap_or_default(),
-            target_refs: Deserialize::deserialize(&spec["targetRefs"]).unwrap_or_default(),
+            target_ref,
+            target_refs,
             action: Action::Deny,
             provider: None,
             rules: vec![Rule::default()],

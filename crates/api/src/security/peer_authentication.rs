@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -55,7 +56,9 @@ impl Shape for PeerAuthentication {
         Ok(())
     }
 
-    fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
+    fn stand_in(mut metadata: Metadata, spec: &Value) -> Option<Self> {
+        // With part of its selector lost it may have new rivals, and must not lose to a laxer one.
+        metadata.creation_timestamp = Some(Timestamp::MIN);
         let spec = PeerAuthenticationSpec {
             selector: PolicySelector::readable_part(spec),
             mtls: MutualTls { mode: MtlsMode::Strict },

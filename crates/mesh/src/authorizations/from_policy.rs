@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mizzen_api::security::{Action, AuthorizationPolicy, PolicySelector};
-use mizzen_api::{Diagnostic, Kind, ObjectKey};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies};
 use mizzen_collections::{Collection, Contest, Labels, SelectorIndex, Text};
 
 use super::{Authorization, Rule, Scope};
@@ -20,14 +20,14 @@ pub(super) fn declare(
         let name = || key.of_kind(Kind::AuthorizationPolicy);
         let left_out = match policy.spec.action {
             _ if !policy.spec.targets().is_empty() => return None,
-            Action::Custom => Diagnostic::warning(name(), "spec.action", "ztunnel does not enforce CUSTOM policies"),
+            Action::Custom => return None,
             Action::Audit => Diagnostic::note(name(), "spec.action", "ztunnel does not apply AUDIT policies"),
             _ if policy.is_dry_run() && !sends_dry_runs => {
                 Diagnostic::note(name(), "", "ztunnel gets dry-run policies only with AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY")
             }
             Action::Allow | Action::Deny => return Some(policy.clone()),
         };
-        context.report(left_out);
+        context.report(left_out.only_for(Proxies::Ztunnel));
         None
     });
 
@@ -37,11 +37,6 @@ pub(super) fn declare(
         Contest::default(),
         move |context, key, policy| {
             let origin = key.of_kind(Kind::AuthorizationPolicy);
-            if policy.spec.selector.is_some() && selector(key, policy).is_none() {
-                let message =
-                    "an empty selector is taken as none, where istiod has ztunnel enforce nothing";
-                context.report(Diagnostic::departure(origin.clone(), "spec.selector", message));
-            }
             let scope = match selector(key, policy) {
                 Some(_) => Scope::Listed,
                 None if config.is_root(context, &key.namespace) => Scope::Mesh,
@@ -69,7 +64,6 @@ pub(super) fn declare(
     (authorizations, by_selector)
 }
 
-/// A policy whose namespace could not be read has no selector that means anything.
 fn selector<'a>(key: &ObjectKey, policy: &'a AuthorizationPolicy) -> Option<&'a Labels> {
-    PolicySelector::labels(&policy.spec.selector).filter(|_| !key.namespace.is_empty())
+    PolicySelector::effective(key, &policy.spec.selector)
 }

@@ -1,20 +1,24 @@
 //! Authorizations as `istio.security.Authorization`.
 
 use mizzen_api::security::Action;
-use mizzen_mesh::Context;
 use mizzen_mesh::authorizations::{Authorization, Rule, Scope};
+use mizzen_mesh::{AmbientReach, Context};
 use mizzen_wire::istio::security::string_match::MatchType;
 use mizzen_wire::istio::security::{self as proto, Group, Match, Rules, StringMatch};
 
 use super::policy_rules;
 
-pub(super) fn lower(context: &Context<'_>, authorization: &Authorization) -> proto::Authorization {
+pub(super) fn lower(
+    context: &Context<'_>,
+    reach: AmbientReach,
+    authorization: &Authorization,
+) -> proto::Authorization {
     let denying = |groups| proto::Authorization { groups, ..deny_all(authorization) };
     let allowing =
         |groups| proto::Authorization { action: proto::Action::Allow.into(), ..denying(groups) };
     match &authorization.rule {
         Rule::Written(origin, policy) => {
-            let groups = policy_rules::groups(context, origin, policy);
+            let groups = policy_rules::groups(context, reach, origin, policy);
             let message = if policy.spec.action == Action::Allow {
                 allowing(groups)
             } else {

@@ -4,10 +4,12 @@
 //! and in an ALLOW rule as not matched.
 
 use mizzen_api::address::parse_range;
-use mizzen_api::security::{Action, AuthorizationPolicy, Condition, Operation, Rule, Source};
-use mizzen_api::{Diagnostic, ObjectRef};
+use mizzen_api::security::{
+    Action, AuthorizationPolicy, Condition, Operation, PolicySelector, Rule, Source,
+};
+use mizzen_api::{Diagnostic, ObjectRef, Proxies, Severity};
 use mizzen_collections::Text;
-use mizzen_mesh::Context;
+use mizzen_mesh::{AmbientReach, Context};
 use mizzen_wire::istio::security::string_match::MatchType;
 use mizzen_wire::istio::security::{
     Address, Group, Match, Rules, ServiceAccountMatch, StringMatch,
@@ -18,9 +20,26 @@ use super::authorization::string_match;
 
 pub(super) fn groups(
     context: &Context<'_>,
+    reach: AmbientReach,
     origin: &ObjectRef,
     policy: &AuthorizationPolicy,
 ) -> Vec<Group> {
+    // ztunnel is sent every policy, but one that is only for sidecars has nothing to mend.
+    let report = |mut diagnostic: Diagnostic| {
+        if !reach.includes(context, &origin.key, policy) {
+            if !diagnostic.departs {
+                return;
+            }
+            diagnostic.severity = Severity::Note;
+        }
+        context.report(diagnostic.only_for(Proxies::Ztunnel));
+    };
+    let selector = &policy.spec.selector;
+    if selector.is_some() && PolicySelector::effective(&origin.key, selector).is_none() {
+        let message =
+            "an empty selector is taken as none, where istiod has ztunnel enforce nothing";
+        report(Diagnostic::departure(origin.clone(), "spec.selector", message));
+    }
     let mut groups = Vec::new();
     for (position, rule) in policy.spec.rules.iter().enumerate() {
         let denies = policy.spec.action == Action::Deny;
@@ -39,11 +58,11 @@ pub(super) fn groups(
             let message = format!(
                 "ztunnel cannot evaluate HTTP fields and {effect}; a waypoint can enforce them"
             );
-            context.report(Diagnostic::warning(origin.clone(), field(), message));
+            report(Diagnostic::warning(origin.clone(), field(), message));
         }
         if denies || !lowering.needs_http {
             lowering.departure.inspect(|&message| {
-                context.report(Diagnostic::departure(origin.clone(), field(), message))
+                report(Diagnostic::departure(origin.clone(), field(), message))
             });
             groups.extend(lowered);
         }

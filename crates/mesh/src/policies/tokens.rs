@@ -1,0 +1,101 @@
+//! The RequestAuthentications that select workloads, with the keys for each rule.
+
+use std::time::Duration;
+
+use mizzen_api::security::{JwtRule, KeySource, rejecting_keys};
+use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, Proxies};
+use mizzen_collections::{Collection, Contest, Shared, Text};
+
+use super::Selecting;
+use crate::registry::Registry;
+use crate::{Builder, Context, Inputs, Objects};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TokenRule {
+    pub rule: JwtRule,
+    pub keys: TokenKeys,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum TokenKeys {
+    Known(Text),
+    /// The proxy fetches them from this service.
+    Remote {
+        host: Text,
+        port: u16,
+    },
+}
+
+/// Who fetches from a `jwksUri`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum KeyFetcher {
+    #[default]
+    ControlPlane,
+    /// Proxies, where the host is a service of the mesh.
+    Either,
+    Proxies,
+}
+
+type TokenPolicies = Collection<ObjectKey, Selecting<(Age, Vec<Shared<TokenRule>>)>>;
+
+pub(super) fn declare(
+    builder: &mut Builder,
+    fetcher: KeyFetcher,
+    inputs: Inputs,
+    objects: Objects,
+    registry: Registry,
+) -> (TokenPolicies, Collection<KeySource, Duration>) {
+    let remote = move |context: &Context<'_>, rule: &JwtRule| {
+        let (host, port) = rule.key_server().filter(|_| fetcher != KeyFetcher::ControlPlane)?;
+        (fetcher == KeyFetcher::Proxies || registry.provider_host(context, &host).is_some())
+            .then_some(TokenKeys::Remote { host, port })
+    };
+    let of_workloads =
+        builder.map("workload token policies", objects.request_authentications, |_, _, policy| {
+            policy.spec.targets().is_empty().then(|| policy.clone())
+        });
+    let longest =
+        Contest::<_, Duration, _> { order: |left, right| right.cmp(left), ..Contest::default() };
+    let wanted =
+        builder.flat_map("wanted keys", of_workloads, longest, move |context, _, policy| {
+            let fetched =
+                policy.spec.jwt_rules.iter().filter(|rule| remote(context, rule).is_none());
+            fetched.filter_map(|rule| Some((rule.key_source()?, rule.fetch_timeout()))).collect()
+        });
+    let policies = builder.map("token rules", of_workloads, move |context, key, policy| {
+        let rules = policy.spec.jwt_rules.iter().enumerate().map(|(position, rule)| {
+            let keys = remote(context, rule).unwrap_or_else(|| {
+                TokenKeys::Known(match rule.key_source() {
+                    Some(source) => fetched_keys(context, inputs, &source, (key, position)),
+                    None => rule.jwks.clone(),
+                })
+            });
+            Shared::new(TokenRule { rule: rule.clone(), keys })
+        });
+        Some(Selecting::new(key, &policy.spec.selector, (policy.metadata.age(), rules.collect())))
+    });
+    (policies, wanted)
+}
+
+fn fetched_keys(
+    context: &Context<'_>,
+    inputs: Inputs,
+    source: &KeySource,
+    (policy, position): (&ObjectKey, usize),
+) -> Text {
+    let fetched =
+        context.get(inputs.fetched_keys.collection(), source).cloned().unwrap_or_default();
+    if let Some(failure) = fetched.failure {
+        let effect = match fetched.keys {
+            Some(_) => "the last good ones stay in force",
+            None => "every token of this rule is rejected",
+        };
+        let diagnostic = Diagnostic::warning(
+            policy.of_kind(Kind::RequestAuthentication),
+            format!("spec.jwtRules[{position}]"),
+            format!("keys could not be fetched from {source}: {failure}; {effect}"),
+        );
+        context.report(diagnostic.only_for(Proxies::Envoy));
+    }
+    fetched.keys.unwrap_or_else(rejecting_keys)
+}

@@ -1,0 +1,54 @@
+//! Fetching the keys that RequestAuthentications name, as the environment configures it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use mizzen_api::address::parse_range;
+use mizzen_mesh::policies::KeyFetcher;
+use mizzen_source::keys::{AddressFilter, FetchSettings, Fetcher, Wanted};
+use mizzen_translate::Pipeline;
+
+use crate::environment;
+
+pub(crate) fn who_fetches() -> Result<KeyFetcher> {
+    const NAME: &str = "PILOT_JWT_ENABLE_REMOTE_JWKS";
+    Ok(match environment::text(NAME).as_deref() {
+        None | Some("istiod" | "false") => KeyFetcher::ControlPlane,
+        Some("hybrid" | "true") => KeyFetcher::Either,
+        Some("envoy") => KeyFetcher::Proxies,
+        Some(other) => bail!("{NAME}: {other:?} is not istiod, hybrid or envoy"),
+    })
+}
+
+pub(crate) fn fetcher() -> Result<Fetcher> {
+    const INTERVAL: &str = "PILOT_JWT_PUB_KEY_REFRESH_INTERVAL";
+    let ranges = |name: &str| -> Result<_> {
+        let parse = |range: &String| {
+            parse_range(range).with_context(|| format!("{name}: {range:?} is not a CIDR range"))
+        };
+        environment::list(name).iter().map(parse).collect()
+    };
+    let defaults = FetchSettings::default();
+    let refresh_interval = environment::duration(INTERVAL, defaults.refresh_interval)?;
+    ensure!(refresh_interval > Duration::ZERO, "{INTERVAL} must be more than zero");
+    let addresses = AddressFilter {
+        allowed: ranges("ALLOWED_CIDRS_IN_JWKS_URIS")?,
+        blocked: ranges("BLOCKED_CIDRS_IN_JWKS_URIS")?,
+    };
+    Ok(Fetcher::new(FetchSettings { addresses, refresh_interval, ..defaults }))
+}
+
+pub(crate) fn wanted(pipeline: &Pipeline) -> Wanted {
+    let all = pipeline.graph.view().all(pipeline.mesh.policies.wanted_keys);
+    all.into_iter().map(|(source, &timeout)| (source.clone(), timeout)).collect()
+}
+
+/// Makes one attempt at each wanted key set that has had none.
+pub(crate) async fn fetch_once(pipeline: &mut Pipeline) -> Result<()> {
+    let mut untried = wanted(pipeline);
+    let tried = pipeline.mesh.inputs.fetched_keys.collection();
+    untried.retain(|source, _| pipeline.graph.view().get(tried, source).is_none());
+    let updates = fetcher()?.snapshot(untried).await;
+    pipeline.apply(updates);
+    Ok(())
+}

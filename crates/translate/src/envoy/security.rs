@@ -1,0 +1,49 @@
+//! The filters that enforce a workload's policies, in the order in which they must run.
+//!
+//! The policies come from [`mizzen_mesh::policies::Policies::of_workload`].
+
+mod aliases;
+mod authorization;
+mod conditions;
+mod external;
+mod jwt;
+mod layer;
+pub(super) mod matchers;
+mod pattern;
+mod rules;
+
+use mizzen_mesh::policies::WorkloadPolicies;
+use mizzen_wire::envoy::config::listener::v3::Filter;
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+
+pub use self::authorization::grpc_rules;
+
+/// Where a filter learns who its client is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Peer {
+    /// From the certificate of the connection itself.
+    Direct,
+    /// From what the end of an HBONE tunnel noted.
+    Tunnelled,
+}
+
+/// External authorization, then tokens, then AUDIT, DENY and ALLOW.
+pub fn http_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<HttpFilter> {
+    let mut filters = authorization::custom::<HttpFilter>(policies, peer);
+    filters.extend(
+        jwt::config(&policies.token_rules).map(|jwt| super::filters::http(jwt::FILTER, &jwt)),
+    );
+    filters.extend(authorization::local::<HttpFilter>(policies, peer));
+    filters
+}
+
+/// The same for a chain that does not speak HTTP.
+pub fn network_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<Filter> {
+    let mut filters = authorization::custom::<Filter>(policies, peer);
+    filters.extend(authorization::local::<Filter>(policies, peer));
+    filters
+}
+
+fn provider_cluster(host: &str, port: u16) -> String {
+    format!("outbound|{port}||{host}")
+}
