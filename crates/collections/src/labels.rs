@@ -1,17 +1,15 @@
 //! Sets of labels, shared between everything that carries the same ones.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
-use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::Text;
+use crate::{Shared, Text};
 
 /// An immutable map from label keys to values. Equal sets share one allocation.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Labels(ArcIntern<Box<[(Text, Text)]>>);
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Labels(Shared<Box<[(Text, Text)]>>);
 
 impl Labels {
     /// The value of `key`.
@@ -42,16 +40,9 @@ impl Labels {
     }
 }
 
-/// By content, as for [`Text`].
-impl Hash for Labels {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.pairs().hash(hasher);
-    }
-}
-
 impl Default for Labels {
     fn default() -> Self {
-        static EMPTY: LazyLock<Labels> = LazyLock::new(|| Labels(ArcIntern::new(Box::default())));
+        static EMPTY: LazyLock<Labels> = LazyLock::new(|| Labels(Shared::new(Box::default())));
         EMPTY.clone()
     }
 }
@@ -64,7 +55,7 @@ impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
         pairs.reverse();
         pairs.sort_by(|left, right| left.0.cmp(&right.0));
         pairs.dedup_by(|next, kept| next.0 == kept.0);
-        Self(ArcIntern::new(pairs.into()))
+        Self(Shared::new(pairs.into()))
     }
 }
 

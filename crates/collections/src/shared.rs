@@ -9,17 +9,31 @@ use serde::{Deserialize, Deserializer};
 
 /// What [`Text`](crate::Text) is to strings, for any value. Making one hashes the value; after that,
 /// cloning, hashing and testing for equality cost the same whatever its size, so it makes a cheap key.
-pub struct Shared<T: Eq + Hash + Send + Sync + 'static>(ArcIntern<T>);
+pub struct Shared<T: Eq + Hash + Send + Sync + 'static>(ArcIntern<Hashed<T>>);
+
+/// A read is remembered by its key's hash, which must outlive the allocation, so that of a shared
+/// value comes from its content and is worked out once.
+#[derive(PartialEq, Eq)]
+struct Hashed<T> {
+    hash: u64,
+    value: T,
+}
+
+impl<T> Hash for Hashed<T> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(self.hash);
+    }
+}
 
 impl<T: Eq + Hash + Send + Sync> Shared<T> {
     /// The one allocation that holds this value.
     pub fn new(value: T) -> Self {
-        Self(ArcIntern::new(value))
+        Self(ArcIntern::new(Hashed { hash: crate::dependencies::hash(&value), value }))
     }
 
     /// A number that no other living shared value has.
     pub fn id(&self) -> usize {
-        std::ptr::from_ref::<T>(self).addr()
+        std::ptr::from_ref::<Hashed<T>>(&self.0).addr()
     }
 }
 
@@ -27,7 +41,7 @@ impl<T: Eq + Hash + Send + Sync> Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.0.value
     }
 }
 
@@ -53,7 +67,7 @@ impl<T: Eq + Hash + Send + Sync> Eq for Shared<T> {}
 
 impl<T: Eq + Hash + Send + Sync> Hash for Shared<T> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.hash(hasher);
+        hasher.write_u64(self.0.hash);
     }
 }
 
