@@ -8,7 +8,7 @@ use mizzen_api::gateway::{AddressType, Gateway};
 use mizzen_api::names::{annotation, label};
 use mizzen_collections::{Collection, Contest, Index, Singleton, Text, text};
 
-use crate::{Builder, Context, Objects, Settings};
+use crate::{Builder, Context, Inputs, Objects, Settings};
 
 const REMOTE_GATEWAY_CLASS: &str = "istio-remote";
 
@@ -42,10 +42,16 @@ pub struct Networks {
 }
 
 impl Networks {
-    pub(crate) fn declare(builder: &mut Builder, settings: &Settings, objects: Objects) -> Self {
+    pub(crate) fn declare(
+        builder: &mut Builder,
+        settings: &Settings,
+        inputs: Inputs,
+        objects: Objects,
+    ) -> Self {
         let own_namespace = settings.installation.mesh_config_key().namespace_key();
         let local = builder.singleton("local network", move |context| {
-            let namespace = context.get(objects.namespaces, &own_namespace);
+            // Its label counts even where the discovery selectors leave it out.
+            let namespace = context.get(inputs.namespaces.collection(), &own_namespace);
             namespace
                 .and_then(|namespace| namespace.metadata.labels.get(label::NETWORK))
                 .cloned()

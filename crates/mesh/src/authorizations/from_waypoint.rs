@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mizzen_api::ObjectKey;
+use mizzen_api::kubernetes::Phase;
 use mizzen_api::names::label;
 use mizzen_collections::{Collection, Contest, Text, text};
 
@@ -18,7 +19,8 @@ pub(super) fn declare(
     waypoints: Waypoints,
 ) -> (Collection<Text, Arc<Authorization>>, Collection<ObjectKey, Text>) {
     let pods = builder.index("pods by gateway", objects.pods, |key, pod| {
-        pod.metadata.labels.get(label::GATEWAY_NAME).map(|gateway| key.sibling(gateway))
+        let gateway = pod.metadata.labels.get(label::GATEWAY_NAME);
+        gateway.filter(|_| pod.phase != Phase::Failed).map(|gateway| key.sibling(gateway))
     });
     let by_waypoint = builder.map("waypoint policies", waypoints.all, move |context, key, _| {
         let trust_domain = context.one(config.trust_domain);
