@@ -15,8 +15,10 @@ pub mod names;
 pub mod networking;
 mod protocol;
 mod quantity;
+pub mod re2;
 mod record;
 pub mod security;
+pub mod substitution;
 mod update;
 pub mod yaml;
 

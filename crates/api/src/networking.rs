@@ -27,7 +27,7 @@ pub use self::http_policies::{
     UnmatchedPreflights, is_reserved_header,
 };
 pub use self::http_route::{
-    Delegate, DirectResponse, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY, Mirror, Percentage, Redirect,
+    Delegate, DirectResponse, Flaw, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY, Mirror, Percentage, Redirect,
     RedirectPort, RegexRewrite, ResponseBody, Rewrite, claim_path,
 };
 pub use self::load_balancer::{

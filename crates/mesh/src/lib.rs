@@ -55,6 +55,8 @@ pub struct Settings {
     pub ambient: bool,
     /// Whether Envoys that have both IP families use both.
     pub dual_stack: bool,
+    /// Whether a service's labels can tie each client to one endpoint, by a cookie or a header.
+    pub persistent_sessions: bool,
     /// Whether a Service with a selector and no EndpointSlice gets its endpoints from the Pods, as it
     /// must where no cluster makes slices.
     pub derives_endpoints: bool,
@@ -72,6 +74,7 @@ impl Default for Settings {
             allocated_addresses: true,
             ambient: false,
             dual_stack: false,
+            persistent_sessions: false,
             derives_endpoints: false,
             key_fetcher: policies::KeyFetcher::default(),
         }
@@ -95,6 +98,7 @@ pub struct Mesh {
     pub instances: instances::Instances,
     pub node_residents: NodeResidents,
     pub registry: registry::Registry,
+    pub reach: registry::Reach,
     pub proxies: proxies::Proxies,
     pub scopes: scopes::Scopes,
     pub policies: policies::Policies,
@@ -131,6 +135,7 @@ impl Mesh {
         let demand = builder.distinct("registry demand", connected.collection(), |_, _| [()]);
         let sources = registry::Sources { objects, config, networks, instances, demand };
         let registry = registry::Registry::declare(builder, settings, sources);
+        let reach = registry::Reach::declare(builder, settings, config, registry, mtls);
         let sidecars = scopes::Sidecars::declare(builder, objects, config);
         let proxies =
             proxies::Proxies::declare(builder, settings, connected, objects, registry, sidecars);
@@ -153,6 +158,7 @@ impl Mesh {
             instances,
             node_residents,
             registry,
+            reach,
             proxies,
             scopes,
             policies,

@@ -3,8 +3,9 @@
 mod client;
 mod delegation;
 mod from_virtual_service;
+mod vetting;
 
-use mizzen_api::networking::{HttpRoute, StreamRoute};
+use mizzen_api::networking::{HttpMatch, HttpRoute, StreamRoute};
 use mizzen_api::{Age, ObjectRef, host};
 use mizzen_collections::{Collection, Index, Labels, SelectorIndex, Shared, Text};
 
@@ -26,6 +27,8 @@ pub struct RouteSet {
     pub tcp: Vec<StreamRoute>,
     /// Sorted, and without repeats.
     targets: Vec<Target>,
+    /// Of each way in which an HTTP rule can match, only what picks clients and ports. Sorted too.
+    http_clients: Vec<HttpMatch>,
 }
 
 /// Somewhere that a route leads.
@@ -55,6 +58,30 @@ impl RouteSet {
             Some((&first.host, needed.map(|target| target.port).collect()))
         });
         needed.collect()
+    }
+
+    /// The hosts that it may send any client to, in order.
+    pub fn target_hosts(&self) -> impl Iterator<Item = &Text> {
+        let of_host = self.targets.chunk_by(|left, right| left.host == right.host);
+        of_host.map(|targets| &targets[0].host)
+    }
+
+    /// As little of a client's namespace and labels as gets the same HTTP rules on `port`. Absent if
+    /// it gets none.
+    pub fn http_view(&self, client: Client<'_>, port: u16) -> Option<(Text, Labels)> {
+        let mut taken =
+            self.http_clients.iter().filter(|own| client.takes_http(own, port)).peekable();
+        taken.peek()?;
+        let (mut namespace, mut labels) = <(Text, Labels)>::default();
+        for condition in taken.filter(|condition| condition.gateways.is_empty()) {
+            if !condition.source_namespace.is_empty() {
+                namespace = condition.source_namespace.clone();
+            }
+            if !condition.source_labels.is_empty() {
+                labels = labels.overlaid(&condition.source_labels);
+            }
+        }
+        Some((namespace, labels))
     }
 }
 

@@ -43,6 +43,9 @@ pub struct MeshConfigMap {
     data: Data,
     #[serde(skip)]
     pub mesh: MeshConfig,
+    /// With the settings that only the agent reads.
+    #[serde(skip)]
+    pub written_default_config: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -58,6 +61,7 @@ impl Shape for MeshConfigMap {
         let value =
             yaml::parse(&mesh).map_err(|error| faults.fatal("data.mesh", error.to_string()))?;
         if !value.is_null() {
+            self.written_default_config = value["defaultConfig"].clone();
             let read = tolerant::read(value, expendable)
                 .map_err(|(field, message)| faults.fatal(within(&field), message))?;
             for (field, message) in read.dropped {
@@ -148,6 +152,12 @@ impl MeshConfig {
             "hboneIdleTimeout",
             !self.hbone_idle_timeout.is_some_and(crate::Duration::is_negative),
             "it cannot be negative"
+        );
+        require!(
+            default_http_retry_policy,
+            "defaultHttpRetryPolicy",
+            self.default_http_retry_policy.as_ref().is_none_or(|retries| retries.check().is_ok()),
+            "its backoff must be above zero, and its perTryTimeout cannot be negative"
         );
         require!(
             access_log_format,

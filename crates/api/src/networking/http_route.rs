@@ -1,12 +1,18 @@
 //! One HTTP rule of a VirtualService: which requests it takes, and what becomes of them.
 
+mod check;
+
 use std::collections::BTreeMap;
 
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
 
+pub use self::check::Flaw;
 use super::{CorsPolicy, Destination, FaultInjection, Headers, Retries, StringMatch};
 use crate::{Duration, Percent};
+
+/// The most bytes that a direct response may have.
+pub const LARGEST_RESPONSE_BODY: u32 = 1 << 20;
 
 /// Of its actions, `redirect` prevails over `direct_response`, and that over `route`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
@@ -35,6 +41,22 @@ pub struct HttpRoute {
 }
 
 impl HttpRoute {
+    /// Whether it sends requests on, and does not answer them.
+    pub fn forwards(&self) -> bool {
+        self.redirect.is_none() && self.direct_response.is_none()
+    }
+
+    /// Where it forwards to, if it lists one destination. That one's weight does not count.
+    pub fn sole_destination(&self) -> Option<&HttpDestination> {
+        self.route.first().filter(|_| self.route.len() == 1 && self.forwards())
+    }
+
+    /// The destinations that get a share of the requests.
+    pub fn live_destinations(&self) -> impl Iterator<Item = &HttpDestination> {
+        let is_live = |route: &&HttpDestination| self.route.len() == 1 || route.weight != 0;
+        self.route.iter().filter(move |route| self.forwards() && is_live(route))
+    }
+
     /// Everywhere that it sends a request or a copy of one.
     pub fn destinations(&self) -> impl Iterator<Item = &Destination> {
         let mirrored = self.mirrors.iter().flat_map(|mirror| &mirror.destination);
@@ -143,6 +165,19 @@ pub struct Mirror {
 #[serde(default)]
 pub struct Percentage {
     pub value: Percent,
+}
+
+/// The claim of a request's token that a match means by a header name such as
+/// `@request.auth.claims.group.id` or `@request.auth.claims[group][id]`.
+pub fn claim_path(header: &str) -> Option<Vec<&str>> {
+    const PREFIX: &str = "@request.auth.claims";
+    let (prefix, rest) = header.split_at_checked(PREFIX.len())?;
+    let (path, separator) = match rest.strip_prefix('.') {
+        Some(path) => (path, "."),
+        None => (rest.strip_prefix('[')?.strip_suffix(']')?, "]["),
+    };
+    let is_claim = prefix.eq_ignore_ascii_case(PREFIX) && !path.is_empty();
+    is_claim.then(|| path.split(separator).collect())
 }
 
 /// Proto-JSON allows either alphabet, padded or not.

@@ -1,11 +1,12 @@
 //! A VirtualService: where the traffic for some hosts goes.
 
+mod check;
+
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
 
 use super::HttpRoute;
 use crate::Metadata;
-use crate::record::Shape;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct VirtualService {
@@ -75,5 +76,3 @@ pub struct StreamDestination {
     pub destination: Destination,
     pub weight: i32,
 }
-
-impl Shape for VirtualService {}

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use mizzen_api::networking::{Delegate, Destination, HttpRoute, VirtualServiceSpec};
+use mizzen_api::networking::{Delegate, Destination, HttpMatch, HttpRoute, VirtualServiceSpec};
 use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, ObjectRef, host};
 use mizzen_collections::{Collection, Contest, Shared, Text, text};
 
+use super::vetting::{Placed, vet};
 use super::{HttpRules, MESH_GATEWAY, Offer, RouteSet, Target, delegation};
 use crate::{Builder, ByObject, Config, Context, Objects, Settings};
 
 /// A spec whose names are in full and whose `export_to` holds neither a default nor `.`.
 #[derive(Debug, PartialEq)]
 struct Resolved {
+    key: ObjectKey,
     age: Age,
     spec: VirtualServiceSpec,
 }
@@ -32,7 +34,7 @@ pub(super) fn declare(
                 spec.export_to = context.one(config.default_virtual_service_export_to).clone();
             }
             spell_out(&mut spec, &key.namespace, &domain_suffix);
-            Some(Arc::new(Resolved { age: object.metadata.age(), spec }))
+            Some(Arc::new(Resolved { key: key.clone(), age: object.metadata.age(), spec }))
         },
     );
     builder.flat_map(
@@ -40,18 +42,23 @@ pub(super) fn declare(
         resolved,
         Contest::default(),
         move |context, key, root| {
-            let Resolved { age, spec } = &**root;
+            let Resolved { age, spec, .. } = &**root;
             if spec.hosts.is_empty() {
                 return Vec::new();
             }
             let source = key.of_kind(Kind::VirtualService);
-            let rules = with_delegates(context, resolved, key, &spec.http);
+            let merged = with_delegates(context, resolved, root);
+            // A rule that is left out still brings its destinations into scope, as it does in istiod.
+            let targets = targets(&merged, spec);
+            let rules =
+                Vec::from_iter(merged.into_iter().filter_map(|placed| vet(context, key, placed)));
             let set = RouteSet {
                 source: source.clone(),
                 hosts: spec.hosts.clone(),
                 tls: spec.tls.clone(),
                 tcp: spec.tcp.clone(),
-                targets: targets(&rules, spec),
+                targets,
+                http_clients: http_clients(&rules),
             };
             let offer = Offer {
                 set: Shared::new(set),
@@ -119,41 +126,40 @@ fn gateway_name(written: &Text, own_namespace: &Text) -> Text {
     }
 }
 
-fn with_delegates(
-    context: &Context<'_>,
+fn with_delegates<'a>(
+    context: &Context<'a>,
     resolved: ByObject<Resolved>,
-    key: &ObjectKey,
-    rules: &[HttpRoute],
-) -> Vec<HttpRoute> {
-    let mut merged = Vec::with_capacity(rules.len());
-    for rule in rules {
+    root: &'a Resolved,
+) -> Vec<Placed<'a>> {
+    let key = &root.key;
+    let mut merged = Vec::with_capacity(root.spec.http.len());
+    for (position, rule) in root.spec.http.iter().enumerate() {
         let Some(Delegate { name, namespace }) = &rule.delegate else {
-            merged.push(rule.clone());
+            merged.push(Placed { rule: rule.clone(), object: key, position });
             continue;
         };
         let namespace = if namespace.is_empty() { &key.namespace } else { namespace };
-        let delegate_key = ObjectKey { namespace: namespace.clone(), ..key.sibling(name) };
+        let object = ObjectKey { namespace: namespace.clone(), ..key.sibling(name) };
         let report = |problem: &str| {
             context.report(Diagnostic::warning(
                 key.of_kind(Kind::VirtualService),
-                "spec.http",
-                format!("delegate {delegate_key} {problem}"),
+                format!("spec.http[{position}].delegate"),
+                format!("{object} {problem}"),
             ));
         };
-        match context.get(resolved, &delegate_key).map(|delegate| &delegate.spec) {
+        match context.get(resolved, &object).map(|delegate| (&delegate.key, &delegate.spec)) {
             None => report("does not exist"),
-            Some(spec) if !spec.hosts.is_empty() => report("has hosts, so it is no delegate"),
-            Some(spec) if !exports_to(spec, "*") && !exports_to(spec, &key.namespace) => {
+            Some((_, spec)) if !spec.hosts.is_empty() => report("has hosts, so it is no delegate"),
+            Some((_, spec)) if !exports_to(spec, "*") && !exports_to(spec, &key.namespace) => {
                 report("is not exported to this namespace");
             }
-            // A delegate cannot delegate again, which its own check reports.
-            Some(spec) => {
-                for inner in spec.http.iter().filter(|inner| inner.delegate.is_none()) {
+            Some((object, spec)) => {
+                for (position, inner) in spec.http.iter().enumerate() {
                     match delegation::nest(rule, inner) {
-                        Some(nested) => merged.push(nested),
-                        None => {
-                            report("has a rule that is left out: it matches more than it is given")
-                        }
+                        Some(rule) => merged.push(Placed { rule, object, position }),
+                        None => report(&format!(
+                            "matches more in http[{position}] than it is given, so that rule is left out"
+                        )),
                     }
                 }
             }
@@ -162,7 +168,7 @@ fn with_delegates(
     merged
 }
 
-fn targets(http: &[HttpRoute], spec: &VirtualServiceSpec) -> Vec<Target> {
+fn targets(http: &[Placed<'_>], spec: &VirtualServiceSpec) -> Vec<Target> {
     let target = |destination: &Destination, source_namespaces: &[Text]| Target {
         host: destination.host.clone(),
         port: destination.port_number().filter(|port| *port != 0),
@@ -170,11 +176,23 @@ fn targets(http: &[HttpRoute], spec: &VirtualServiceSpec) -> Vec<Target> {
     };
     let streams = spec.tls.iter().chain(&spec.tcp).flat_map(|rule| &rule.route);
     let mut targets = Vec::from_iter(streams.map(|route| target(&route.destination, &[])));
-    for rule in http {
+    for Placed { rule, .. } in http {
         // As in istiod, one condition that names a namespace speaks for those that name none.
         let named = rule.matches.iter().map(|condition| &condition.source_namespace);
         let namespaces = Vec::from_iter(named.filter(|name| !name.is_empty()).cloned());
         targets.extend(rule.destinations().map(|destination| target(destination, &namespaces)));
     }
     distinct(targets)
+}
+
+fn http_clients(http: &[HttpRoute]) -> Vec<HttpMatch> {
+    let conditions = http.iter().flat_map(|rule| &rule.matches).map(|condition| HttpMatch {
+        port: condition.port,
+        source_labels: condition.source_labels.clone(),
+        source_namespace: condition.source_namespace.clone(),
+        gateways: condition.gateways.clone(),
+        ..HttpMatch::default()
+    });
+    let has_unconditional = http.iter().any(|rule| rule.matches.is_empty());
+    distinct(conditions.chain(has_unconditional.then(HttpMatch::default)).collect())
 }

@@ -15,6 +15,7 @@ mod rules;
 use mizzen_mesh::policies::WorkloadPolicies;
 use mizzen_wire::envoy::config::listener::v3::Filter;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use mizzen_wire::envoy::r#type::matcher::v3::{MetadataMatcher, StringMatcher};
 
 pub use self::authorization::grpc_rules;
 
@@ -46,4 +47,11 @@ pub fn network_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<Filter> {
 
 fn provider_cluster(host: &str, port: u16) -> String {
     format!("outbound|{port}||{host}")
+}
+
+/// Tests a claim of the request's token, which may be one string or a list of them.
+pub(super) fn claim_matcher(path: Vec<&str>, value: StringMatcher) -> MetadataMatcher {
+    let value = matchers::text_value(value);
+    let either = matchers::any_value(vec![matchers::list_with(value.clone()), value]);
+    matchers::metadata(jwt::FILTER, [jwt::PAYLOAD].into_iter().chain(path), either)
 }

@@ -1,0 +1,113 @@
+//! HTTP routes, and the outbound route tables of sidecars and gRPC clients.
+//!
+//! An audience's tables are made in two steps. The first decides from its services which virtual
+//! hosts there are, and the second fills in HTTP rules, so that an edit to a rule takes only that.
+
+mod answering;
+mod candidates;
+mod claims;
+mod domains;
+mod filter_configs;
+mod forwarding;
+mod hashing;
+mod headers;
+mod listing;
+mod matching;
+mod names;
+mod retries;
+mod rules;
+mod session;
+mod share;
+mod site;
+mod standard;
+mod tables;
+mod virtual_host;
+
+use std::sync::Arc;
+
+use mizzen_collections::{Collection, Labels, Shared, Text};
+use mizzen_mesh::proxies::{Proxy, ProxyId};
+use mizzen_mesh::registry::AddressView;
+use mizzen_mesh::routes::Client;
+use mizzen_mesh::scopes::ScopeKey;
+use mizzen_mesh::{Builder, Context, Mesh, Settings};
+use mizzen_wire::{ProxyResources, ResourceSet};
+
+use self::candidates::Viewer;
+pub use self::rules::routes;
+pub use self::session::Session;
+pub use self::site::{Backend, Site, Style};
+pub use self::standard::inbound_table;
+use self::tables::Tables;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Audience {
+    scope: ScopeKey,
+    /// Those that some route or DestinationRule selects it by.
+    labels: Labels,
+    addresses: AddressView,
+    dns_domain: Text,
+    style: Shared<Style>,
+    names: Shared<Vec<Text>>,
+}
+
+/// The route tables with the given names, for each sidecar or gRPC client that has any.
+pub fn declare(
+    builder: &mut Builder,
+    settings: &Settings,
+    mesh: Mesh,
+    names: Collection<ProxyId, Shared<Vec<Text>>>,
+) -> Collection<ProxyId, ProxyResources> {
+    let keys = builder.map("route table keys", names, move |context, id, names| {
+        let proxy = context.get(mesh.proxies.all, id)?;
+        Some(Shared::new(Audience::of(context, &mesh, proxy, names.clone())))
+    });
+    let audiences = builder.distinct("route table audiences", keys, |_, key| [key.clone()]);
+    let (tables, keeps_sessions) = (Tables::new(mesh.routes), settings.persistent_sessions);
+    let layouts = builder.map("route table layouts", audiences, {
+        let tables = tables.clone();
+        move |context, audience, ()| {
+            let Audience { scope, labels, addresses, dns_domain, style, names } = &**audience;
+            let viewer = Viewer {
+                scope: mesh.scopes.get(context, scope),
+                client: Client { namespace: &scope.namespace, labels, gateway: None },
+                rules: mesh.destination_rules.outbound(context, &scope.namespace, labels),
+                addresses,
+                dns_domain,
+                style: style.clone(),
+                keeps_sessions,
+            };
+            Some(Arc::new(tables.lay_out(context, &viewer, names)))
+        }
+    });
+    let complete = builder.map("route tables", layouts, move |context, _, layouts| {
+        Some(ResourceSet::from_iter(layouts.iter().map(|layout| tables.complete(context, layout))))
+    });
+    builder.map("route tables of proxies", keys, move |context, _, key| {
+        let routes = vec![context.get(complete, key)?.clone()];
+        Some(ProxyResources { routes, ..ProxyResources::default() })
+    })
+}
+
+impl Audience {
+    fn of(context: &Context<'_>, mesh: &Mesh, proxy: &Proxy, names: Shared<Vec<Text>>) -> Self {
+        let (own, rules) = (&proxy.labels, mesh.destination_rules);
+        let for_rules = rules.relevant_labels(context, &proxy.namespace, own);
+        let config = proxy.traits.config.as_ref();
+        let headers =
+            &config.unwrap_or_else(|| context.one(mesh.config.default_config)).proxy_headers;
+        Self {
+            scope: proxy.scope.clone(),
+            labels: mesh.routes.relevant_labels(context, own).overlaid(&for_rules),
+            addresses: proxy.traits.address_view(),
+            dns_domain: proxy.claims.dns_domain.clone(),
+            style: Shared::new(Style {
+                default_retries: context.one(mesh.config.default_http_retry_policy).clone(),
+                counts_attempts: !headers.attempt_count.disabled,
+                forwards_host: headers.x_forwarded_host.enabled,
+                is_proxyless: proxy.traits.is_grpc,
+            }),
+            names,
+        }
+    }
+}
