@@ -3,6 +3,7 @@
 pub mod label {
     pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
     pub const CLUSTER: &str = "topology.istio.io/cluster";
+    pub const DRAINING: &str = "istio.io/draining";
     pub const GATEWAY_MANAGED: &str = "gateway.istio.io/managed";
     pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -45,7 +46,10 @@ pub mod annotation {
     pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
     pub const GATEWAY_SERVICE_ACCOUNT: &str = "gateway.istio.io/service-account";
     pub const HEALTH_CHECKS: &str = "proxy.istio.io/health-checks-enabled";
+    pub const INJECTION_TEMPLATES: &str = "inject.istio.io/templates";
+    pub const INTERCEPTION_MODE: &str = "sidecar.istio.io/interceptionMode";
     pub const KUBERNETES_ACCOUNTS: &str = "alpha.istio.io/kubernetes-serviceaccounts";
+    pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
     pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
     pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
 }

@@ -42,6 +42,14 @@ impl Protocol {
         }
     }
 
+    pub fn is_http2(self) -> bool {
+        matches!(self, Self::Grpc | Self::GrpcWeb | Self::Http2)
+    }
+
+    pub fn is_http(self) -> bool {
+        self.is_http2() || matches!(self, Self::Http | Self::HttpProxy)
+    }
+
     /// Infers the protocol of a Kubernetes port from its `appProtocol` or, with none, its name.
     pub(crate) fn infer(hint: &str, port: u16) -> Self {
         let hinted = match hint {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mizzen_api::networking::DestinationRule;
-use mizzen_api::{Diagnostic, Kind, ObjectKey, host};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies, host};
 use mizzen_collections::{Collection, Labels, SelectorIndex, Shared, Text};
 
 use self::pool::{Offer, Pool};
@@ -202,11 +202,10 @@ fn report_unsafe_tls(context: &Context<'_>, key: &ObjectKey, object: &Destinatio
                 }
                 _ => continue,
             };
-            context.report(Diagnostic::departure(
-                key.of_kind(Kind::DestinationRule),
-                field,
-                message,
-            ));
+            context.report(
+                Diagnostic::departure(key.of_kind(Kind::DestinationRule), field, message)
+                    .only_for(Proxies::Envoy),
+            );
         }
     }
 }

@@ -57,6 +57,18 @@ pub struct Settings {
     pub dual_stack: bool,
     /// Whether a service's labels can tie each client to one endpoint, by a cookie or a header.
     pub persistent_sessions: bool,
+    /// Whether a Sidecar's ingress listeners may terminate the user's TLS.
+    pub sidecar_ingress_tls: bool,
+    /// The share of requests that are traced by proxies whose config sets none.
+    pub trace_sampling: mizzen_api::Percent,
+    /// Whether proxies that have Istio's ALPN filter use it.
+    pub alpn_filter: bool,
+    /// Whether proxies that have Istio's filters for it tell each other their labels.
+    pub metadata_exchange: bool,
+    /// Whether they offer to do so on raw TCP.
+    pub peer_exchange_alpn: bool,
+    /// Whether the ends of HBONE tunnels tell each other their labels in a `baggage` header.
+    pub baggage: bool,
     /// Whether a Service with a selector and no EndpointSlice gets its endpoints from the Pods, as it
     /// must where no cluster makes slices.
     pub derives_endpoints: bool,
@@ -75,6 +87,12 @@ impl Default for Settings {
             ambient: false,
             dual_stack: false,
             persistent_sessions: false,
+            sidecar_ingress_tls: false,
+            trace_sampling: mizzen_api::Percent::new(1.0),
+            alpn_filter: true,
+            metadata_exchange: true,
+            peer_exchange_alpn: true,
+            baggage: false,
             derives_endpoints: false,
             key_fetcher: policies::KeyFetcher::default(),
         }

@@ -126,6 +126,16 @@ impl Shape for Sidecar {
                 faults.error(format!("spec.ingress[{index}].port.number"), "a port is required");
             }
         }
+        let mut spec = SidecarSpec::clone(&self.spec);
+        for (index, listener) in spec.ingress.iter_mut().enumerate() {
+            if let Some(pool) = &mut listener.connection_pool {
+                pool.check(&format!("spec.ingress[{index}].connectionPool"), faults);
+            }
+        }
+        if let Some(pool) = &mut spec.inbound_connection_pool {
+            pool.check("spec.inboundConnectionPool", faults);
+        }
+        self.spec = Shared::new(spec);
         Ok(())
     }
 }

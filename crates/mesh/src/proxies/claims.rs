@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 
 use mizzen_api::mesh_config::ProxyConfig;
+pub use mizzen_api::networking::CertificateFiles;
 use mizzen_collections::{Labels, Shared, Text};
 use smallvec::SmallVec;
 
 use crate::workloads::Locality;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ProxyClaims {
     /// As `pod.namespace`.
     pub name: Text,
@@ -17,6 +18,8 @@ pub struct ProxyClaims {
     pub dns_domain: Text,
     pub service_account: Text,
     pub workload_name: Text,
+    /// What its spans give as the name of their service.
+    pub service_cluster: Text,
     pub node: Text,
     /// At least one.
     pub addresses: SmallVec<[IpAddr; 1]>,
@@ -128,14 +131,6 @@ pub enum Interception {
     Redirect,
     Tproxy,
     None,
-}
-
-/// Paths in the proxy's file system, empty where not set.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CertificateFiles {
-    pub chain: Text,
-    pub key: Text,
-    pub root: Text,
 }
 
 /// Which of Istio's additions to Envoy it has. One that does not list its extensions has them all.

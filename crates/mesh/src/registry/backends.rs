@@ -209,7 +209,7 @@ pub(super) fn of_entry(
         ..workload
     };
     Backend {
-        endpoint: healthy(addresses, workload),
+        endpoint: unchecked(addresses, workload),
         named_ports: Shared::new(spec.ports.clone().into_iter().collect()),
         is_selectable: true,
     }
@@ -229,7 +229,7 @@ pub(super) fn of_address(
     };
     let addresses = smallvec![address.clone()];
     let workload = placed(context, sources, topology, &Labels::default(), &addresses);
-    healthy(addresses, workload)
+    unchecked(addresses, workload)
 }
 
 /// For a ServiceEntry that has its own host resolved.
@@ -242,14 +242,14 @@ pub(super) fn of_host(entry: &ObjectKey, host: &Text) -> Backend {
         ..EndpointWorkload::default()
     };
     Backend {
-        endpoint: healthy(smallvec![host.clone()], workload),
+        endpoint: unchecked(smallvec![host.clone()], workload),
         named_ports: Shared::default(),
         is_selectable: false,
     }
 }
 
-fn healthy(addresses: SmallVec<[Text; 1]>, workload: EndpointWorkload) -> Endpoint {
-    Endpoint { addresses, health: Health::Healthy, dns_name: None, workload: Shared::new(workload) }
+fn unchecked(addresses: SmallVec<[Text; 1]>, workload: EndpointWorkload) -> Endpoint {
+    Endpoint { addresses, health: Health::Unchecked, dns_name: None, workload: Shared::new(workload) }
 }
 
 /// A workload of which only the place and the labels are known.

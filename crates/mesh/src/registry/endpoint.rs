@@ -40,6 +40,8 @@ pub struct EndpointWorkload {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Health {
+    /// Written down by hand, so that nothing vouches for it.
+    Unchecked,
     Healthy,
     Unhealthy,
     /// Shutting down but still serving the sessions that it has.

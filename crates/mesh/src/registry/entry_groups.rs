@@ -25,8 +25,10 @@ pub(super) fn declare(
         Contest::default(),
         move |context, rank, service| {
             let entry = context.get(sources.objects.service_entries, &service.origin.key);
-            // The services for its other addresses share these endpoints.
-            let Some(entry) = entry.filter(|_| rank.is_first_address()) else { return Vec::new() };
+            // The services for its other addresses share these endpoints. Names to resolve are listed
+            // once for each address, as by istiod: Envoy merges them.
+            let is_listed = rank.is_first_address() || service.resolution == Resolution::Dns;
+            let Some(entry) = entry.filter(|_| is_listed) else { return Vec::new() };
             let member = |backend: &Backend| member(backend, &entry.spec.ports, dual_stack);
             let members = match entry.spec.workload_selector {
                 None => written(context, sources, service, entry).iter().map(member).collect(),
@@ -71,7 +73,7 @@ fn selected<'a>(
     let pods = if selects_pods { select(backends.pods_by_label) } else { Vec::new() };
     let all = pods.into_iter().chain(select(backends.entries_by_label));
     all.map(|(_, backend)| backend.as_ref()).filter(|backend| {
-        backend.endpoint.health == Health::Healthy
+        matches!(backend.endpoint.health, Health::Healthy | Health::Unchecked)
             && (resolves_names(service) || !backend.needs_resolving())
     })
 }

@@ -38,7 +38,7 @@ pub(super) struct Member {
 }
 
 /// Ties a port of a service to the one that an endpoint listens on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Binding {
     pub(super) name: Text,
     /// Absent for a Kubernetes Service, whose ports are known by name.

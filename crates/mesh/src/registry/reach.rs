@@ -15,7 +15,7 @@ use crate::services::ServiceKey;
 use crate::{Builder, Config, Context, Settings};
 
 /// A workload and a port that it listens on.
-pub type WorkloadPort = (Shared<EndpointWorkload>, u16);
+type WorkloadPort = (Shared<EndpointWorkload>, u16);
 
 #[derive(Clone, Copy)]
 pub struct Reach {
@@ -73,8 +73,10 @@ impl Reach {
         mtls: MtlsPolicies,
     ) -> Self {
         let groups = registry.groups.all;
-        let selective = builder
-            .distinct("namespaces with selective mTLS", mtls.selective, |key, _| [key.namespace.clone()]);
+        let selective =
+            builder.distinct("namespaces with selective mTLS", mtls.selective, |key, _| {
+                [key.namespace.clone()]
+            });
         let plaintext = builder.map("plaintext endpoints", groups, move |context, _, group| {
             let mut ports = Vec::new();
             let mut seen = HashSet::default();
@@ -89,7 +91,8 @@ impl Reach {
                     None => mtls.inherited(context, &workload.namespace),
                 };
                 let targets = member.bindings.iter().map(|binding| binding.target);
-                let disabled = targets.filter(|&port| policies.mode(Some(port)) == MtlsMode::Disable);
+                let disabled =
+                    targets.filter(|&port| policies.mode(Some(port)) == MtlsMode::Disable);
                 ports.extend(disabled.map(|port| (workload.clone(), port)));
             }
             (!ports.is_empty()).then(|| (group.service.clone(), ports))
@@ -104,13 +107,20 @@ impl Reach {
             ),
             has_proxy: Property::declare(
                 builder,
-                ["proxied endpoints", "proxied endpoints by service", "proxied services", "proxied ports"],
+                [
+                    "proxied endpoints",
+                    "proxied endpoints by service",
+                    "proxied services",
+                    "proxied ports",
+                ],
                 groups,
                 |workload| workload.tls_mode != "disabled",
             ),
-            plaintext: builder.index("plaintext endpoints by service", plaintext, |_, (service, _)| {
-                [service.clone()]
-            }),
+            plaintext: builder.index(
+                "plaintext endpoints by service",
+                plaintext,
+                |_, (service, _)| [service.clone()],
+            ),
             cluster_local: builder.singleton("cluster-local hosts", move |context| {
                 cluster_local_hosts(context, config, &suffix)
             }),
@@ -118,14 +128,24 @@ impl Reach {
     }
 
     /// Where a proxy stands before an endpoint and a PeerAuthentication turns its mutual TLS off.
-    pub fn plaintext<'a>(&self, context: &Context<'a>, service: &ServiceKey) -> HashSet<&'a WorkloadPort> {
-        context.lookup(self.plaintext, service).into_iter().flat_map(|(_, (_, ports))| ports).collect()
+    pub fn plaintext<'a>(
+        &self,
+        context: &Context<'a>,
+        service: &ServiceKey,
+    ) -> HashSet<&'a WorkloadPort> {
+        context
+            .lookup(self.plaintext, service)
+            .into_iter()
+            .flat_map(|(_, (_, ports))| ports)
+            .collect()
     }
 
     /// Whether clients get only the endpoints in their own cluster.
     pub fn is_cluster_local(&self, context: &Context<'_>, hostname: &str) -> bool {
         let mut hosts = context.one(self.cluster_local).iter();
-        hosts.find(|(pattern, _)| host::is_within(hostname, pattern)).is_some_and(|&(_, local)| local)
+        hosts
+            .find(|(pattern, _)| host::is_within(hostname, pattern))
+            .is_some_and(|&(_, local)| local)
     }
 }
 

@@ -55,6 +55,7 @@ pub fn claims(node: &Node) -> Result<ProxyClaims, Error> {
         namespace: namespace.into(),
         dns_domain: dns_domain.into(),
         service_account: metadata.text("SERVICE_ACCOUNT")?.into(),
+        service_cluster: node.cluster.as_str().into(),
         workload_name: metadata.text("WORKLOAD_NAME")?.into(),
         node: metadata.text("NODE_NAME")?.into(),
         istio_version: metadata.text("ISTIO_VERSION")?.into(),
@@ -78,10 +79,14 @@ fn traits(
 ) -> Result<ProxyTraits, Error> {
     let text = |key| metadata.text(key).map(Text::from);
     let is_set = |key| metadata.flag(key).map(|flag| flag == Some(true));
-    // These four are any text, of which only some means yes.
+    // These three are any text, of which only some means yes.
     let says_yes = |key| matches!(metadata.text(key).map(parse_bool), Ok(Some(true)));
     let files = |[chain, key, root]: [&'static str; 3]| {
-        Ok(CertificateFiles { chain: text(chain)?, key: text(key)?, root: text(root)? })
+        Ok(CertificateFiles {
+            server_certificate: text(chain)?,
+            private_key: text(key)?,
+            ca_certificates: text(root)?,
+        })
     };
     let networks = metadata.text("REQUESTED_NETWORK_VIEW")?.split(',');
     Ok(ProxyTraits {
@@ -107,7 +112,7 @@ fn traits(
         http_proxy_port: metadata.text("HTTP_PROXY_PORT")?.parse().ok(),
         status_port: metadata.port("ENVOY_STATUS_PORT")?,
         prometheus_port: metadata.port("ENVOY_PROMETHEUS_PORT")?,
-        accepts_http10: says_yes("HTTP10"),
+        accepts_http10: metadata.text("HTTP10")? == "1",
         idle_timeout: text("IDLE_TIMEOUT")?,
         balances_inbound_exactly: is_set("INBOUND_LISTENER_EXACT_BALANCE")?,
         balances_outbound_exactly: is_set("OUTBOUND_LISTENER_EXACT_BALANCE")?,

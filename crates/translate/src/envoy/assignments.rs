@@ -1,0 +1,87 @@
+//! Load assignments. Each view of a cluster's endpoints is built once, whoever watches it, and proxies
+//! only hold tables that say which view is theirs.
+
+mod endpoints;
+mod locality;
+mod spec;
+mod viewer;
+
+use std::sync::Arc;
+
+use mizzen_collections::{Collection, Contest, Shared};
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::{Builder, Mesh};
+use mizzen_wire::envoy::config::endpoint::v3::ClusterLoadAssignment;
+use mizzen_wire::{AssignmentId, AssignmentTable, ProxyResources, Resource};
+
+pub use self::endpoints::{TLS_MODE, TUNNEL, TUNNEL_TARGET, at_address, internal_address, mark};
+pub use self::locality::LocalityPolicy;
+pub use self::spec::{AssignmentSpec, Member, Sight, keeps_unhealthy};
+pub use self::viewer::{Needs, Viewer};
+use super::clusters::{Audiences, View};
+
+#[derive(Clone, Copy)]
+pub struct Assignments {
+    /// By the `Shared::id` of their specs.
+    pub all: Collection<AssignmentId, Resource>,
+    pub tables: Collection<ProxyId, ProxyResources>,
+}
+
+/// The specs keep the table's numbers valid.
+#[derive(Clone, Debug, PartialEq)]
+struct Table {
+    specs: Arc<[Shared<AssignmentSpec>]>,
+    names: AssignmentTable,
+}
+
+impl Assignments {
+    pub(crate) fn declare(builder: &mut Builder, mesh: Mesh, audiences: Audiences) -> Self {
+        let of_proxy = audiences.assignment_views;
+        let views = builder.distinct("assignment views", of_proxy, |_, views| views.clone());
+        let tables = builder.map("assignment tables", views, move |context, view, ()| {
+            let View { group, viewer } = view;
+            let destinations = group.targets.iter().flat_map(|target| target.destinations());
+            let specs = Arc::from_iter(
+                destinations.filter(|destination| destination.uses_eds(&group.traits)).map(
+                    |destination| {
+                        let sight = &group.traits.sight;
+                        Shared::new(AssignmentSpec::new(
+                            context,
+                            &mesh,
+                            &destination,
+                            sight,
+                            viewer,
+                        ))
+                    },
+                ),
+            );
+            let names = specs.iter().map(|spec| (spec.name.clone(), spec.id())).collect();
+            Some(Table { specs, names })
+        });
+        let specs = builder.distinct("assignment specs", tables, |_, table| table.specs.to_vec());
+        Self {
+            all: builder.flat_map(
+                "load assignments",
+                specs,
+                Contest::default(),
+                move |context, spec, ()| {
+                    let assignment = ClusterLoadAssignment {
+                        cluster_name: String::from(&spec.name),
+                        endpoints: spec.localities(&spec.members(context, &mesh)),
+                        ..Default::default()
+                    };
+                    vec![(spec.id(), Resource::encode(spec.name.clone(), &assignment))]
+                },
+            ),
+            tables: builder.map(
+                "proxies' assignment tables",
+                of_proxy,
+                move |context, _, views| {
+                    let tables = views.iter().filter_map(|view| context.get(tables, view));
+                    let assignments = tables.map(|table| table.names.clone()).collect();
+                    Some(ProxyResources { assignments, ..ProxyResources::default() })
+                },
+            ),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Endpoints as Envoy takes them, in groups by locality and priority.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mizzen_api::names::label;
+use mizzen_collections::Text;
+use mizzen_mesh::registry::{EndpointWorkload, Health};
+use mizzen_mesh::workloads::{Application, Locality};
+use mizzen_wire::envoy::config::core::v3 as core;
+use mizzen_wire::envoy::config::endpoint::v3::{
+    Endpoint, LbEndpoint, LocalityLbEndpoints, endpoint, lb_endpoint,
+};
+use mizzen_wire::google::protobuf::value::Kind;
+use mizzen_wire::google::protobuf::{Struct, Value};
+
+use super::locality::is_within;
+use super::spec::{AssignmentSpec, Member};
+use crate::envoy::naming::CONNECT_ORIGINATE;
+use crate::envoy::values;
+
+/// The keys by which an endpoint picks one of its cluster's sockets.
+pub const TLS_MODE: &str = "tlsMode";
+pub const TUNNEL: &str = "tunnel";
+/// The metadata that tells the tunnel's listener where to connect.
+pub const TUNNEL_TARGET: &str = "envoy.filters.listener.original_dst";
+const SOCKET_MATCH: &str = "envoy.transport_socket_match";
+const WAYPOINT_CONTROLLER: &str = "istio.io-mesh-controller";
+
+impl AssignmentSpec {
+    pub fn localities(&self, members: &[Member]) -> Vec<LocalityLbEndpoints> {
+        let preference = self.preference.as_deref();
+        let mut groups = BTreeMap::<_, Vec<LbEndpoint>>::new();
+        for member in members {
+            let workload = &member.endpoint.workload;
+            let distance = preference.map(|preference| preference.distance(workload));
+            let group = groups.entry((&workload.locality, distance)).or_default();
+            group.push(balanced(member, self.sight.tunnels));
+        }
+        // Envoy wants priorities without gaps.
+        let distances = BTreeSet::from_iter(groups.keys().map(|&(_, distance)| distance));
+        let mut localities =
+            Vec::from_iter(groups.into_iter().map(|((locality, distance), lb_endpoints)| {
+                let weights =
+                    lb_endpoints.iter().filter_map(|endpoint| endpoint.load_balancing_weight);
+                let weight = weights.fold(0_u32, |sum, weight| sum.saturating_add(weight.value));
+                let group = LocalityLbEndpoints {
+                    locality: Some(core::Locality {
+                        region: String::from(&locality.region),
+                        zone: String::from(&locality.zone),
+                        sub_zone: String::from(&locality.subzone),
+                    }),
+                    lb_endpoints,
+                    load_balancing_weight: Some(weight.into()),
+                    priority: distances.range(..distance).count() as u32,
+                    ..Default::default()
+                };
+                (locality, group)
+            }));
+        if let Some(shares) = preference.and_then(|preference| preference.shares.as_ref()) {
+            distribute(shares, &mut localities);
+        }
+        localities.into_iter().map(|(_, group)| group).collect()
+    }
+}
+
+/// Splits each share among its localities by their weights, and empties the localities without one.
+fn distribute(shares: &BTreeMap<Text, u32>, localities: &mut [(&Locality, LocalityLbEndpoints)]) {
+    let weight = |group: &LocalityLbEndpoints| {
+        f64::from(group.load_balancing_weight.unwrap_or_default().value)
+    };
+    let mut left = Vec::from_iter(localities);
+    // Backwards, a name comes before a `*` or a shorter pattern that covers it too.
+    for (pattern, &share) in shares.iter().rev() {
+        let matching;
+        (matching, left) = left.into_iter().partition(|(locality, _)| is_within(locality, pattern));
+        let total: f64 = matching.iter().map(|(_, group)| weight(group)).sum();
+        for (_, group) in matching.into_iter().filter(|_| share > 0) {
+            let part = (weight(group) * f64::from(share) / total).ceil();
+            group.load_balancing_weight = Some((part as u32).into());
+        }
+    }
+    left.into_iter().for_each(|(_, group)| group.lb_endpoints.clear());
+}
+
+fn balanced(member: &Member, may_tunnel: bool) -> LbEndpoint {
+    let Member { endpoint, port, uses_mutual_tls } = member;
+    let workload = &*endpoint.workload;
+    let mut addresses = endpoint.addresses.iter().map(|address| values::address(address, *port));
+    let mut metadata =
+        BTreeMap::from([("istio".to_owned(), mark("workload", &telemetry_name(workload)))]);
+    let place = match endpoint.addresses.first() {
+        Some(host) if may_tunnel && prefers_tunnel(workload) => {
+            let target = if host.contains(':') {
+                format!("[{host}]:{port}")
+            } else {
+                format!("{host}:{port}")
+            };
+            metadata.insert(TUNNEL_TARGET.into(), mark("local", &target));
+            metadata.insert(SOCKET_MATCH.into(), mark(TUNNEL, "http"));
+            Endpoint {
+                address: Some(internal_address(CONNECT_ORIGINATE, target)),
+                ..Default::default()
+            }
+        }
+        _ => {
+            if *uses_mutual_tls && !matches!(workload.tls_mode.as_str(), "" | "disabled") {
+                metadata.insert(SOCKET_MATCH.into(), mark(TLS_MODE, &workload.tls_mode));
+            }
+            Endpoint {
+                address: addresses.next(),
+                additional_addresses: addresses
+                    .map(|address| endpoint::AdditionalAddress { address: Some(address) })
+                    .collect(),
+                ..Default::default()
+            }
+        }
+    };
+    let health = match endpoint.health {
+        Health::Unchecked => core::HealthStatus::Unknown,
+        Health::Healthy => core::HealthStatus::Healthy,
+        Health::Unhealthy => core::HealthStatus::Unhealthy,
+        Health::Draining | Health::Terminating => core::HealthStatus::Draining,
+    };
+    LbEndpoint {
+        host_identifier: Some(lb_endpoint::HostIdentifier::Endpoint(place)),
+        health_status: health.into(),
+        load_balancing_weight: Some(workload.weight.max(1).into()),
+        metadata: Some(core::Metadata { filter_metadata: metadata, ..Default::default() }),
+    }
+}
+
+/// Metadata of one field.
+pub fn mark(key: &str, text: &str) -> Struct {
+    let value = Value { kind: Some(Kind::StringValue(text.into())) };
+    Struct { fields: [(key.into(), value)].into() }
+}
+
+/// A workload that accepts both is reached by plain mutual TLS.
+fn prefers_tunnel(workload: &EndpointWorkload) -> bool {
+    let manager = workload.labels.get(label::GATEWAY_MANAGED);
+    !workload.accepts_istio_mtls()
+        && (workload.accepts_hbone() || manager.is_some_and(|name| *name == WAYPOINT_CONTROLLER))
+}
+
+/// What a client's metrics say of a peer that does not introduce itself.
+fn telemetry_name(workload: &EndpointWorkload) -> String {
+    let EndpointWorkload { namespace, cluster, .. } = workload;
+    let Application { workload_name, canonical_name, canonical_revision } =
+        Application::new(workload.workload_name.clone(), &workload.labels);
+    let revision = if canonical_revision == "latest" { "" } else { &canonical_revision };
+    format!("{workload_name};{namespace};{canonical_name};{revision};{cluster}")
+}
+
+/// A listener of the same proxy. Endpoints there are told apart by `endpoint_id`.
+pub fn internal_address(listener: &str, endpoint_id: String) -> core::Address {
+    let name =
+        core::envoy_internal_address::AddressNameSpecifier::ServerListenerName(listener.into());
+    let internal = core::EnvoyInternalAddress { address_name_specifier: Some(name), endpoint_id };
+    core::Address { address: Some(core::address::Address::EnvoyInternalAddress(internal)) }
+}
+
+pub fn at_address(address: core::Address) -> LbEndpoint {
+    let endpoint = Endpoint { address: Some(address), ..Default::default() };
+    LbEndpoint {
+        host_identifier: Some(lb_endpoint::HostIdentifier::Endpoint(endpoint)),
+        ..Default::default()
+    }
+}

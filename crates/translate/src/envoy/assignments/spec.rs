@@ -1,0 +1,164 @@
+//! One view of one cluster's endpoints, and which endpoints are in it.
+
+use std::net::IpAddr;
+
+use mizzen_api::names::label;
+use mizzen_api::networking::{ClientTlsMode, LocalityBalancing};
+use mizzen_collections::{Labels, Shared, Text};
+use mizzen_mesh::proxies::ProxyTraits;
+use mizzen_mesh::registry::{Endpoint, Health, Service};
+use mizzen_mesh::services::{Balancing, ServiceKey};
+use mizzen_mesh::{Context, Mesh};
+
+use super::locality::{LocalityPolicy, Preference};
+use super::viewer::{Needs, Viewer};
+use crate::envoy::clusters::Destination;
+
+/// All of a proxy's traits that its endpoints depend on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Sight {
+    cluster: Text,
+    /// With any, the only networks that it sees.
+    networks: Vec<Text>,
+    pub(super) tunnels: bool,
+}
+
+impl Sight {
+    pub fn of(traits: &ProxyTraits) -> Self {
+        Self {
+            cluster: traits.cluster.clone(),
+            networks: traits.network_view.clone(),
+            tunnels: !traits.is_grpc && !traits.never_sends_hbone,
+        }
+    }
+}
+
+/// Everything but the endpoints that a load assignment is built from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AssignmentSpec {
+    pub name: Text,
+    service: ServiceKey,
+    port_name: Text,
+    subset: Option<Labels>,
+    /// What a rule says of mutual TLS. It overrules the endpoints' own policies.
+    mutual_tls: Option<bool>,
+    keeps_unhealthy: bool,
+    keeps_draining: bool,
+    is_cluster_local: bool,
+    only_node: Option<Text>,
+    pub(super) sight: Shared<Sight>,
+    pub(crate) preference: Option<Box<Preference>>,
+}
+
+/// An endpoint that is in a view.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    pub(super) endpoint: Endpoint,
+    pub(super) port: u16,
+    pub(super) uses_mutual_tls: bool,
+}
+
+/// Envoy must see a service's unready endpoints to know when to leave the nearest ones.
+pub fn keeps_unhealthy(service: &Service) -> bool {
+    service.distribution != Balancing::Anywhere
+}
+
+impl AssignmentSpec {
+    /// Notes what [`new`](Self::new) will read of its viewer.
+    pub fn add_needs(
+        destination: &Destination<'_>,
+        mesh_balancing: &Shared<LocalityBalancing>,
+        needs: &mut Needs,
+    ) {
+        needs.node |= destination.service.is_node_local;
+        if let Some(policy) = LocalityPolicy::of(destination, mesh_balancing) {
+            policy.add_needs(needs);
+        }
+    }
+
+    pub fn new(
+        context: &Context<'_>,
+        mesh: &Mesh,
+        destination: &Destination<'_>,
+        sight: &Shared<Sight>,
+        viewer: &Viewer,
+    ) -> Self {
+        let Destination { service, rule, port, subset, .. } = *destination;
+        let locality =
+            LocalityPolicy::of(destination, context.one(mesh.config.locality_lb_setting));
+        let tls_mode = rule.and_then(|rule| rule.endpoint_tls_mode(port.number, subset));
+        Self {
+            name: destination.name(),
+            service: service.key(),
+            port_name: port.name.clone(),
+            subset: subset.map(|subset| subset.labels.clone()),
+            mutual_tls: tls_mode.map(|mode| mode == ClientTlsMode::IstioMutual),
+            keeps_unhealthy: keeps_unhealthy(service),
+            keeps_draining: is_set(&service.labels, label::PERSISTENT_SESSION),
+            is_cluster_local: service.is_node_local
+                || mesh.reach.is_cluster_local(context, &service.hostname),
+            only_node: service.is_node_local.then(|| viewer.node.clone()),
+            sight: sight.clone(),
+            preference: locality.map(|policy| Box::new(policy.for_viewer(viewer))),
+        }
+    }
+
+    /// The endpoints to send by EDS, where Envoy resolves no names.
+    pub fn members(&self, context: &Context<'_>, mesh: &Mesh) -> Vec<Member> {
+        let mut endpoints = mesh.registry.endpoints(context, &self.service, &self.port_name);
+        endpoints.retain(|&(endpoint, port)| {
+            port == 0 || endpoint.addresses.iter().all(|address| address.parse::<IpAddr>().is_ok())
+        });
+        self.choose(context, mesh, endpoints)
+    }
+
+    /// Those of `endpoints` that are in this view.
+    pub fn choose(
+        &self,
+        context: &Context<'_>,
+        mesh: &Mesh,
+        endpoints: Vec<(&Endpoint, u16)>,
+    ) -> Vec<Member> {
+        let plaintext = mesh.reach.plaintext(context, &self.service);
+        let member = |(endpoint, port): (&Endpoint, u16)| {
+            let mut endpoint = endpoint.clone();
+            if is_set(&endpoint.workload.labels, label::DRAINING) && self.keeps(endpoint.health) {
+                endpoint.health = Health::Draining;
+            }
+            let uses_mutual_tls = self.mutual_tls.unwrap_or_else(|| {
+                endpoint.workload.accepts_istio_mtls()
+                    && !plaintext.contains(&(endpoint.workload.clone(), port))
+            });
+            self.keeps(endpoint.health).then_some(Member { endpoint, port, uses_mutual_tls })
+        };
+        endpoints
+            .into_iter()
+            .filter(|(endpoint, _)| self.sees(endpoint))
+            .filter_map(member)
+            .collect()
+    }
+
+    fn sees(&self, Endpoint { addresses, workload, .. }: &Endpoint) -> bool {
+        let Sight { cluster, networks, .. } = &*self.sight;
+        !addresses.is_empty()
+            && self.subset.as_ref().is_none_or(|labels| workload.labels.includes(labels))
+            && self.only_node.as_ref().is_none_or(|node| *node == workload.node)
+            && (!self.is_cluster_local || *cluster == workload.cluster)
+            && (networks.is_empty()
+                || workload.network.is_empty()
+                || networks.contains(&workload.network))
+    }
+
+    fn keeps(&self, health: Health) -> bool {
+        match health {
+            Health::Unhealthy => self.keeps_unhealthy,
+            Health::Draining => self.keeps_draining,
+            Health::Terminating => false,
+            _ => true,
+        }
+    }
+}
+
+fn is_set(labels: &Labels, key: &str) -> bool {
+    labels.get(key).is_some_and(|value| !value.is_empty())
+}

@@ -1,0 +1,116 @@
+//! A sidecar's clusters: outbound, inbound, and those that stand for no service.
+
+mod audience;
+mod balancing;
+mod client_tls;
+mod destination;
+mod draft;
+mod fixed;
+mod http;
+mod inbound;
+mod outbound;
+mod outbound_spec;
+mod settings;
+mod transport;
+
+use mizzen_collections::Collection;
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::{Builder, Mesh, Settings};
+use mizzen_wire::{ProxyResources, ResourceSet};
+
+pub use self::audience::{Audiences, View};
+pub use self::destination::{Destination, Target};
+use self::fixed::{FixedSpec, Tunnels};
+use self::inbound::InboundSpec;
+use self::outbound_spec::OutboundSpec;
+use self::settings::ClusterSettings;
+pub use self::settings::ClusterTraits;
+use crate::memo::Memo;
+
+type Sets = Collection<ProxyId, ResourceSet>;
+
+pub(crate) fn declare(
+    builder: &mut Builder,
+    settings: &Settings,
+    mesh: Mesh,
+    audiences: Audiences,
+) -> Collection<ProxyId, ProxyResources> {
+    let others = [declare_inbound(builder, settings, mesh), declare_fixed(builder, settings, mesh)];
+    let views =
+        builder.distinct("cluster views", audiences.cluster_views, |_, views| views.clone());
+    let memo = Memo::new(outbound::build);
+    let outbound =
+        builder.map("outbound clusters", views, move |context, View { group, viewer }, ()| {
+            let settings = ClusterSettings::read(context, mesh.config, &group.traits);
+            let mut clusters = Vec::new();
+            for target in &group.targets {
+                let spec = OutboundSpec::read(context, &mesh, &settings, target, viewer);
+                clusters.extend_from_slice(&memo.get(spec).0);
+            }
+            Some(ResourceSet::from_iter(clusters))
+        });
+    builder.map("proxies' clusters", audiences.cluster_views, move |context, id, views| {
+        let outbound = views.iter().filter_map(|view| context.get(outbound, view));
+        let others = others.into_iter().filter_map(|sets| context.get(sets, id));
+        let clusters = outbound.chain(others).cloned().collect();
+        Some(ProxyResources { clusters, ..ProxyResources::default() })
+    })
+}
+
+fn declare_inbound(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Sets {
+    let (settings, memo) = (settings.clone(), Memo::new(inbound::build));
+    builder.map_shared(
+        [
+            "inbound cluster keys",
+            "inbound cluster audiences",
+            "inbound clusters",
+            "proxies' inbound clusters",
+        ],
+        mesh.proxies.sidecars,
+        move |context, _, proxy| {
+            let traits = ClusterTraits::of(context, &settings, mesh.config, &proxy.traits);
+            let inlets = inbound::inlets(proxy, *context.one(mesh.config.inbound_mode));
+            Some((proxy.scope.clone(), traits, inlets))
+        },
+        move |context, (scope, traits, inlets)| {
+            let settings = ClusterSettings::read(context, mesh.config, traits);
+            let specs = inlets
+                .iter()
+                .map(|inlet| InboundSpec::read(context, &mesh, &settings, scope, inlet));
+            specs.map(|spec| memo.get(spec)).collect()
+        },
+    )
+}
+
+fn declare_fixed(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Sets {
+    let settings = settings.clone();
+    builder.map_shared(
+        [
+            "fixed cluster keys",
+            "fixed cluster audiences",
+            "fixed clusters",
+            "proxies' fixed clusters",
+        ],
+        mesh.proxies.sidecars,
+        move |context, _, proxy| {
+            let traits = &proxy.traits;
+            let opens_tunnels = settings.ambient && !traits.never_sends_hbone;
+            Some((
+                ClusterTraits::of(context, &settings, mesh.config, traits),
+                settings.ambient && traits.accepts_hbone,
+                opens_tunnels.then(|| traits.server_certificate.clone()),
+            ))
+        },
+        move |context, (traits, accepts_hbone, certificate)| {
+            fixed::build(&FixedSpec {
+                settings: &ClusterSettings::read(context, mesh.config, traits),
+                accepts_hbone: *accepts_hbone,
+                tunnels: certificate.as_ref().map(|certificate| Tunnels {
+                    tls: context.one(mesh.policies.tls),
+                    certificate,
+                    idle_timeout: *context.one(mesh.config.hbone_idle_timeout),
+                }),
+            })
+        },
+    )
+}

@@ -1,0 +1,89 @@
+//! The mesh settings and proxy traits that shape every cluster, as one cheap key.
+
+use mizzen_api::Duration;
+use mizzen_api::mesh_config::{MeshH2Upgrade, TlsConfig};
+use mizzen_api::networking::{LocalityBalancing, TcpKeepalive};
+use mizzen_collections::{Shared, Text};
+use mizzen_mesh::proxies::{CertificateFiles, IpMode, ProxyKind, ProxyTraits};
+use mizzen_mesh::{Config, Context, Settings};
+
+use crate::envoy::assignments::Sight;
+use crate::envoy::tls::SecretSockets;
+
+/// All of a proxy's traits that its clusters depend on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ClusterTraits {
+    pub kind: ProxyKind,
+    pub is_grpc: bool,
+    pub ip_mode: IpMode,
+    /// Whether it has addresses of both families and is meant to use both.
+    pub is_dual_stack: bool,
+    pub preserves_header_case: bool,
+    pub exchanges_metadata: bool,
+    /// Whether its clusters can carry traffic to endpoints that are reached through HBONE.
+    pub has_hbone_sockets: bool,
+    /// With a chain, it takes the place of the workload's certificate.
+    pub client_certificate: CertificateFiles,
+    pub sockets: SecretSockets,
+    pub sight: Shared<Sight>,
+}
+
+impl ClusterTraits {
+    pub fn of(
+        context: &Context<'_>,
+        settings: &Settings,
+        config: Config,
+        traits: &ProxyTraits,
+    ) -> Shared<Self> {
+        let proxy_config =
+            traits.config.as_ref().unwrap_or_else(|| context.one(config.default_config));
+        Shared::new(Self {
+            kind: traits.kind,
+            is_grpc: traits.is_grpc,
+            ip_mode: traits.ip_mode,
+            is_dual_stack: settings.dual_stack && traits.ip_mode == IpMode::Dual,
+            preserves_header_case: proxy_config.proxy_headers.preserve_http1_header_case
+                == Some(true),
+            exchanges_metadata: traits.extensions.tcp_metadata_exchange,
+            has_hbone_sockets: settings.ambient || traits.kind == ProxyKind::Waypoint,
+            client_certificate: traits.client_certificate.clone(),
+            sockets: SecretSockets::of(traits),
+            sight: Shared::new(Sight::of(traits)),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ClusterSettings {
+    pub proxy: Shared<ClusterTraits>,
+    pub connect_timeout: Duration,
+    pub keepalive: Option<TcpKeepalive>,
+    pub dns_refresh_rate: Duration,
+    pub upgrades_to_http2: bool,
+    pub locality_balancing: Shared<LocalityBalancing>,
+    pub inbound_stat_name: Text,
+    pub outbound_stat_name: Text,
+    pub automatic_mtls: bool,
+    pub tls_defaults: TlsConfig,
+}
+
+impl ClusterSettings {
+    pub(super) fn read(
+        context: &Context<'_>,
+        config: Config,
+        proxy: &Shared<ClusterTraits>,
+    ) -> Shared<Self> {
+        Shared::new(Self {
+            proxy: proxy.clone(),
+            connect_timeout: *context.one(config.connect_timeout),
+            keepalive: context.one(config.tcp_keepalive).clone(),
+            dns_refresh_rate: *context.one(config.dns_refresh_rate),
+            upgrades_to_http2: *context.one(config.h2_upgrade_policy) == MeshH2Upgrade::Upgrade,
+            locality_balancing: context.one(config.locality_lb_setting).clone(),
+            inbound_stat_name: context.one(config.inbound_cluster_stat_name).clone(),
+            outbound_stat_name: context.one(config.outbound_cluster_stat_name).clone(),
+            automatic_mtls: *context.one(config.enable_auto_mtls),
+            tls_defaults: context.one(config.tls_defaults).clone().unwrap_or_default(),
+        })
+    }
+}

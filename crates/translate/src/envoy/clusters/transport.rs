@@ -1,0 +1,120 @@
+//! What a cluster's connections are wrapped in: TLS, HBONE and the PROXY protocol.
+
+use mizzen_api::networking::{ClientTls, ClientTlsMode, ProxyProtocol, ProxyProtocolVersion};
+use mizzen_wire::envoy::config::cluster::v3::cluster::{DiscoveryType, TransportSocketMatch};
+use mizzen_wire::envoy::config::core::v3::{
+    ProxyProtocolConfig, TransportSocket, proxy_protocol_config, transport_socket,
+};
+use mizzen_wire::envoy::extensions::transport_sockets::internal_upstream::v3::InternalUpstreamTransport;
+use mizzen_wire::envoy::extensions::transport_sockets::internal_upstream::v3::internal_upstream_transport::MetadataValueSource;
+use mizzen_wire::envoy::extensions::transport_sockets::proxy_protocol::v3::ProxyProtocolUpstreamTransport;
+use mizzen_wire::envoy::extensions::transport_sockets::raw_buffer::v3::RawBuffer;
+use mizzen_wire::envoy::r#type::metadata::v3::{MetadataKind, metadata_kind};
+use mizzen_wire::google::protobuf::Struct;
+use mizzen_wire::pack;
+use prost::{Message, Name};
+
+use super::client_tls::Choice;
+use super::draft::Draft;
+use crate::envoy::assignments::{TLS_MODE, TUNNEL, TUNNEL_TARGET, mark};
+
+impl Draft {
+    /// Sets the socket, or the sockets among which each endpoint's metadata picks.
+    pub(super) fn connect_through(
+        &mut self,
+        choice: Option<&Choice>,
+        tls: Option<TransportSocket>,
+        has_hbone_sockets: bool,
+    ) {
+        let is_mesh = |ClientTls { mode, .. }: &ClientTls| *mode == ClientTlsMode::IstioMutual;
+        let is_automatic = choice.is_some_and(|choice| choice.is_automatic && is_mesh(&choice.tls));
+        // The original destination has no metadata to pick by.
+        let is_blind = self.discovers_by(DiscoveryType::OriginalDst) && choice.is_some();
+        if is_blind || !(is_automatic || has_hbone_sockets) {
+            self.cluster.transport_socket = tls;
+            return;
+        }
+        let plaintext = || option("tlsMode-disabled", Some(Struct::default()), raw());
+        let (tunnelled, direct) = match tls {
+            None => (raw(), vec![plaintext()]),
+            Some(tls) if is_automatic => (
+                raw(),
+                vec![option("tlsMode-istio", Some(mark(TLS_MODE, "istio")), tls), plaintext()],
+            ),
+            Some(tls) if choice.is_some_and(|choice| is_mesh(&choice.tls)) => {
+                (raw(), vec![option("tlsMode-istio", None, tls)])
+            }
+            Some(tls) => (tls.clone(), vec![option("user", None, tls)]),
+        };
+        let hbone = has_hbone_sockets
+            .then(|| option("hbone", Some(mark(TUNNEL, "http")), tunnel(tunnelled)));
+        self.cluster.transport_socket_matches = hbone.into_iter().chain(direct).collect();
+    }
+
+    /// Starts each connection with the client's address.
+    pub(super) fn announce_client(&mut self, protocol: ProxyProtocol) {
+        let version = match protocol.version {
+            ProxyProtocolVersion::V1 => proxy_protocol_config::Version::V1,
+            ProxyProtocolVersion::V2 => proxy_protocol_config::Version::V2,
+        };
+        let wrap = |inner: &mut Option<TransportSocket>| {
+            let transport = ProxyProtocolUpstreamTransport {
+                config: Some(ProxyProtocolConfig { version: version.into(), ..Default::default() }),
+                transport_socket: Some(inner.take().unwrap_or_else(briefly_named_raw)),
+                ..Default::default()
+            };
+            *inner = Some(socket("envoy.transport_sockets.upstream_proxy_protocol", &transport));
+        };
+        match &mut self.cluster.transport_socket_matches[..] {
+            [] => wrap(&mut self.cluster.transport_socket),
+            options => options.iter_mut().for_each(|option| wrap(&mut option.transport_socket)),
+        }
+    }
+}
+
+/// To a listener of the same proxy.
+pub(super) fn internal() -> TransportSocket {
+    let transport = InternalUpstreamTransport {
+        transport_socket: Some(briefly_named_raw()),
+        ..Default::default()
+    };
+    socket("internal_upstream", &transport)
+}
+
+/// To the listener that opens tunnels, which must be told where to.
+fn tunnel(inner: TransportSocket) -> TransportSocket {
+    use metadata_kind::{Cluster, Host, Kind};
+    let passed = [
+        (Kind::Host(Host {}), TUNNEL_TARGET),
+        (Kind::Cluster(Cluster {}), "istio"),
+        (Kind::Host(Host {}), "istio"),
+    ];
+    let source = |(kind, name): (Kind, &str)| MetadataValueSource {
+        kind: Some(MetadataKind { kind: Some(kind) }),
+        name: name.into(),
+    };
+    let transport = InternalUpstreamTransport {
+        passthrough_metadata: passed.map(source).into(),
+        transport_socket: Some(inner),
+    };
+    socket("envoy.transport_sockets.internal_upstream", &transport)
+}
+
+fn raw() -> TransportSocket {
+    socket("envoy.transport_sockets.raw_buffer", &RawBuffer {})
+}
+
+fn briefly_named_raw() -> TransportSocket {
+    socket("raw_buffer", &RawBuffer {})
+}
+
+pub(super) fn socket<Config: Message + Name>(name: &str, config: &Config) -> TransportSocket {
+    TransportSocket {
+        name: name.into(),
+        config_type: Some(transport_socket::ConfigType::TypedConfig(pack(config))),
+    }
+}
+
+fn option(name: &str, marks: Option<Struct>, socket: TransportSocket) -> TransportSocketMatch {
+    TransportSocketMatch { name: name.into(), r#match: marks, transport_socket: Some(socket) }
+}
