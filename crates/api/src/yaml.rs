@@ -39,10 +39,10 @@ impl fmt::Display for SyntaxError {
     }
 }
 
-fn options() -> Options {
+fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        duplicate_keys: duplicate_keys,
         with_snippet: false,
         emit_comments: false,
         budget: serde_saphyr::budget! {
@@ -55,14 +55,23 @@ fn options() -> Options {
 
 /// Parses a document. Keys whose value is null are dropped, as the API server drops them.
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
-    let mut value = serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
+    parse_with(text, options(DuplicateKeyPolicy::LastWins))
+}
+
+/// The same, but of a key that is written twice the first value counts, and not the last.
+pub fn parse_keeping_first(text: &str) -> Result<Value, SyntaxError> {
+    parse_with(text, options(DuplicateKeyPolicy::FirstWins))
+}
+
+fn parse_with(text: &str, options: Options) -> Result<Value, SyntaxError> {
+    let mut value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         SyntaxError::new(error.location().map(|location| location.line() as usize), &error)
     })?;
     drop_nulls(&mut value);
     Ok(value)
 }
 
-/// The same for a document that is known to be JSON.
+/// As [`parse`], for a document that is known to be JSON.
 pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
     let mut value =
         serde_json::from_str(text).map_err(|error| SyntaxError::new(Some(error.line()), &error))?;
@@ -87,7 +96,8 @@ pub const CUT_SHORT: &str = "(cut short)";
 /// The maps, lists and strings of a broken document that come before its error.
 pub fn parse_fragment(text: &str) -> Value {
     let mut fragment = Value::Null;
-    drop(serde_saphyr::with_deserializer_from_str_with_options(text, options(), |deserializer| {
+    let options = options(DuplicateKeyPolicy::LastWins);
+    drop(serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
         Fragment(&mut fragment).deserialize(deserializer)
     }));
     fragment
@@ -152,9 +162,16 @@ impl<'de> de::Visitor<'de> for Fragment<'_> {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         self.0[CUT_SHORT] = true.into();
-        while let Some(key) = map.next_key::<String>()? {
+        let mut next = map.next_key::<String>()?;
+        while let Some(key) = next {
             self.0[&key] = Value::Null;
             map.next_value_seed(Fragment(&mut self.0[&key]))?;
+            next = map.next_key().inspect_err(|_| {
+                // A string that ends at the error may be only the start of what was meant.
+                if self.0[&key].is_string() {
+                    self.0[&key] = Value::Null;
+                }
+            })?;
         }
         self.0.as_object_mut().and_then(|map| map.remove(CUT_SHORT));
         Ok(())

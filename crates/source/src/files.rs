@@ -2,6 +2,7 @@
 
 mod defaults;
 mod documents;
+mod envelope;
 mod manifest;
 mod scan;
 mod watching;

@@ -10,6 +10,8 @@ pub(super) struct Document<'a> {
     pub(super) line: usize,
     /// Whether it is known to be JSON, which parses many times faster than YAML.
     pub(super) is_json: bool,
+    /// Whether it follows another object with no `---` between them.
+    pub(super) lacks_separator: bool,
 }
 
 impl Document<'_> {
@@ -49,7 +51,8 @@ fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        Document { text: &text[start..start + value.get().len()], line, is_json: true }
+        let text = &text[start..start + value.get().len()];
+        Document { text, line, is_json: true, lacks_separator: false }
     };
     Some(values.into_iter().map(locate).collect())
 }
@@ -57,25 +60,29 @@ fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
 /// YAML forbids a marker at the start of a line anywhere but between documents.
 fn split_yaml(text: &str) -> Vec<Document<'_>> {
     let mut documents = Vec::new();
-    let (mut start, mut start_line, mut offset) = (0, 1, 0);
-    let mut has_directive = false;
+    let mut current = Document { text, line: 1, is_json: false, lacks_separator: false };
+    let (mut length, mut has_directive, mut keys_seen) = (0, false, [false; 2]);
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let is_marker = line
             .strip_prefix("---")
             .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
         // A directive belongs with the document after it.
-        if (is_marker || line.starts_with("%YAML"))
-            && !std::mem::replace(&mut has_directive, !is_marker)
-        {
-            documents.push(Document {
-                text: &text[start..offset],
-                line: start_line,
-                is_json: false,
-            });
-            (start, start_line) = (offset, index + 1);
+        let is_separator = (is_marker || line.starts_with("%YAML"))
+            && !std::mem::replace(&mut has_directive, !is_marker);
+        // Read as one document, two objects would silently become the later one.
+        let key = ["apiVersion:", "kind:"].iter().position(|key| line.starts_with(key));
+        let lacks_separator = key.is_some_and(|key| keys_seen[key]);
+        if is_separator || lacks_separator {
+            let (before, rest) = current.text.split_at(std::mem::take(&mut length));
+            documents.push(Document { text: before, ..current });
+            current = Document { text: rest, line: index + 1, is_json: false, lacks_separator };
+            keys_seen = [false; 2];
         }
-        offset += line.len();
+        if let Some(key) = key {
+            keys_seen[key] = true;
+        }
+        length += line.len();
     }
-    documents.push(Document { text: &text[start..], line: start_line, is_json: false });
+    documents.push(current);
     documents
 }

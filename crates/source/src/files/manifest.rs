@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::defaults;
 use super::documents::{self, Document};
+use super::envelope::{known_kind, mistyped_kind, policy_kinds, stray_field, suspected_policy};
 
 /// Below this, starting threads costs more than it saves.
 const PARALLEL_BYTES: usize = 256 << 10;
@@ -25,13 +26,17 @@ pub(super) struct Manifest {
 impl Manifest {
     pub(super) fn parse(installation: &Installation, file: &Text, bytes: &[u8]) -> Self {
         let mut manifest = Self::default();
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         if is_malformed {
             manifest.faults.push(Diagnostic::error(
                 file.clone(),
                 "",
                 "not UTF-8, or UTF-16 with a byte order mark",
             ));
+        }
+        // YAML also takes a lone carriage return for the end of a line.
+        if text.contains('\r') && !text.contains('\n') {
+            text = text.replace('\r', "\n").into();
         }
         let documents = documents::split(&text);
         let read = |documents: &[Document<'_>]| {
@@ -92,13 +97,23 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn document(&mut self, document: &Document<'_>) {
         self.line = document.content_line();
+        if document.lacks_separator {
+            self.fault(self.line, "another object starts here, with no --- before it");
+        }
         let parsed = if document.is_json {
             yaml::parse_json(document.text)
         } else {
             yaml::parse(document.text)
         };
         match parsed {
-            Ok(value) => self.value(value),
+            Ok(value) => match policy_with_repeated_key(&value, document.text) {
+                Some((kind, first)) => {
+                    let name = kind.info().name;
+                    self.fault(self.line, &format!("{name}: spec: a key is written twice"));
+                    self.stand_in(kind, without_selector_unless_equal(value, &first));
+                }
+                None => self.value(value),
+            },
             Err(SyntaxError { line, message }) => {
                 self.fault(line.map_or(self.line, |line| document.line + line - 1), &message);
                 self.salvage(document.text);
@@ -127,15 +142,16 @@ impl Reader<'_> {
             return;
         }
         if let Some(kind) = known_kind(&value) {
-            defaults::fill(kind, &mut value);
-            let record = Record::from_value(self.installation, kind, &value);
-            if !record.name.key.name.is_empty() {
-                return self.keep(record);
-            }
-            self.fault(
-                self.line,
-                &format!("{}: metadata.name: a name is required", kind.info().name),
-            );
+            let is_named = value["metadata"]["name"].as_str().is_some_and(|name| !name.is_empty());
+            let problem = match kind.is_security_policy().then(|| stray_field(&value)).flatten() {
+                Some(field) => format!("{field}: unknown field"),
+                None if !is_named => "metadata.name: a name is required".to_owned(),
+                None => {
+                    defaults::fill(kind, &mut value);
+                    return self.keep(Record::from_value(self.installation, kind, &value));
+                }
+            };
+            self.fault(self.line, &format!("{}: {problem}", kind.info().name));
             self.stand_in(kind, value);
         } else if let Some(kind) = suspected_policy(&value) {
             let KindInfo { name, group, .. } = kind.info();
@@ -145,10 +161,11 @@ impl Reader<'_> {
                     "apiVersion and kind are not those of a policy; expected {group}/v1 and {name}"
                 ),
             );
-            defaults::fill(kind, &mut value);
             self.stand_in(kind, value);
         } else if !value.is_null() && (version.is_none() || kind.is_none()) {
             self.fault(self.line, "not a Kubernetes object: apiVersion and kind are required");
+        } else if let Some(kind) = mistyped_kind(&value) {
+            self.fault(self.line, &format!("kind: {kind:?} is not a kind; check its spelling"));
         }
     }
 
@@ -156,24 +173,20 @@ impl Reader<'_> {
     fn salvage(&mut self, text: &str) {
         let mut fragment = yaml::parse_fragment(text);
         let declared = fragment["kind"].as_str().filter(|kind| !kind.ends_with("List"));
-        let kinds = match declared {
+        let mut kinds = match declared {
             Some(_) => {
                 Vec::from_iter(known_kind(&fragment).or_else(|| suspected_policy(&fragment)))
             }
             None => policy_kinds().filter(|kind| text.contains(kind.info().name)).collect(),
         };
+        if kinds.is_empty() && declared.is_none() {
+            kinds.extend(suspected_policy(&fragment));
+        }
         if declared.is_none() && !fragment["metadata"]["namespace"].is_string() {
             fragment = json!({});
         }
         for kind in kinds {
-            let mut fragment = fragment.clone();
-            if fragment["metadata"]
-                .as_object()
-                .is_some_and(|metadata| !metadata.contains_key(yaml::CUT_SHORT))
-            {
-                defaults::fill(kind, &mut fragment);
-            }
-            self.stand_in(kind, fragment);
+            self.stand_in(kind, fragment.clone());
         }
     }
 
@@ -182,8 +195,14 @@ impl Reader<'_> {
         if !kind.is_security_policy() && kind != Kind::MeshConfig {
             return;
         }
+        // The mark of a syntax error within `spec` casts no doubt on the namespace.
+        if value["spec"].is_object() {
+            value.as_object_mut().and_then(|fields| fields.remove(yaml::CUT_SHORT));
+        }
         if !value["metadata"].is_object() {
             value["metadata"] = json!({});
+        } else if stray_field(&value).is_none() {
+            defaults::fill(kind, &mut value);
         }
         if value["metadata"]["name"].as_str().is_none_or(str::is_empty) {
             let mut hasher = DefaultHasher::new();
@@ -209,35 +228,18 @@ impl Reader<'_> {
     }
 }
 
-fn group(object: &Value) -> &str {
-    object["apiVersion"]
-        .as_str()
-        .and_then(|version| version.split_once('/'))
-        .map_or("", |(group, _)| group)
+/// The kind of a policy that lost part of its `spec` to a later key of the same name, and the
+/// policy with the earlier values.
+fn policy_with_repeated_key(value: &Value, text: &str) -> Option<(Kind, Value)> {
+    let kind = known_kind(value).filter(|kind| kind.is_security_policy())?;
+    let first = yaml::parse_keeping_first(text).ok()?;
+    (first["spec"] != value["spec"]).then_some((kind, first))
 }
 
-fn known_kind(object: &Value) -> Option<Kind> {
-    object["apiVersion"].as_str()?;
-    Kind::find(group(object), object["kind"].as_str()?)
-}
-
-fn policy_kinds() -> impl Iterator<Item = Kind> {
-    Kind::ALL.iter().copied().filter(|kind| kind.is_security_policy())
-}
-
-/// The policy that an object with a mistyped `apiVersion` or `kind` was meant to be. Skipping it as
-/// a foreign kind would open what it was to close.
-fn suspected_policy(object: &Value) -> Option<Kind> {
-    let (group, name) = (group(object), object["kind"].as_str().unwrap_or_default());
-    if group == Kind::AuthorizationPolicy.info().group && name != "RequestAuthentication" {
-        let is_about_mtls =
-            name.to_ascii_lowercase().starts_with("peer") || !object["spec"]["mtls"].is_null();
-        return Some(if is_about_mtls {
-            Kind::PeerAuthentication
-        } else {
-            Kind::AuthorizationPolicy
-        });
+/// Either of two selectors may have been meant, and none covers both.
+fn without_selector_unless_equal(mut policy: Value, other: &Value) -> Value {
+    if policy["spec"]["selector"] != other["spec"]["selector"] {
+        policy["spec"] = json!({});
     }
-    policy_kinds()
-        .find(|kind| kind.info().name == name && (group.is_empty() || group.contains("istio")))
+    policy
 }
