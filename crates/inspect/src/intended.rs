@@ -17,7 +17,11 @@ use crate::Difference;
 pub fn mark_intended(pipeline: &Pipeline, differences: &mut [Difference]) {
     let mut departures =
         Departures { pipeline, by_object: HashMap::new(), by_authorization: HashMap::new() };
-    for diagnostic in pipeline.graph.diagnostics().filter(|diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Ztunnel)) {
+    for diagnostic in pipeline
+        .graph
+        .diagnostics()
+        .filter(|diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Ztunnel))
+    {
         if let Subject::Object(object) = &diagnostic.subject {
             departures.by_object.insert(object.clone(), diagnostic.to_string());
             departures
@@ -63,9 +67,19 @@ impl Departures<'_> {
                 if field == "workload.network" || field.starts_with("workload.networkGateway") =>
             {
                 self.among(self.origins(self.pipeline.ztunnel.addresses, &name, Kind::ServiceEntry))
+                    .or_else(|| self.of_gateway_choice(&name, difference))
             }
             _ => None,
         }
+    }
+
+    fn of_gateway_choice(&self, uid: &Text, difference: &Difference) -> Option<String> {
+        let (view, mesh) = (self.pipeline.graph.view(), self.pipeline.mesh);
+        let network = &view.get(mesh.workloads, uid)?.network;
+        let gateways = view.all(mesh.networks.gateways);
+        let count = gateways.iter().filter(|(_, gateway)| gateway.network == *network).count();
+        (count > 1 && difference.field.starts_with("workload.networkGateway."))
+            .then(|| format!("istiod picks any of the {count} gateways into network {network}"))
     }
 
     fn of_authorization(&self, name: &Text) -> Option<String> {

@@ -1,0 +1,6 @@
+//! Comparing two control planes' output.
+
+#![cfg(test)]
+
+mod fields;
+mod intended;
