@@ -8,7 +8,8 @@ pub(crate) const NAMESPACES: [&str; 3] = ["istio-system", "shop", "bank"];
 pub(crate) const NAMES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const NODES: [&str; 2] = ["node-a", "node-b"];
 pub(crate) const NETWORKS: [&str; 2] = ["east", "west"];
-pub(crate) const WAYPOINTS: [&str; 2] = ["gate", "door"];
+/// Mostly one, since a waypoint takes effect only where several objects agree on its name.
+pub(crate) const WAYPOINTS: [&str; 4] = ["gate", "gate", "gate", "door"];
 pub(crate) const ACCOUNTS: [&str; 2] = ["default", "clerk"];
 pub(crate) const ADDRESSES: [&str; 4] = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4"];
 pub(crate) const PORT_NAMES: [&str; 3] = ["http", "grpc-api", "db"];
@@ -62,7 +63,7 @@ impl Generator {
 
     fn waypoint_choice(&mut self) -> Value {
         json!({
-            "istio.io/use-waypoint": self.maybe(3, &[WAYPOINTS[0], WAYPOINTS[1], "none"]),
+            "istio.io/use-waypoint": self.maybe(3, &[&WAYPOINTS[..], &["none"]].concat()),
             "istio.io/use-waypoint-namespace": self.maybe(4, &NAMESPACES),
         })
     }

@@ -1,0 +1,13 @@
+//! The whole pipeline, from objects to what a ztunnel is sent.
+
+#![cfg(test)]
+
+mod authorization;
+mod fail_closed;
+mod histories;
+mod instances;
+mod mtls;
+mod services;
+mod support;
+mod verdict;
+mod work;
