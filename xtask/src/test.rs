@@ -13,8 +13,11 @@ const SHELL_SCRIPTS: [&str; 1] = [".ci/run"];
 
 /// End-to-end modules that need a program or data from outside the project, with the variables
 /// that name them. No installer has these, so CI may lack them too.
-const OUTSIDE_NEEDS: [(&str, &[&str]); 2] =
-    [("traffic::", &["MIZZEN_ZTUNNEL"]), ("parity::", &["MIZZEN_ISTIOD", "MIZZEN_SHARED"])];
+const OUTSIDE_NEEDS: [(&str, &[&str]); 3] = [
+    ("traffic::", &["MIZZEN_ZTUNNEL"]),
+    ("parity::", &["MIZZEN_ISTIOD", "MIZZEN_SHARED"]),
+    ("random_ambient::", &["MIZZEN_ISTIOD"]),
+];
 
 pub(crate) fn everything() -> Result<()> {
     let mut report = Report::default();

@@ -6,6 +6,7 @@ mod certificates;
 mod kinds;
 mod operation;
 mod parity;
+mod random_ambient;
 mod scope;
 mod subscriptions;
 mod support;
