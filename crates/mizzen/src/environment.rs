@@ -4,19 +4,27 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use mizzen_api::Percent;
 use mizzen_api::names::parse_bool;
 
 const HONOURED: &[&str] = &[
+    "AMBIENT_ENABLE_BAGGAGE",
     "AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY",
+    "ENABLE_TLS_ON_SIDECAR_INGRESS",
     "ISTIO_DUAL_STACK",
     "BLOCKED_CIDRS_IN_JWKS_URIS",
     "PILOT_AUTO_ALLOW_WAYPOINT_POLICY",
     "PILOT_CA_CERT_CONFIGMAP",
+    "PILOT_DISABLE_MX_ALPN",
+    "PILOT_ENABLE_ALPN_FILTER",
     "PILOT_ENABLE_AMBIENT",
     "PILOT_ENABLE_IP_AUTOALLOCATE",
+    "PILOT_ENABLE_METADATA_EXCHANGE",
+    "PILOT_ENABLE_PERSISTENT_SESSION_FILTER",
     "PILOT_ENABLE_SERVICEENTRY_SELECT_PODS",
     "PILOT_JWT_ENABLE_REMOTE_JWKS",
     "PILOT_JWT_PUB_KEY_REFRESH_INTERVAL",
+    "PILOT_TRACE_SAMPLING",
 ];
 
 /// Variables that bear on security or on where config comes from, each with the one value that
@@ -82,6 +90,13 @@ pub(crate) fn list(name: &str) -> Vec<String> {
 pub(crate) fn flag(name: &str, default: bool) -> Result<bool> {
     text(name).map_or(Ok(default), |value| {
         parse_bool(&value).with_context(|| format!("{name}: {value:?} is not true or false"))
+    })
+}
+
+pub(crate) fn percent(name: &str, default: Percent) -> Result<Percent> {
+    text(name).map_or(Ok(default), |value| {
+        let number = value.parse().ok().filter(|number| (0.0..=100.0).contains(number));
+        number.map(Percent::new).with_context(|| format!("{name}: {value:?} is not from 0 to 100"))
     })
 }
 

@@ -1,10 +1,17 @@
 //! What Envoys and gRPC clients are sent. Each generator gives every proxy its share of
 //! [`ProxyResources`], built once for all the proxies that agree on what it reads.
 
+pub mod assignments;
+pub mod clusters;
+pub mod grpc;
+pub mod listeners;
 mod name_table;
+pub mod naming;
 pub mod node;
 pub mod filters;
+pub mod routes;
 pub mod security;
+pub mod telemetry;
 pub mod tls;
 pub mod values;
 
@@ -24,10 +31,17 @@ pub struct Envoy {
 }
 
 impl Envoy {
-    pub fn declare(builder: &mut Builder, _settings: &Settings, mesh: Mesh) -> Self {
-        let assignments = builder.input("load assignments").collection();
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+        let audiences = clusters::Audiences::declare(builder, settings, mesh);
+        let assignments = assignments::Assignments::declare(builder, mesh, audiences);
+        let listeners = listeners::Listeners::declare(builder, settings, mesh);
         let generators: Vec<Collection<ProxyId, ProxyResources>> = vec![
+            clusters::declare(builder, settings, mesh, audiences),
+            assignments.tables,
+            listeners.shares,
+            routes::declare(builder, settings, mesh, listeners.route_names),
             name_table::declare(builder, mesh),
+            grpc::declare(builder, settings, mesh),
         ];
         let resources = builder.map("proxy resources", mesh.proxies.all, move |context, id, _| {
             let mut whole = ProxyResources::default();
@@ -41,7 +55,7 @@ impl Envoy {
             }
             Some(Arc::new(whole))
         });
-        Self { resources, assignments }
+        Self { resources, assignments: assignments.all }
     }
 
     /// Everything that a connected proxy would be sent, by type URL.

@@ -175,6 +175,11 @@ impl MeshConfig {
                 *value = default;
             }
         }
+        let tags = self.default_config.tracing.iter().flat_map(|tracing| &tracing.custom_tags);
+        for (name, _) in tags.filter(|(_, tag)| tag.is_blank()) {
+            let field = within(&format!("defaultConfig.tracing.customTags.{name}"));
+            faults.error(field, "it is blank; the tag is left out");
+        }
         self.trust_domain_aliases.sort();
         self.trust_domain_aliases.dedup();
         self.merge_providers(faults);

@@ -78,7 +78,6 @@ pub struct HttpAuthorizer {
     pub timeout: Option<Duration>,
     pub path_prefix: Text,
     pub fail_open: bool,
-    pub clear_route_cache: bool,
     pub status_on_error: Text,
     /// The former name of `include_request_headers_in_check`.
     pub include_headers_in_check: Vec<Text>,
@@ -97,7 +96,6 @@ pub struct GrpcAuthorizer {
     pub port: u32,
     pub timeout: Option<Duration>,
     pub fail_open: bool,
-    pub clear_route_cache: bool,
     pub status_on_error: Text,
     pub include_request_body_in_check: Option<CheckedBody>,
 }

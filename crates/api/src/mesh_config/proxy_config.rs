@@ -86,6 +86,16 @@ pub enum CustomTag {
     Header(TagSource),
 }
 
+impl CustomTag {
+    /// Whether it lacks a value or the name of one, which Envoy rejects.
+    pub fn is_blank(&self) -> bool {
+        match self {
+            Self::Literal { value } => value.is_empty(),
+            Self::Environment(source) | Self::Header(source) => source.name.is_empty(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TagSource {

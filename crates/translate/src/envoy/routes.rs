@@ -34,6 +34,7 @@ use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::{ProxyResources, ResourceSet};
 
 use self::candidates::Viewer;
+pub use self::domains::host_variants;
 pub use self::rules::routes;
 pub use self::session::Session;
 pub use self::site::{Backend, Site, Style};

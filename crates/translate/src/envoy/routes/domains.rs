@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use mizzen_collections::Text;
+
 /// Most are a part of the host's full name, and need no memory of their own.
 pub(super) type Domain<'a> = Cow<'a, str>;
 
@@ -48,6 +50,13 @@ impl<'a> Domains<'a> {
         let below = Vec::from_iter(self.all.iter().map(|domain| format!("*.{domain}").into()));
         self.all.extend(below);
     }
+}
+
+/// A name, and the other ways to write it for a client whose resolver searches `dns_domain`.
+pub fn host_variants(host: &str, dns_domain: &str) -> Vec<Text> {
+    let mut domains = Domains::new(None);
+    domains.add_with_variants(host, dns_domain);
+    domains.all.iter().map(|domain| domain.as_ref().into()).collect()
 }
 
 pub(super) fn with_port(host: &str, port: u16) -> String {

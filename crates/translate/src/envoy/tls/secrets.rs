@@ -33,6 +33,10 @@ pub(super) fn mesh_roots() -> SdsSecretConfig {
 }
 
 impl SecretSockets {
+    pub fn of(traits: &mizzen_mesh::proxies::ProxyTraits) -> Self {
+        Self { credentials: traits.has_credential_socket, files: traits.has_file_credential_socket }
+    }
+
     pub(super) fn certificate_file(self, chain: &str, key: &str) -> Option<SdsSecretConfig> {
         (!chain.is_empty() && !key.is_empty())
             .then(|| self.file(&format!("file-cert:{chain}~{key}")))

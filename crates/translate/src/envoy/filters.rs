@@ -1,0 +1,71 @@
+//! Filters whose configuration is fixed, or nearly so.
+
+pub mod istio;
+
+use mizzen_wire::envoy::config::listener::v3::{Filter, ListenerFilter, filter, listener_filter};
+use mizzen_wire::envoy::extensions::filters::http::grpc_stats::v3 as grpc_stats;
+use mizzen_wire::envoy::extensions::filters::http::router::v3::Router;
+use mizzen_wire::envoy::extensions::filters::listener::http_inspector::v3::HttpInspector;
+use mizzen_wire::envoy::extensions::filters::listener::original_dst::v3::OriginalDst;
+use mizzen_wire::envoy::extensions::filters::listener::original_src::v3::OriginalSrc;
+use mizzen_wire::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpFilter, http_filter,
+};
+use mizzen_wire::pack;
+use prost::{Message, Name};
+
+/// The mark by which the TPROXY rules know the proxy's own packets.
+const TPROXY_MARK: u32 = 1337;
+
+pub fn http(name: &str, config: &(impl Message + Name)) -> HttpFilter {
+    HttpFilter {
+        name: name.into(),
+        config_type: Some(http_filter::ConfigType::TypedConfig(pack(config))),
+        ..Default::default()
+    }
+}
+
+pub fn network(name: &str, config: &(impl Message + Name)) -> Filter {
+    Filter { name: name.into(), config_type: Some(filter::ConfigType::TypedConfig(pack(config))) }
+}
+
+fn listener(name: &str, config: &(impl Message + Name)) -> ListenerFilter {
+    ListenerFilter {
+        name: format!("envoy.filters.listener.{name}"),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(pack(config))),
+        ..Default::default()
+    }
+}
+
+pub fn tls_inspector() -> ListenerFilter {
+    let config = TlsInspector { initial_read_buffer_size: Some(512.into()), ..Default::default() };
+    listener("tls_inspector", &config)
+}
+
+pub fn http_inspector() -> ListenerFilter {
+    listener("http_inspector", &HttpInspector::default())
+}
+
+pub fn original_destination() -> ListenerFilter {
+    listener("original_dst", &OriginalDst::default())
+}
+
+pub fn original_source() -> ListenerFilter {
+    listener("original_src", &OriginalSrc { mark: TPROXY_MARK, bind_port: false })
+}
+
+pub fn grpc_stats() -> HttpFilter {
+    let per_method =
+        grpc_stats::filter_config::PerMethodStatSpecifier::StatsForAllMethods(false.into());
+    let config = grpc_stats::FilterConfig {
+        emit_filter_state: true,
+        per_method_stat_specifier: Some(per_method),
+        ..Default::default()
+    };
+    http("envoy.filters.http.grpc_stats", &config)
+}
+
+pub fn router(suppress_envoy_headers: bool) -> HttpFilter {
+    http("envoy.filters.http.router", &Router { suppress_envoy_headers, ..Default::default() })
+}

@@ -1,0 +1,141 @@
+//! The listeners of sidecars.
+//!
+//! Which outbound listeners there are depends only on a proxy's scope. Those that speak HTTP also
+//! name the workload in their spans, so each is spliced from a start that the whole mesh shares and an
+//! end that all of one workload's listeners share.
+
+mod condition;
+mod connection_manager;
+mod hbone;
+mod inbound;
+mod inbound_ports;
+mod lanes;
+mod options;
+mod outbound;
+mod outbound_sets;
+mod plan;
+mod planner;
+pub(super) mod socket;
+mod splice;
+mod stream_routes;
+mod tcp_proxy;
+
+use std::sync::Arc;
+
+use mizzen_collections::{Collection, Shared, Text};
+use mizzen_mesh::proxies::{Proxy, ProxyId};
+use mizzen_mesh::{Builder, Mesh, Settings};
+use mizzen_wire::{ProxyResources, Resource, ResourceSet};
+
+use self::hbone::Interior;
+use self::inbound::Inbound;
+use self::options::{MeshOptions, Options};
+use self::outbound_sets::OutboundSets;
+use super::telemetry::tracing::SpanOrigin;
+
+#[derive(Clone, Copy)]
+pub struct Listeners {
+    pub shares: Collection<ProxyId, ProxyResources>,
+    /// The route configurations that a proxy's listeners name, in order.
+    pub route_names: Collection<ProxyId, Shared<Vec<Text>>>,
+}
+
+/// A sidecar, with what all its listeners depend on.
+#[derive(Clone, Debug, PartialEq)]
+struct Profile {
+    proxy: Arc<Proxy>,
+    options: Shared<Options>,
+    origin: SpanOrigin,
+}
+
+impl Listeners {
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+        let mesh_options = MeshOptions::declare(builder, settings, mesh);
+        let profiles =
+            builder.map("listener profiles", mesh.proxies.sidecars, move |context, _, proxy| {
+                let options = Options::new(
+                    context,
+                    context.one(mesh_options),
+                    mesh.config.default_config,
+                    &proxy.traits,
+                );
+                let origin = options.mesh.telemetry.span_origin(proxy, &options.config);
+                Some(Profile { proxy: proxy.clone(), options: Shared::new(options), origin })
+            });
+        let OutboundSets { of_scope, of_workload } = OutboundSets::declare(builder, mesh, profiles);
+        let inbound = declare_inbound(builder, mesh, profiles);
+        let route_names =
+            builder.map("route names", of_scope, |_, _, shared| Some(shared.route_names.clone()));
+        let shares = builder.map("listeners", profiles, move |context, id, profile| {
+            let shared = context.get(of_scope, id)?;
+            let own_address = profile.proxy.claims.addresses.first();
+            let at_own_address = own_address.and_then(|address| shared.instances.get(address));
+            let outbound = [&shared.set, context.get(of_workload, id)?];
+            Some(combine(
+                context.get(inbound, id)?,
+                outbound,
+                at_own_address.cloned().unwrap_or_default(),
+            ))
+        });
+        Self { shares, route_names }
+    }
+}
+
+fn declare_inbound(
+    builder: &mut Builder,
+    mesh: Mesh,
+    profiles: Collection<ProxyId, Profile>,
+) -> Collection<ProxyId, Vec<ResourceSet>> {
+    let of_workload = builder.map_shared(
+        [
+            "inbound listener keys",
+            "inbound listener audiences",
+            "inbound listeners",
+            "inbound listeners by proxy",
+        ],
+        profiles,
+        move |context, _, Profile { proxy, options, origin }| {
+            let mtls = mesh.mtls.of_workload(context, &proxy.namespace, &proxy.labels);
+            Some(Shared::new(Inbound {
+                options: options.clone(),
+                origin: origin.clone(),
+                ports: inbound_ports::of_proxy(context, options, proxy, mtls),
+                policies: mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels),
+                tls: context.one(mesh.policies.tls).clone(),
+            }))
+        },
+        |_, inbound| {
+            let accepts_hbone = inbound.options.accepts_hbone();
+            let terminating = accepts_hbone.then(|| hbone::terminating(inbound));
+            let set = ResourceSet::from_iter(inbound.listeners().into_iter().chain(terminating));
+            (set, accepts_hbone.then(|| Arc::new(Interior::new(inbound))))
+        },
+    );
+    builder.map("inbound listeners of pods", profiles, move |context, id, profile| {
+        let (set, interior) = context.get(of_workload, id)?;
+        let own = interior
+            .iter()
+            .map(|interior| ResourceSet::from_iter([interior.at(&profile.proxy.claims.addresses)]));
+        Some([set.clone()].into_iter().chain(own).collect())
+    })
+}
+
+/// Where a Sidecar binds an inbound port at the address of an outbound listener, the inbound one
+/// stays. That is rare, so such a proxy may have sets of its own.
+fn combine(
+    inbound: &[ResourceSet],
+    outbound: [&ResourceSet; 2],
+    mut omitted_listeners: Vec<Text>,
+) -> ProxyResources {
+    let taken = Vec::from_iter(inbound.iter().flat_map(|set| set.iter().map(Resource::name)));
+    let outbound = outbound.map(|set| match taken.iter().any(|name| set.get(name).is_some()) {
+        true => set.iter().filter(|listener| !taken.contains(&listener.name())).cloned().collect(),
+        false => set.clone(),
+    });
+    omitted_listeners.retain(|name| !taken.contains(&name));
+    ProxyResources {
+        listeners: [inbound, &outbound].concat(),
+        omitted_listeners,
+        ..ProxyResources::default()
+    }
+}

@@ -1,0 +1,216 @@
+//! The filter that speaks HTTP, and the HTTP filters that it runs.
+
+use mizzen_api::mesh_config::{ClientCertDetails, ForwardClientCert, MetadataExchangeMode, Normalization};
+use mizzen_collections::Text;
+use mizzen_wire::envoy::config::core::v3::http1_protocol_options::{HeaderKeyFormat, header_key_format};
+use mizzen_wire::envoy::config::core::v3::{
+    AggregatedConfigSource, ApiVersion, ConfigSource, Http1ProtocolOptions, HttpProtocolOptions,
+    config_source,
+};
+use mizzen_wire::envoy::extensions::filters::http::cors::v3::Cors;
+use mizzen_wire::envoy::extensions::filters::http::dynamic_forward_proxy::v3 as forward_proxy;
+use mizzen_wire::envoy::extensions::filters::http::fault::v3::HttpFault;
+use mizzen_wire::envoy::extensions::filters::http::grpc_web::v3::GrpcWeb;
+use mizzen_wire::envoy::extensions::filters::http::stateful_session::v3::StatefulSession;
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
+    ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier,
+    ServerHeaderTransformation, SetCurrentClientCertDetails, UpgradeConfig,
+};
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpConnectionManager, HttpFilter, Rds, RequestIdExtension,
+};
+use mizzen_wire::envoy::extensions::http::header_formatters::preserve_case::v3::PreserveCaseFormatterConfig;
+use mizzen_wire::envoy::extensions::request_id::uuid::v3::UuidRequestIdConfig;
+use mizzen_wire::pack;
+
+use super::options::Options;
+use crate::envoy::filters;
+use crate::envoy::filters::istio::{self, Direction};
+use crate::envoy::telemetry::access_log::Logger;
+use crate::envoy::telemetry::tracing::SpanOrigin;
+use crate::envoy::values::{dns_cache, duration, extension};
+
+pub(super) const FILTER_NAME: &str = "envoy.filters.network.http_connection_manager";
+
+/// The ways in which one proxy's connection managers differ, apart from their routes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct HttpStyle {
+    pub direction: Direction,
+    pub translates_grpc_web: bool,
+    pub declares_http2: bool,
+    /// Whether clients name it as their HTTP proxy.
+    pub takes_absolute_urls: bool,
+    /// Behind HBONE the tunnel has already said who the peer is.
+    pub exchanges_metadata: bool,
+    /// The wildcard whose hosts are resolved as requests name them.
+    pub dynamic_host: Option<Text>,
+}
+
+impl HttpStyle {
+    pub(super) fn new(direction: Direction, protocol: mizzen_api::Protocol) -> Self {
+        use mizzen_api::Protocol::{Grpc, GrpcWeb, Http2};
+        Self {
+            direction,
+            translates_grpc_web: protocol == GrpcWeb,
+            declares_http2: direction == Direction::Inbound
+                && matches!(protocol, Http2 | Grpc | GrpcWeb),
+            takes_absolute_urls: false,
+            exchanges_metadata: true,
+            dynamic_host: None,
+        }
+    }
+}
+
+/// A connection manager that lacks only its routes and the prefix of its statistics.
+pub(super) fn build(
+    options: &Options,
+    origin: &SpanOrigin,
+    style: &HttpStyle,
+    security: &[HttpFilter],
+) -> HttpConnectionManager {
+    let normalization = options.mesh.path_normalization;
+    let escaped_slashes = match normalization {
+        Normalization::DecodeAndMergeSlashes => PathWithEscapedSlashesAction::UnescapeAndForward,
+        _ => PathWithEscapedSlashesAction::KeepUnchanged,
+    };
+    let request_id = UuidRequestIdConfig {
+        use_request_id_for_trace_sampling: Some(true.into()),
+        ..Default::default()
+    };
+    let headers = &options.config.proxy_headers;
+    let telemetry = &options.mesh.telemetry;
+    HttpConnectionManager {
+        http_filters: http_filters(options, style, security),
+        tracing: telemetry.tracing(&options.traits, &options.config, origin),
+        access_log: telemetry.logs.build(Logger::Http),
+        common_http_protocol_options: options.idle_timeout().map(|timeout| HttpProtocolOptions {
+            idle_timeout: Some(duration(timeout)),
+            ..Default::default()
+        }),
+        http_protocol_options: http1_options(options, style),
+        http2_protocol_options: style.declares_http2.then(Default::default),
+        proxy_100_continue: true,
+        upgrade_configs: vec![upgrade("websocket")],
+        normalize_path: Some((normalization != Normalization::None).into()),
+        merge_slashes: normalization >= Normalization::MergeSlashes,
+        path_with_escaped_slashes_action: escaped_slashes.into(),
+        request_id_extension: Some(RequestIdExtension { typed_config: Some(pack(&request_id)) }),
+        append_x_forwarded_port: headers.x_forwarded_port.enabled,
+        ..base(
+            options,
+            style.direction,
+            headers.set_current_client_cert_details.unwrap_or_default(),
+        )
+    }
+}
+
+/// What every connection manager does about headers and idle streams.
+pub(super) fn base(
+    options: &Options,
+    direction: Direction,
+    certificate: ClientCertDetails,
+) -> HttpConnectionManager {
+    let headers = &options.config.proxy_headers;
+    let mut manager = HttpConnectionManager {
+        stream_idle_timeout: Some(Default::default()),
+        use_remote_address: Some(false.into()),
+        generate_request_id: headers.request_id.disabled.then(|| false.into()),
+        ..Default::default()
+    };
+    match &headers.server {
+        Some(server) if server.disabled => {
+            manager.set_server_header_transformation(ServerHeaderTransformation::PassThrough);
+        }
+        Some(server) if !server.value.is_empty() && !server.value.contains(char::is_control) => {
+            manager.server_name = server.value.to_string();
+        }
+        _ if direction == Direction::Inbound => manager.server_name = "istio-envoy".into(),
+        _ => {}
+    }
+    if direction == Direction::Inbound {
+        manager.set_forward_client_cert_details(match headers.forwarded_client_cert {
+            ForwardClientCert::Sanitize => ForwardClientCertDetails::Sanitize,
+            ForwardClientCert::ForwardOnly => ForwardClientCertDetails::ForwardOnly,
+            ForwardClientCert::Undefined | ForwardClientCert::AppendForward => {
+                ForwardClientCertDetails::AppendForward
+            }
+            ForwardClientCert::SanitizeSet => ForwardClientCertDetails::SanitizeSet,
+            ForwardClientCert::AlwaysForwardOnly => ForwardClientCertDetails::AlwaysForwardOnly,
+        });
+        manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
+            subject: Some(certificate.subject.unwrap_or(true).into()),
+            uri: certificate.uri.unwrap_or(true),
+            dns: certificate.dns.unwrap_or(true),
+            cert: certificate.cert.unwrap_or(false),
+            chain: certificate.chain.unwrap_or(false),
+            ..Default::default()
+        });
+    }
+    manager
+}
+
+pub(super) fn upgrade(kind: &str) -> UpgradeConfig {
+    UpgradeConfig { upgrade_type: kind.into(), ..Default::default() }
+}
+
+/// Routes that the proxy asks for by name, and waits for however long they take.
+pub(super) fn discovered_routes(name: &str) -> RouteSpecifier {
+    let source = ConfigSource {
+        config_source_specifier: Some(config_source::ConfigSourceSpecifier::Ads(
+            AggregatedConfigSource {},
+        )),
+        initial_fetch_timeout: Some(Default::default()),
+        resource_api_version: ApiVersion::V3.into(),
+        ..Default::default()
+    };
+    RouteSpecifier::Rds(Rds { config_source: Some(source), route_config_name: name.into() })
+}
+
+fn http1_options(options: &Options, style: &HttpStyle) -> Option<Http1ProtocolOptions> {
+    let preserves_case = options.config.proxy_headers.preserve_http1_header_case == Some(true);
+    let formatter = || extension("preserve_case", &PreserveCaseFormatterConfig::default());
+    let http1 = Http1ProtocolOptions {
+        allow_absolute_url: style.takes_absolute_urls.then(|| true.into()),
+        accept_http_10: options.traits.accepts_http10,
+        header_key_format: preserves_case.then(|| HeaderKeyFormat {
+            header_format: Some(header_key_format::HeaderFormat::StatefulFormatter(formatter())),
+        }),
+        ..Default::default()
+    };
+    (http1 != Http1ProtocolOptions::default()).then_some(http1)
+}
+
+fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -> Vec<HttpFilter> {
+    let headers = &options.config.proxy_headers;
+    let is_outbound = style.direction == Direction::Outbound;
+    let within_mesh = headers.metadata_exchange_headers.mode == MetadataExchangeMode::InMesh
+        && !style.takes_absolute_urls;
+    let exchange = istio::http_exchange(options.extensions, style.direction, within_mesh);
+    let mut chain = Vec::from_iter(exchange.filter(|_| style.exchanges_metadata));
+    chain.extend_from_slice(security);
+    if style.translates_grpc_web {
+        chain.push(filters::http("envoy.filters.http.grpc_web", &GrpcWeb::default()));
+    }
+    chain.push(filters::grpc_stats());
+    chain.extend(istio::alpn(options.extensions).filter(|_| is_outbound));
+    chain.push(filters::http("envoy.filters.http.fault", &HttpFault::default()));
+    chain.push(filters::http("envoy.filters.http.cors", &Cors::default()));
+    chain.extend(istio::http_stats(options.extensions, style.direction));
+    if is_outbound && options.mesh.persistent_sessions {
+        chain.push(filters::http(
+            "envoy.filters.http.stateful_session",
+            &StatefulSession::default(),
+        ));
+    }
+    if let Some(host) = &style.dynamic_host {
+        let cache =
+            forward_proxy::filter_config::ImplementationSpecifier::DnsCacheConfig(dns_cache(host));
+        let config = forward_proxy::FilterConfig {
+            implementation_specifier: Some(cache),
+            ..Default::default()
+        };
+        chain.push(filters::http("envoy.filters.http.dynamic_forward_proxy", &config));
+    }
+    chain.push(filters::router(headers.envoy_debug_headers.disabled));
+    chain
+}

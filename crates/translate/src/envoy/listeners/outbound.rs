@@ -1,0 +1,205 @@
+//! An outbound listener: what it is made from, and its encoding.
+
+use mizzen_api::{Duration, ObjectRef};
+use mizzen_collections::{Shared, Text};
+use mizzen_mesh::policies::WorkloadPolicies;
+use mizzen_mesh::proxies::Interception;
+use mizzen_wire::Resource;
+use mizzen_wire::envoy::config::core::v3::TrafficDirection;
+use mizzen_wire::envoy::config::listener::v3::{Filter, FilterChain, FilterChainMatch, Listener};
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
+use mizzen_wire::google::protobuf::Any;
+use prost::{Message, Name};
+
+use super::condition::Condition;
+use super::connection_manager::{self, HttpStyle};
+use super::options::Options;
+use super::socket;
+use super::splice::{self, Opening};
+use super::tcp_proxy::{self, Forwarding};
+use crate::envoy::filters;
+use crate::envoy::filters::istio::Direction;
+use crate::envoy::naming::BLACK_HOLE;
+use crate::envoy::security::{self, Peer};
+use crate::envoy::telemetry::access_log::Logger;
+use crate::envoy::values::{config_metadata, duration};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_seconds(15);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Chain {
+    pub condition: Condition,
+    /// The route set or the service that asks for it.
+    pub origin: ObjectRef,
+    /// Whether its metadata says so.
+    pub names_origin: bool,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Action {
+    Forward(Forwarding),
+    Http { routes: Text, style: HttpStyle },
+}
+
+/// A listener whose chains Envoy can tell apart. At most one speaks HTTP, and at most one matches
+/// everything.
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Outbound {
+    pub name: Text,
+    pub addresses: Vec<Text>,
+    pub port: u16,
+    pub binds: bool,
+    /// Each with the object that its metadata names.
+    pub chains: Vec<(Condition, Option<ObjectRef>, Action)>,
+    pub inspects_tls: bool,
+    /// The cluster for the connections that no chain takes, if there can be any.
+    pub fallback: Option<Text>,
+}
+
+/// All that the bytes of a listener depend on, short of the end of its connection manager.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Recipe {
+    pub listener: Shared<Outbound>,
+    pub options: Shared<Options>,
+    /// Only where [`Outbound::is_guarded`].
+    pub policies: Option<Shared<WorkloadPolicies>>,
+    /// The length of that end, or zero.
+    pub tail_length: usize,
+}
+
+impl Outbound {
+    /// The name of its routes, and the style of its connection manager.
+    pub(super) fn http(&self) -> Option<(&Text, &HttpStyle)> {
+        self.chains.iter().find_map(|(.., action)| match action {
+            Action::Http { routes, style } => Some((routes, style)),
+            Action::Forward(_) => None,
+        })
+    }
+
+    /// Istio holds connections to dynamically resolved hosts to the client's own policies.
+    pub(super) fn is_guarded(&self) -> bool {
+        self.forwardings().any(|forwarding| forwarding.dynamic.is_some())
+    }
+
+    fn forwardings(&self) -> impl Iterator<Item = &Forwarding> {
+        self.chains.iter().filter_map(|(.., action)| match action {
+            Action::Forward(forwarding) => Some(forwarding),
+            Action::Http { .. } => None,
+        })
+    }
+
+    fn without_chains(&self, options: &Options) -> Listener {
+        let sniffs_http = self.chains.iter().any(|(condition, ..)| condition.sniffs_http);
+        let inspectors = [
+            (self.inspects_tls || self.is_guarded()).then(filters::tls_inspector),
+            sniffs_http.then(filters::http_inspector),
+        ];
+        let timeout = if sniffs_http { options.mesh.detection_timeout } else { Duration::ZERO };
+        Listener {
+            traffic_direction: TrafficDirection::Outbound.into(),
+            listener_filters: inspectors.into_iter().flatten().collect(),
+            listener_filters_timeout: Some(duration(timeout)),
+            continue_on_listener_filters_timeout: true,
+            connection_balance_config: options
+                .traits
+                .balances_outbound_exactly
+                .then(socket::exact_balance),
+            bind_to_port: (!self.binds).then(|| false.into()),
+            max_connections_to_accept_per_socket_event: self.binds.then(|| 1.into()),
+            default_filter_chain: self.fallback.as_ref().map(|cluster| FilterChain {
+                filter_chain_match: Some(FilterChainMatch::default()),
+                ..catch_all("PassthroughFilterChain", cluster, options)
+            }),
+            ..socket::listener(&self.name, &self.addresses, self.port)
+        }
+    }
+}
+
+/// The whole of a listener that speaks no HTTP, and otherwise all that comes before the settings
+/// that its connection manager has in common with the workload's others.
+pub(super) fn encode(
+    Recipe { listener: spec, options, policies, tail_length }: &Recipe,
+) -> Resource {
+    let mut listener = spec.without_chains(options);
+    let mut http = None;
+    for (condition, origin, action) in &spec.chains {
+        let is_default = condition.matches_everything() && spec.chains.len() > 1;
+        let mut chain = FilterChain {
+            filter_chain_match: condition.build(),
+            metadata: origin.as_ref().map(config_metadata),
+            transport_socket_connect_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
+            ..Default::default()
+        };
+        let forwarding = match action {
+            Action::Forward(forwarding) => forwarding,
+            Action::Http { routes, .. } => {
+                http = Some((chain, routes, is_default));
+                continue;
+            }
+        };
+        if let Some(policies) = policies.as_ref().filter(|_| forwarding.dynamic.is_some()) {
+            chain.filters = security::network_filters(policies, Peer::Direct);
+        }
+        chain.filters.extend(forwarding.filters(options, Direction::Outbound));
+        match is_default {
+            true => listener.default_filter_chain = Some(chain),
+            false => listener.filter_chains.push(chain),
+        }
+    }
+    let clusters =
+        spec.forwardings().flat_map(Forwarding::clusters).chain(spec.fallback.clone()).collect();
+    let Some((chain, routes, is_default)) = http else {
+        return Resource::new(spec.name.clone(), listener.encode_to_vec().into(), clusters);
+    };
+    let own = HttpConnectionManager {
+        stat_prefix: format!("outbound_{};", spec.name),
+        route_specifier: Some(connection_manager::discovered_routes(routes)),
+        ..Default::default()
+    };
+    let config = Any { type_url: HttpConnectionManager::type_url(), ..Default::default() };
+    let filter = Filter { name: connection_manager::FILTER_NAME.into(), config_type: None };
+    let field = if is_default {
+        splice::LISTENER_DEFAULT_FILTER_CHAIN
+    } else {
+        splice::LISTENER_FILTER_CHAINS
+    };
+    Opening::new(&own, *tail_length)
+        .inside(splice::ANY_VALUE, &config)
+        .inside(splice::FILTER_TYPED_CONFIG, &filter)
+        .inside(splice::CHAIN_FILTERS, &chain)
+        .inside(field, &listener)
+        .into_part(spec.name.clone(), clusters)
+}
+
+/// The listener that all outbound traffic is redirected to, and that hands it to the others.
+pub(super) fn entrance((options, fallback): &(Shared<Options>, Text)) -> Resource {
+    const NAME: &str = "virtualOutbound";
+    let port = options.mesh.outbound_port;
+    // Passing on a connection that was made to this very port would loop.
+    let own_port = FilterChain {
+        name: format!("{NAME}-blackhole"),
+        filter_chain_match: Some(FilterChainMatch {
+            destination_port: Some(u32::from(port).into()),
+            ..Default::default()
+        }),
+        filters: tcp_proxy::black_hole(options, Direction::Outbound).collect(),
+        ..Default::default()
+    };
+    let listener = Listener {
+        filter_chains: vec![own_port, catch_all("virtualOutbound-catchall-tcp", fallback, options)],
+        use_original_dst: Some(true.into()),
+        transparent: (options.traits.interception == Interception::Tproxy).then(|| true.into()),
+        traffic_direction: TrafficDirection::Outbound.into(),
+        max_connections_to_accept_per_socket_event: Some(1.into()),
+        access_log: options.mesh.telemetry.logs.build(Logger::Listener),
+        ..socket::listener(NAME, &options.capture_addresses(), port)
+    };
+    let clusters = [BLACK_HOLE.into(), fallback.clone()];
+    Resource::new(NAME.into(), listener.encode_to_vec().into(), clusters.into())
+}
+
+fn catch_all(name: &str, cluster: &Text, options: &Options) -> FilterChain {
+    let filters = Forwarding::plain(cluster.clone()).filters(options, Direction::Outbound);
+    FilterChain { name: name.into(), filters, ..Default::default() }
+}

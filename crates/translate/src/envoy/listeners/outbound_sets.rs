@@ -1,0 +1,209 @@
+//! The outbound listeners that a scope's proxies share, and those that only a workload's do.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use mizzen_api::Kind;
+use mizzen_collections::{Collection, Labels, Shared, Text};
+use mizzen_mesh::policies::WorkloadPolicies;
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::routes::Client;
+use mizzen_mesh::scopes::ScopeKey;
+use mizzen_mesh::{Builder, Context, Mesh};
+use mizzen_wire::{Resource, ResourceSet};
+
+use super::connection_manager::{self, HttpStyle};
+use super::options::Options;
+use super::outbound::{self, Outbound, Recipe};
+use super::plan::Plan;
+use super::planner::Planner;
+use super::{Profile, hbone, socket, splice};
+use crate::envoy::telemetry::tracing::SpanOrigin;
+use crate::memo::Memo;
+
+pub(super) struct OutboundSets {
+    pub of_scope: Collection<ProxyId, SharedListeners>,
+    pub of_workload: Collection<ProxyId, ResourceSet>,
+}
+
+/// Cheap to clone and, unless headless services have changed, to compare.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct SharedListeners {
+    pub set: ResourceSet,
+    pub route_names: Shared<Vec<Text>>,
+    pub instances: Arc<HashMap<IpAddr, Vec<Text>>>,
+    /// Those whose bytes depend on the workload.
+    unfinished: Shared<Vec<Shared<Outbound>>>,
+    is_guarded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct ScopeAudience {
+    scope: ScopeKey,
+    options: Shared<Options>,
+    /// Only those that some route or destination rule selects by.
+    labels: Labels,
+    dns_domain: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct WorkloadAudience {
+    listeners: Shared<Vec<Shared<Outbound>>>,
+    options: Shared<Options>,
+    origin: SpanOrigin,
+    policies: Option<Shared<WorkloadPolicies>>,
+}
+
+#[derive(Clone)]
+struct Memos {
+    listeners: Memo<Recipe, Resource>,
+    managers: Memo<(Shared<Options>, SpanOrigin, HttpStyle), Resource>,
+    entrances: Memo<(Shared<Options>, Text), Resource>,
+    tunnels: Memo<Shared<Options>, Resource>,
+}
+
+impl OutboundSets {
+    pub(super) fn declare(
+        builder: &mut Builder,
+        mesh: Mesh,
+        profiles: Collection<ProxyId, Profile>,
+    ) -> Self {
+        let memos = Memos {
+            listeners: Memo::new(outbound::encode),
+            managers: Memo::new(|(options, origin, style)| {
+                Resource::encode(
+                    Text::default(),
+                    &connection_manager::build(options, origin, style, &[]),
+                )
+            }),
+            entrances: Memo::new(outbound::entrance),
+            tunnels: Memo::new(hbone::originating),
+        };
+        let scope_memos = memos.clone();
+        let of_scope = builder.map_shared(
+            [
+                "outbound listener keys",
+                "outbound listener audiences",
+                "outbound listeners",
+                "outbound listeners by proxy",
+            ],
+            profiles,
+            move |context, _, Profile { proxy, options, .. }| {
+                let for_rules = mesh.destination_rules.relevant_labels(
+                    context,
+                    &proxy.namespace,
+                    &proxy.labels,
+                );
+                Some(ScopeAudience {
+                    scope: proxy.scope.clone(),
+                    options: options.clone(),
+                    labels: for_rules
+                        .overlaid(&mesh.routes.relevant_labels(context, &proxy.labels)),
+                    dns_domain: proxy.claims.dns_domain.clone(),
+                })
+            },
+            move |context, audience| {
+                scope_memos.share(&audience.options, audience.plan(context, &mesh))
+            },
+        );
+        let of_workload = builder.map_shared(
+            [
+                "HTTP listener keys",
+                "HTTP listener audiences",
+                "HTTP listeners",
+                "HTTP listeners by proxy",
+            ],
+            profiles,
+            move |context, id, Profile { proxy, options, origin }| {
+                let shared = context.get(of_scope, id)?;
+                Some(WorkloadAudience {
+                    listeners: shared.unfinished.clone(),
+                    options: options.clone(),
+                    origin: origin.clone(),
+                    policies: (shared.is_guarded).then(|| {
+                        mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels)
+                    }),
+                })
+            },
+            move |_, audience| memos.finish(audience),
+        );
+        Self { of_scope, of_workload }
+    }
+}
+
+impl ScopeAudience {
+    fn plan(&self, context: &Context<'_>, mesh: &Mesh) -> Plan {
+        let namespace = &self.scope.namespace;
+        let planner = Planner {
+            context,
+            registry: mesh.registry,
+            options: &self.options,
+            scope: mesh.scopes.get(context, &self.scope),
+            rules: mesh.destination_rules.outbound(context, namespace, &self.labels),
+            client: Client { namespace, labels: &self.labels, gateway: None },
+            dns_domain: &self.dns_domain,
+            view: self.options.traits.address_view(),
+            wildcards: socket::wildcards(self.options.traits.ip_mode),
+        };
+        planner.plan(self.scope.sidecar.as_ref().map(|key| key.of_kind(Kind::Sidecar)))
+    }
+}
+
+impl Memos {
+    fn share(
+        &self,
+        options: &Shared<Options>,
+        Plan { listeners, instances, fallback }: Plan,
+    ) -> SharedListeners {
+        let (unfinished, whole): (Vec<_>, Vec<_>) = (listeners.into_iter().map(Shared::new))
+            .partition(|listener| listener.http().is_some() || listener.is_guarded());
+        let mut route_names = Vec::from_iter(
+            unfinished.iter().filter_map(|listener| Some(listener.http()?.0.clone())),
+        );
+        route_names.sort_unstable();
+        route_names.dedup();
+        let encode = |listener| {
+            self.listeners.get(Recipe {
+                listener,
+                options: options.clone(),
+                policies: None,
+                tail_length: 0,
+            })
+        };
+        let entrance =
+            options.is_intercepted().then(|| self.entrances.get((options.clone(), fallback)));
+        let tunnel = options.mesh.hbone.then(|| self.tunnels.get(options.clone()));
+        SharedListeners {
+            set: whole.into_iter().map(encode).chain(entrance).chain(tunnel).collect(),
+            route_names: Shared::new(route_names),
+            instances: Arc::new(instances),
+            is_guarded: unfinished.iter().any(|listener| listener.is_guarded()),
+            unfinished: Shared::new(unfinished),
+        }
+    }
+
+    fn finish(
+        &self,
+        WorkloadAudience { listeners, options, origin, policies }: &WorkloadAudience,
+    ) -> ResourceSet {
+        let mut tails = HashMap::default();
+        let finish = listeners.iter().map(|listener| {
+            let tail = listener.http().map(|(_, style)| {
+                let build = || self.managers.get((options.clone(), origin.clone(), style.clone()));
+                tails.entry(style).or_insert_with(build).clone()
+            });
+            let start = self.listeners.get(Recipe {
+                listener: listener.clone(),
+                options: options.clone(),
+                policies: policies.clone().filter(|_| listener.is_guarded()),
+                tail_length: tail.as_ref().map_or(0, splice::length),
+            });
+            match tail {
+                Some(tail) => Resource::assemble(listener.name.clone(), &(), [start, tail].into()),
+                None => start,
+            }
+        });
+        finish.collect()
+    }
+}
