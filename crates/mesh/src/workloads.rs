@@ -14,7 +14,7 @@ use mizzen_collections::{Collection, Contest, Labels, Text};
 use smallvec::SmallVec;
 
 use self::assembler::Assembler;
-pub use self::naming::Application;
+pub use self::naming::{Application, of_pod as name_of_pod};
 use crate::authorizations::Authorizations;
 use crate::networks::{GatewayAddress, GatewayHost, NetworkGateway, Networks};
 use crate::profiles::Profiles;

@@ -9,18 +9,18 @@ use clap::{Args, ValueEnum};
 use mizzen_api::{Diagnostic, Proxies, Severity, Subject};
 use mizzen_inspect::Dump;
 use mizzen_mesh::Settings;
-use mizzen_mesh::proxies::ProxyKind;
+use mizzen_mesh::proxies::{ProxyClaims, ProxyKind};
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
 use mizzen_translate::Pipeline;
-use mizzen_translate::envoy::node;
+use mizzen_translate::envoy::{grpc, node};
 use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::json;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::MeshArguments;
-use crate::{Outcome, environment, logging, token_keys};
+use crate::{Outcome, environment, injected_node, logging, token_keys};
 
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -36,6 +36,9 @@ pub(crate) struct Objects {
 #[derive(Args)]
 #[group(multiple = false)]
 pub(crate) struct ProxyChoice {
+    /// The sidecar or gRPC client of this pod, injected or not
+    #[arg(long, value_name = "NAMESPACE/POD")]
+    proxy: Option<String>,
     /// The ztunnel of this node
     #[arg(long, value_name = "NODE")]
     ztunnel: Option<String>,
@@ -52,6 +55,7 @@ pub(crate) enum Format {
 
 pub(crate) struct Evaluation {
     pub(crate) pipeline: Pipeline,
+    settings: Settings,
     files: Option<Files>,
     /// The kinds of proxy that have been dumped. Problems that show only in others are not reported.
     dumped: Option<Proxies>,
@@ -84,20 +88,23 @@ impl Objects {
         };
         let mut pipeline = Pipeline::new(&settings);
         pipeline.apply(updates);
-        Ok(Evaluation { pipeline, files, dumped: None })
+        Ok(Evaluation { pipeline, settings, files, dumped: None })
     }
 }
 
 impl ProxyChoice {
     pub(crate) fn is_given(&self) -> bool {
-        self.ztunnel.is_some() || self.node.is_some()
+        self.proxy.is_some() || self.ztunnel.is_some() || self.node.is_some()
     }
 
-    pub(crate) fn node(&self, namespace: &str) -> Result<Node> {
-        let node: Node = match &self.node {
-            Some(path) => json::parse(&files::read_document(path)?)
+    pub(crate) fn node(&self, evaluation: &Evaluation) -> Result<Node> {
+        let Evaluation { pipeline, settings, .. } = evaluation;
+        let namespace = &settings.installation.namespace;
+        let node: Node = match (&self.node, &self.proxy) {
+            (_, Some(pod)) => injected_node::of(pipeline, settings, pod)?,
+            (Some(path), _) => json::parse(&files::read_document(path)?)
                 .with_context(|| path.display().to_string())?,
-            None => json::parse(&json!({
+            (None, None) => json::parse(&json!({
                 "id": format!("ztunnel~127.0.0.1~mizzen.{namespace}~{namespace}.svc.cluster.local"),
                 "metadata": { "NAMESPACE": namespace, "NODE_NAME": self.ztunnel.as_deref().unwrap_or_default() },
             }))?,
@@ -118,13 +125,17 @@ impl Evaluation {
         let claims = node::claims(node)?;
         let is_ztunnel = claims.traits.kind == ProxyKind::Ztunnel;
         let kind = if is_ztunnel { Proxies::Ztunnel } else { Proxies::Envoy };
-        self.dumped = Some(if self.dumped.is_none_or(|before| before == kind) { kind } else { Proxies::All });
+        self.dumped =
+            Some(if self.dumped.is_none_or(|before| before == kind) { kind } else { Proxies::All });
         if is_ztunnel {
             return self.dump();
         }
-        let checks_tokens = !claims.traits.is_grpc;
-        self.pipeline.apply_with_proxies([], [(0, Some(claims.into()))]);
-        if checks_tokens {
+        self.pipeline.apply_with_proxies([], [(0, Some(claims.clone().into()))]);
+        let (view, mesh) = (self.pipeline.graph.view(), &self.pipeline.mesh);
+        if let Some(client) = view.get(mesh.proxies.grpc, &0) {
+            let claims = ProxyClaims { requested: grpc::every_name(&view, mesh, client), ..claims };
+            self.pipeline.apply_with_proxies([], [(0, Some(claims.into()))]);
+        } else {
             token_keys::fetch_once(&mut self.pipeline).await?;
         }
         let mut dump = Dump::default();

@@ -19,9 +19,9 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     offline::start();
-    ensure!(arguments.proxy.is_given(), "name a proxy with --ztunnel NODE or --node FILE");
-    let node = arguments.proxy.node(&arguments.objects.mesh.settings()?.installation.namespace)?;
+    ensure!(arguments.proxy.is_given(), "name a proxy with --proxy NAMESPACE/POD, --ztunnel NODE or --node FILE");
     let mut evaluation = arguments.objects.evaluate().await?;
+    let node = arguments.proxy.node(&evaluation)?;
     offline::print(&arguments.output.text(&evaluation.dump_for(&node).await?)?)?;
     Ok(evaluation.report())
 }

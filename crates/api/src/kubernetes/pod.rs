@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
-use mizzen_collections::Text;
+use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
+use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::Transport;
@@ -23,6 +24,8 @@ pub struct Pod {
     /// Of its containers, then of the init containers that run beside them.
     pub ports: Box<[ContainerPort]>,
     pub addresses: SmallVec<[IpAddr; 1]>,
+    /// The variables of its injected sidecar that go into that proxy's Node.
+    pub proxy_environment: Labels,
     pub phase: Phase,
     pub ready: bool,
 }
@@ -30,6 +33,10 @@ pub struct Pod {
 impl Shape for Pod {}
 
 impl Pod {
+    /// A sidecar sends each variable that starts with this as metadata.
+    pub const METADATA_PREFIX: &str = "ISTIO_META_";
+    pub const CONFIG_VARIABLE: &str = "PROXY_CONFIG";
+
     /// The number of the TCP port with this name.
     pub fn port_named(&self, name: &Text) -> Option<u16> {
         self.port_for(name, Transport::Tcp)
@@ -86,8 +93,31 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Container {
+    name: String,
+    image: String,
+    #[serde(deserialize_with = "or_default")]
+    env: Vec<Variable>,
     ports: Vec<ContainerPort>,
     restart_policy: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Variable {
+    name: String,
+    value: Value,
+}
+
+impl Container {
+    fn proxy_environment(&self) -> Labels {
+        let tag = self.image.split('@').next().and_then(|image| image.rsplit_once(':'));
+        let version = tag.map(|(_, tag)| ("ISTIO_META_ISTIO_VERSION", tag));
+        let variables = self.env.iter().filter(|Variable { name, .. }| {
+            name.starts_with(Pod::METADATA_PREFIX) || name == Pod::CONFIG_VARIABLE
+        });
+        let literal = variables.filter_map(|it| Some((it.name.as_str(), it.value.as_str()?)));
+        version.into_iter().chain(literal).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -114,6 +144,9 @@ struct PodIp {
 
 impl From<Written> for Pod {
     fn from(Written { metadata, spec, status }: Written) -> Self {
+        let mut containers = spec.containers.iter().chain(&spec.init_containers);
+        let proxy = containers.find(|container| container.name == "istio-proxy");
+        let proxy_environment = proxy.map(Container::proxy_environment).unwrap_or_default();
         let native_sidecars = spec
             .init_containers
             .into_iter()
@@ -136,6 +169,7 @@ impl From<Written> for Pod {
                 .flat_map(|container| container.ports)
                 .collect(),
             addresses,
+            proxy_environment,
             phase: status.phase,
             ready: status
                 .conditions

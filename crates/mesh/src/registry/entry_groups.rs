@@ -25,10 +25,12 @@ pub(super) fn declare(
         Contest::default(),
         move |context, rank, service| {
             let entry = context.get(sources.objects.service_entries, &service.origin.key);
-            // The services for its other addresses share these endpoints. Names to resolve are listed
-            // once for each address, as by istiod: Envoy merges them.
-            let is_listed = rank.is_first_address() || service.resolution == Resolution::Dns;
-            let Some(entry) = entry.filter(|_| is_listed) else { return Vec::new() };
+            // Each address of an entry brings the endpoints again. That is copied where it is all
+            // that istiod gets wrong.
+            let is_repeat = !rank.is_first_address()
+                && service.resolution == Resolution::Endpoints
+                && service.ports.iter().any(|port| port.protocol.is_http());
+            let Some(entry) = entry.filter(|_| !is_repeat) else { return Vec::new() };
             let member = |backend: &Backend| member(backend, &entry.spec.ports, dual_stack);
             let members = match entry.spec.workload_selector {
                 None => written(context, sources, service, entry).iter().map(member).collect(),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use mizzen_api::address::parse_range;
 use mizzen_api::names::annotation;
 use mizzen_api::networking::{self, Location, ServiceEntry};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol, Severity};
 use mizzen_collections::{Collection, Contest, Shared, Text};
 
 use super::aliases::Aliases;
@@ -30,13 +30,14 @@ pub(super) fn declare(
                 return Vec::new();
             }
             let addresses = addresses(entry);
-            if addresses.len() > 1 {
+            let mut protocols = entry.spec.ports.iter().map(|port| Protocol::parse(&port.protocol));
+            if addresses.len() > 1 && protocols.any(|it| it.is_http() || it == Protocol::Unknown) {
                 context.report(Diagnostic {
-                    severity: mizzen_api::Severity::Note,
+                    severity: Severity::Note,
                     ..Diagnostic::departure(
                         key.of_kind(Kind::ServiceEntry),
                         "spec.addresses",
-                        "sidecars match every address and get each endpoint once",
+                        "HTTP routes match every address, where istiod takes one of them",
                     )
                 });
             }

@@ -59,7 +59,9 @@ impl Targets {
             Contest::default(),
             move |context, key, group| {
                 let service = match key {
-                    GroupKey::Entry(rank) => context.get(catalog.of_entries, rank),
+                    GroupKey::Entry(rank) if rank.is_first_address() => {
+                        context.get(catalog.of_entries, rank)
+                    }
                     GroupKey::Slice(_) => catalog
                         .service(context, &group.service)
                         .filter(|service| service.selector.is_empty()),

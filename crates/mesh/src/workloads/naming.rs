@@ -29,7 +29,7 @@ pub(crate) fn of_workload_entry(metadata: &Metadata, labels: &Labels) -> Text {
     group.or(labels.get(label::WORKLOAD_NAME)).unwrap_or(&metadata.name).clone()
 }
 
-pub(crate) fn of_pod(metadata: &Metadata) -> Text {
+pub fn of_pod(metadata: &Metadata) -> Text {
     let by_owner = || top_owner(metadata).filter(|name| !name.is_empty()).map(Text::from);
     metadata
         .labels

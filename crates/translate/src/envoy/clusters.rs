@@ -19,6 +19,7 @@ use mizzen_mesh::{Builder, Mesh, Settings};
 use mizzen_wire::{ProxyResources, ResourceSet};
 
 pub use self::audience::{Audiences, View};
+pub(crate) use self::balancing::{hashing, session_host_statuses};
 pub use self::destination::{Destination, Target};
 use self::fixed::{FixedSpec, Tunnels};
 use self::inbound::InboundSpec;

@@ -40,7 +40,7 @@ fn protocols<const N: usize>(candidates: [(&str, bool); N]) -> Vec<String> {
 
 /// Accepts a peer with any of these names, or any peer if there are none.
 #[expect(deprecated, reason = "istiod sends the untyped matchers, and patches rely on them")]
-fn peer_checks(names: Vec<StringMatcher>, revocation_list: &str) -> CertificateValidationContext {
+pub(super) fn peer_checks(names: Vec<StringMatcher>, revocation_list: &str) -> CertificateValidationContext {
     CertificateValidationContext {
         match_subject_alt_names: names,
         crl: (!revocation_list.is_empty()).then(|| DataSource {
@@ -51,7 +51,7 @@ fn peer_checks(names: Vec<StringMatcher>, revocation_list: &str) -> CertificateV
     }
 }
 
-fn exact_names(names: &[Text]) -> Vec<StringMatcher> {
+pub(super) fn exact_names(names: &[Text]) -> Vec<StringMatcher> {
     names.iter().map(|name| matchers::exact(name)).collect()
 }
 

@@ -7,7 +7,7 @@ use mizzen_wire::envoy::config::cluster::v3::cluster::{
     DiscoveryType, LbConfig, LbPolicy, LeastRequestLbConfig, MaglevLbConfig, RingHashLbConfig,
     RoundRobinLbConfig, SlowStartConfig,
 };
-use mizzen_wire::envoy::config::core::v3::RuntimeDouble;
+use mizzen_wire::envoy::config::core::v3::{HealthStatus, HealthStatusSet, RuntimeDouble};
 use mizzen_wire::envoy::r#type::v3 as types;
 
 use super::draft::Draft;
@@ -87,7 +87,13 @@ fn algorithm(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
     }
 }
 
-fn hashing(hash: &ConsistentHash) -> (LbPolicy, Option<LbConfig>) {
+/// The states in which an endpoint keeps the sessions that it has.
+pub(crate) fn session_host_statuses() -> HealthStatusSet {
+    use HealthStatus::{Degraded, Draining, Healthy, Unknown};
+    HealthStatusSet { statuses: [Healthy, Draining, Unknown, Degraded].map(Into::into).into() }
+}
+
+pub(crate) fn hashing(hash: &ConsistentHash) -> (LbPolicy, Option<LbConfig>) {
     let given = |size: u64| (size > 0).then_some(size);
     if let Some(maglev) = &hash.maglev {
         let config =

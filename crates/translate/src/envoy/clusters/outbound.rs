@@ -167,7 +167,6 @@ fn resolve_each_request(draft: &mut Draft, destination: &Destination<'_>, choice
 }
 
 fn balance(draft: &mut Draft, settings: &ClusterSettings, destination: &Destination<'_>) {
-    use core::HealthStatus::{Degraded, Draining, Healthy, Unknown};
     let Destination { service, subset, policy, .. } = destination;
     draft.balance(policy.load_balancer.as_deref().unwrap_or(&LoadBalancer::default()));
     if keeps_unhealthy(service) {
@@ -180,8 +179,7 @@ fn balance(draft: &mut Draft, settings: &ClusterSettings, destination: &Destinat
             Some(LocalityConfigSpecifier::LocalityWeightedLbConfig(LocalityWeightedLbConfig {}));
     }
     if subset.is_none() && service.keeps_sessions() {
-        let statuses = [Healthy, Draining, Unknown, Degraded].map(Into::into).into();
-        common.override_host_status = Some(core::HealthStatusSet { statuses });
+        common.override_host_status = Some(super::session_host_statuses());
     }
 }
 
