@@ -26,6 +26,10 @@ impl Shape for VirtualService {
                 warn(format!("spec.{kind}"), "without hosts, only HTTP rules can be of use");
             }
             for (position, rule) in rules.iter().enumerate() {
+                if rule.route.len() != 1 && rule.route.iter().all(|route| route.weight <= 0) {
+                    let message = "it has no destination with a weight, so the rule is left out";
+                    warn(format!("spec.{kind}[{position}].route"), message);
+                }
                 if rule.matches.iter().any(|condition| !condition.source_subnet.is_empty()) {
                     warn(format!("spec.{kind}[{position}].match"), "sourceSubnet has no effect");
                 }
