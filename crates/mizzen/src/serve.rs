@@ -1,11 +1,14 @@
 //! `mizzen serve`: sources, the pipeline and the servers, wired together.
 
+mod admission;
 mod arguments;
+mod arrivals;
 mod engine;
 mod grpc;
 mod health;
 mod listen;
 mod security;
+mod token_keys;
 
 use std::sync::Arc;
 
@@ -20,6 +23,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::admission::Admission;
 pub(crate) use self::arguments::Arguments;
 use self::engine::Engine;
 use self::grpc::Grpc;
@@ -74,10 +78,11 @@ async fn start(
     stopping: &CancellationToken,
     connections: &TaskTracker,
 ) -> Result<()> {
-    let settings = arguments.mesh.settings()?;
-    let installation = settings.installation.clone();
     let is_local = !arguments.config.is_empty();
+    let settings = mizzen_mesh::Settings { derives_endpoints: is_local, ..arguments.mesh.settings()? };
+    let installation = settings.installation.clone();
     let serves_ztunnel = environment::flag("PILOT_ENABLE_AMBIENT", is_local)?;
+    let fetcher = crate::token_keys::fetcher()?;
     let ports = Ports::reserve(arguments, is_local)?;
 
     let loaded = is_local
@@ -116,10 +121,11 @@ async fn start(
         () = engine.synced() => {}
         failure = first_failure(tasks) => return failure,
     }
+    token_keys::start(fetcher, &engine, tasks).await;
     let security = Security::start(&installation, &keys, &engine, &health, tasks).await?;
     let grpc = Arc::new(Grpc {
         hub: hub.clone(),
-        serves_ztunnel,
+        admission: Admission { engine: engine.clone(), serves_ztunnel },
         max_age: arguments.max_connection_age,
         stopping: stopping.clone(),
         connections: connections.clone(),

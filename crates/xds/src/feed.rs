@@ -91,10 +91,12 @@ impl Feed {
         self.resources.get(name.as_bytes()).map(|named| &named.0)
     }
 
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().map(|named| &named.0)
+    }
+
     pub(crate) fn lookup(&self) -> &Lookup {
-        self.lookup.get_or_init(|| {
-            Lookup::new(self.kind.handles, self.resources.iter().map(|named| &named.0))
-        })
+        self.lookup.get_or_init(|| Lookup::new(self.kind.handles, self.resources()))
     }
 
     /// With nobody `listening`, no history is kept.

@@ -1,7 +1,8 @@
-//! Delta responses as bytes.
+//! Responses as bytes.
 //!
 //! Repeated protobuf fields concatenate, so a response is a small head followed by chunks that many
-//! connections share. Nothing here is as large as a whole response.
+//! connections share, or by frames that are filled as they leave. Nothing here is as large as a
+//! whole response.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -11,13 +12,21 @@ use mizzen_collections::Text;
 use mizzen_wire::Resource;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
+use crate::Protocol;
+use crate::outbox::Response;
+
 pub(crate) const GRPC_PREFIX_BYTES: usize = 5;
 
-/// A response this small is copied behind its head, so that it leaves in one write.
-const INLINE_BYTES: usize = 4096;
+const FRAME_BYTES: usize = 32 << 10;
+/// A frame may run over by what precedes one resource's body.
+const FRAME_SLACK_BYTES: usize = 512;
+/// Enough for a head, apart from its type URL.
+const HEAD_BYTES: usize = 56;
 const VERSION_BYTES: usize = 16;
 
+/// The responses of both protocols number these alike.
 mod field {
+    pub(super) const RESPONSE_VERSION: u32 = 1;
     pub(super) const RESPONSE_RESOURCES: u32 = 2;
     pub(super) const RESPONSE_TYPE_URL: u32 = 4;
     pub(super) const RESPONSE_NONCE: u32 = 5;
@@ -56,7 +65,8 @@ impl Entries {
         resources: impl Iterator<Item = (&'a Resource, &'a [Text])>,
     ) -> Self {
         Self::one_chunk(resources, |buffer, (resource, aliases)| {
-            put_resource(buffer, type_url, resource, aliases)
+            Envelope::new(Protocol::Delta, type_url, resource, aliases).put(buffer);
+            resource.chunks().for_each(|chunk| buffer.extend_from_slice(chunk));
         })
     }
 
@@ -81,45 +91,161 @@ impl Entries {
     }
 }
 
-/// Queues one gRPC message, and gives its size.
-pub(crate) fn queue_response(
-    outbox: &mut VecDeque<Bytes>,
+/// The start of a gRPC message that `following` bytes complete, with room for `room` of them.
+pub(crate) fn head(
     type_url: &str,
     nonce: u64,
-    parts: &[&Entries],
-) -> usize {
-    let chunks = || parts.iter().flat_map(|part| &part.chunks);
-    let shared_bytes: usize = chunks().map(Bytes::len).sum();
-    let is_inline = shared_bytes <= INLINE_BYTES;
-
-    let mut head =
-        Vec::with_capacity(type_url.len() + 32 + if is_inline { shared_bytes } else { 0 });
+    version: Option<u64>,
+    following: usize,
+    room: usize,
+) -> Vec<u8> {
+    let mut head = Vec::with_capacity(HEAD_BYTES + type_url.len() + room);
     head.put_bytes(0, GRPC_PREFIX_BYTES);
+    if let Some(version) = version {
+        put_version(&mut head, field::RESPONSE_VERSION, format_args!("{version:016x}"));
+    }
     put_field(&mut head, field::RESPONSE_TYPE_URL, type_url.as_bytes());
     put_field(&mut head, field::RESPONSE_NONCE, nonce.to_string().as_bytes());
-    let size = head.len() - GRPC_PREFIX_BYTES + shared_bytes;
+    let size = head.len() - GRPC_PREFIX_BYTES + following;
     head[1..GRPC_PREFIX_BYTES].copy_from_slice(&(size as u32).to_be_bytes());
-    if is_inline {
-        chunks().for_each(|chunk| head.extend_from_slice(chunk));
-    }
-    outbox.push_back(head.into());
-    outbox.extend(chunks().filter(|_| !is_inline).cloned());
-    size
+    head
 }
 
-fn put_resource(buffer: &mut Vec<u8>, type_url: &str, resource: &Resource, aliases: &[Text]) {
-    let any_size = field_size(type_url.len()) + field_size(resource.body().len());
-    let names = aliases.iter().chain([resource.name()]).map(|name| field_size(name.len()));
-    let size = field_size(VERSION_BYTES) + field_size(any_size) + names.sum::<usize>();
+/// One response, whose resources are copied out a frame at a time.
+pub(crate) struct Frames {
+    protocol: Protocol,
+    type_url: &'static str,
+    /// Begins the first frame.
+    head: Vec<u8>,
+    resources: VecDeque<Resource>,
+    /// The chunk and the byte at which the first resource goes on, if it has been begun.
+    resumes_at: Option<(usize, usize)>,
+    remaining: usize,
+}
 
-    put_header(buffer, field::RESPONSE_RESOURCES, size);
-    put_header(buffer, field::RESOURCE_VERSION, VERSION_BYTES);
-    write!(buffer, "{}", resource.version()).expect("writing to memory cannot fail");
-    put_header(buffer, field::RESOURCE_ANY, any_size);
-    put_field(buffer, field::ANY_TYPE_URL, type_url.as_bytes());
-    put_field(buffer, field::ANY_VALUE, &resource.body());
-    put_field(buffer, field::RESOURCE_NAME, resource.name().as_bytes());
-    aliases.iter().for_each(|alias| put_field(buffer, field::RESOURCE_ALIASES, alias.as_bytes()));
+impl Frames {
+    pub(crate) fn new(
+        protocol: Protocol,
+        type_url: &'static str,
+        nonce: u64,
+        response: &Response<'_>,
+    ) -> Self {
+        let resources = response.resources.iter().copied();
+        let entry_size = |resource| Envelope::new(protocol, type_url, resource, &[]).entry_size();
+        let entries: usize = resources.clone().map(entry_size).sum();
+        let removed = if protocol == Protocol::Delta { &response.removed[..] } else { &[] };
+        let following = entries + removed.iter().map(|name| field_size(name.len())).sum::<usize>();
+        let room = following.min(FRAME_BYTES + FRAME_SLACK_BYTES);
+        let mut head = head(type_url, nonce, Some(response.version), following, room);
+        removed
+            .iter()
+            .for_each(|name| put_field(&mut head, field::RESPONSE_REMOVED, name.as_bytes()));
+        let (remaining, resources) = (head.len() + entries, resources.cloned().collect());
+        Self { protocol, type_url, head, resources, resumes_at: None, remaining }
+    }
+
+    /// How many bytes are left.
+    pub(crate) fn len(&self) -> usize {
+        self.remaining
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.remaining == 0
+    }
+
+    pub(crate) fn next_frame(&mut self) -> Vec<u8> {
+        let mut frame = std::mem::take(&mut self.head);
+        let capacity = self.remaining.min(FRAME_BYTES + FRAME_SLACK_BYTES);
+        frame.reserve_exact(capacity.saturating_sub(frame.len()));
+        while frame.len() < FRAME_BYTES
+            && let Some(resource) = self.resources.front()
+        {
+            if self.resumes_at.is_none() {
+                Envelope::new(self.protocol, self.type_url, resource, &[]).put(&mut frame);
+            }
+            self.resumes_at = fill(&mut frame, resource, self.resumes_at.unwrap_or_default());
+            if self.resumes_at.is_none() {
+                self.resources.pop_front();
+            }
+        }
+        self.remaining -= frame.len();
+        frame
+    }
+}
+
+/// Copies from a chunk and byte of `resource` on. If the frame fills first, gives where it stopped.
+fn fill(
+    frame: &mut Vec<u8>,
+    resource: &Resource,
+    (first, mut start): (usize, usize),
+) -> Option<(usize, usize)> {
+    for (position, chunk) in resource.chunks().enumerate().skip(first) {
+        let end = chunk.len().min(start + FRAME_BYTES.saturating_sub(frame.len()));
+        frame.extend_from_slice(&chunk[start..end]);
+        if end < chunk.len() {
+            return Some((position, end));
+        }
+        start = 0;
+    }
+    None
+}
+
+/// What precedes a resource's body in a response.
+struct Envelope<'a> {
+    protocol: Protocol,
+    type_url: &'a str,
+    resource: &'a Resource,
+    aliases: &'a [Text],
+    body_size: usize,
+}
+
+impl<'a> Envelope<'a> {
+    fn new(
+        protocol: Protocol,
+        type_url: &'a str,
+        resource: &'a Resource,
+        aliases: &'a [Text],
+    ) -> Self {
+        let body_size = resource.chunks().map(Bytes::len).sum();
+        Self { protocol, type_url, resource, aliases, body_size }
+    }
+
+    fn any_size(&self) -> usize {
+        field_size(self.type_url.len()) + field_size(self.body_size)
+    }
+
+    fn content_size(&self) -> usize {
+        if self.protocol == Protocol::StateOfTheWorld {
+            return self.any_size();
+        }
+        let names = self.aliases.iter().chain([self.resource.name()]);
+        let names: usize = names.map(|name| field_size(name.len())).sum();
+        field_size(VERSION_BYTES) + names + field_size(self.any_size())
+    }
+
+    /// With the body.
+    fn entry_size(&self) -> usize {
+        field_size(self.content_size())
+    }
+
+    fn put(&self, buffer: &mut Vec<u8>) {
+        put_header(buffer, field::RESPONSE_RESOURCES, self.content_size());
+        if self.protocol == Protocol::Delta {
+            put_version(buffer, field::RESOURCE_VERSION, self.resource.version());
+            put_field(buffer, field::RESOURCE_NAME, self.resource.name().as_bytes());
+            for alias in self.aliases {
+                put_field(buffer, field::RESOURCE_ALIASES, alias.as_bytes());
+            }
+            put_header(buffer, field::RESOURCE_ANY, self.any_size());
+        }
+        put_field(buffer, field::ANY_TYPE_URL, self.type_url.as_bytes());
+        put_header(buffer, field::ANY_VALUE, self.body_size);
+    }
+}
+
+fn put_version(buffer: &mut Vec<u8>, number: u32, version: impl std::fmt::Display) {
+    put_header(buffer, number, VERSION_BYTES);
+    write!(buffer, "{version}").expect("writing to memory cannot fail");
 }
 
 /// Every field number here fits in a key of one byte.

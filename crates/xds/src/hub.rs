@@ -14,6 +14,7 @@ use crate::feed::Feed;
 use crate::metrics::Metrics;
 use crate::pacing::Pacer;
 use crate::requests;
+use crate::turns::Lanes;
 
 #[derive(Clone, Copy)]
 pub struct ResourceType {
@@ -33,7 +34,10 @@ pub struct Hub {
     pub(crate) types: Vec<ResourceType>,
     /// Fires at each round, and turns true when streams are to end.
     pub(crate) rounds: watch::Sender<bool>,
+    /// Turns true with `rounds`, for the streams that follow no feed.
+    pub(crate) closing: watch::Sender<bool>,
     pub(crate) request_budget: Semaphore,
+    pub(crate) lanes: Lanes,
     pub(crate) metrics: Metrics,
 }
 
@@ -42,6 +46,8 @@ impl Hub {
         let hub = Arc::new(Self {
             feeds: RwLock::new(types.iter().copied().map(Feed::new).collect()),
             rounds: watch::Sender::new(false),
+            closing: watch::Sender::new(false),
+            lanes: Lanes::default(),
             request_budget: Semaphore::new(requests::BUDGET_BYTES),
             metrics: Metrics::register(&types, registry),
             types,
@@ -53,6 +59,7 @@ impl Hub {
     /// Ends every stream, so that its proxy moves to another replica.
     pub fn close(&self) {
         self.rounds.send_replace(true);
+        self.closing.send_replace(true);
     }
 }
 
@@ -86,11 +93,11 @@ impl Publisher {
         let mut feeds = self.hub.feeds.write();
         // A stream listens before it takes a cursor, and takes one only under the lock.
         let clients = self.hub.rounds.receiver_count();
-        for ((feed, staged), metrics) in
-            feeds.iter_mut().zip(&mut self.staged).zip(&self.hub.metrics.by_feed)
+        for ((feed, staged), size) in
+            feeds.iter_mut().zip(&mut self.staged).zip(&self.hub.metrics.feed_sizes)
         {
             feed.apply(std::mem::take(staged).into_iter(), clients > 0);
-            metrics.resources.set(feed.len() as i64);
+            size.set(feed.len() as i64);
         }
         drop(feeds);
         self.hub.rounds.send_modify(|_| ());

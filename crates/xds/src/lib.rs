@@ -1,22 +1,29 @@
 //! The aggregated discovery service: subscriptions, acknowledgements, ordering and flow control.
 //! This crate knows nothing of what resources mean.
 //!
-//! A [`Publisher`] puts encoded resources into feeds. Each connection holds a cursor into the feeds
-//! it subscribes to and sends the bytes that they share.
+//! What is the same for every proxy, a [`Publisher`] puts into feeds. Each connection holds a cursor
+//! into the feeds it subscribes to and sends the bytes that they share. What differs from proxy to
+//! proxy goes through a [`Roster`]. One stream may carry both, in either protocol.
 
+mod envoy;
 mod feed;
+mod follower;
 mod framing;
 mod hub;
 mod lookup;
 mod metrics;
 mod on_demand;
+mod outbox;
 mod pacing;
 mod proxy;
 mod requests;
 mod service;
 mod session;
 mod subscription;
+mod turns;
 
+pub use envoy::{Roster, Supply};
 pub use hub::{FeedId, Hub, Publisher, ResourceType};
-pub use proxy::{Proxy, ProxyKind};
-pub use service::{DELTA_PATH, stream_delta};
+pub use proxy::{Interest, Proxy, Register, Role};
+pub use requests::Protocol;
+pub use service::stream;

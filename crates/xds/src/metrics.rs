@@ -7,18 +7,28 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::ResourceType;
+use crate::envoy::Kind;
 
 pub(crate) struct Metrics {
     pub(crate) streams: Gauge,
-    pub(crate) by_feed: Vec<FeedMetrics>,
+    pub(crate) feed_sizes: Vec<Gauge>,
+    pub(crate) by_feed: Vec<TypeMetrics>,
+    pub(crate) by_kind: [TypeMetrics; Kind::ALL.len()],
 }
 
-pub(crate) struct FeedMetrics {
-    pub(crate) resources: Gauge,
-    pub(crate) responses: Counter,
-    pub(crate) sent_resources: Counter,
-    pub(crate) sent_bytes: Counter,
+pub(crate) struct TypeMetrics {
+    responses: Counter,
+    sent_resources: Counter,
+    sent_bytes: Counter,
     pub(crate) rejections: Counter,
+}
+
+impl TypeMetrics {
+    pub(crate) fn record(&self, resources: usize, bytes: usize) {
+        self.responses.inc();
+        self.sent_resources.inc_by(resources as u64);
+        self.sent_bytes.inc_by(bytes as u64);
+    }
 }
 
 type ByType<M> = Family<[(&'static str, &'static str); 1], M>;
@@ -27,13 +37,13 @@ fn by_type<M: Default + Clone>(
     registry: &mut Registry,
     name: &str,
     help: &str,
-) -> impl Fn(&ResourceType) -> M + use<M>
+) -> impl Fn(&'static str) -> M + use<M>
 where
     ByType<M>: Metric,
 {
     let family = ByType::<M>::default();
     registry.register(name, help, family.clone());
-    move |kind| family.get_or_create(&[("type", short_name(kind.url))]).clone()
+    move |url| family.get_or_create(&[("type", short_name(url))]).clone()
 }
 
 impl Metrics {
@@ -45,13 +55,17 @@ impl Metrics {
         let sent_resources = by_type(registry, "xds_sent_resources", "Resources and removals sent");
         let sent_bytes = by_type(registry, "xds_sent_bytes", "Bytes of responses sent");
         let rejections = by_type(registry, "xds_rejections", "Responses that a proxy rejected");
-        let for_type = |kind| FeedMetrics {
-            resources: resources(kind),
-            responses: responses(kind),
-            sent_resources: sent_resources(kind),
-            sent_bytes: sent_bytes(kind),
-            rejections: rejections(kind),
+        let for_type = |url| TypeMetrics {
+            responses: responses(url),
+            sent_resources: sent_resources(url),
+            sent_bytes: sent_bytes(url),
+            rejections: rejections(url),
         };
-        Self { streams, by_feed: types.iter().map(for_type).collect() }
+        Self {
+            streams,
+            feed_sizes: types.iter().map(|kind| resources(kind.url)).collect(),
+            by_feed: types.iter().map(|kind| for_type(kind.url)).collect(),
+            by_kind: Kind::ALL.map(|kind| for_type(kind.url())),
+        }
     }
 }

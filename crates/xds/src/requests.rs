@@ -3,18 +3,21 @@
 //! A proxy that reconnects lists every name it holds, which can be megabytes. tonic's decoder would
 //! keep a buffer of that size for the life of the stream, and admit all of them at once.
 
+mod message;
+
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body_util::BodyExt;
-use mizzen_wire::Resource;
-use mizzen_wire::envoy::config::core::v3::Node;
-use prost::Message;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
 
+pub use self::message::Protocol;
+pub(crate) use self::message::{
+    DeltaRequest, HeldVersion, NameList, Request, WILDCARD, check_count, named,
+};
 use crate::framing::GRPC_PREFIX_BYTES;
 
 /// Enough for the names of some 800,000 workloads.
@@ -26,41 +29,8 @@ const LARGE_BYTES: usize = 16 << 10;
 const LONGEST_QUEUE: Duration = Duration::from_secs(10);
 const LONGEST_READ: Duration = Duration::from_secs(30);
 
-/// The fields of a `DeltaDiscoveryRequest` that are read. Names stay slices of the request.
-#[derive(Message)]
-pub(crate) struct DeltaRequest {
-    #[prost(message, optional, boxed, tag = "1")]
-    pub(crate) node: Option<Box<Node>>,
-    #[prost(string, tag = "2")]
-    pub(crate) type_url: String,
-    #[prost(string, repeated, tag = "3")]
-    pub(crate) subscribe: Vec<String>,
-    #[prost(string, repeated, tag = "4")]
-    pub(crate) unsubscribe: Vec<String>,
-    #[prost(message, repeated, tag = "5")]
-    pub(crate) held: Vec<HeldVersion>,
-    #[prost(string, tag = "6")]
-    pub(crate) nonce: String,
-    #[prost(message, optional, tag = "7")]
-    pub(crate) error: Option<mizzen_wire::google::rpc::Status>,
-}
-
-/// An entry of `initial_resource_versions`.
-#[derive(Message)]
-pub(crate) struct HeldVersion {
-    #[prost(bytes = "bytes", tag = "1")]
-    pub(crate) name: Bytes,
-    #[prost(string, tag = "2")]
-    version: String,
-}
-
-impl HeldVersion {
-    pub(crate) fn is(&self, resource: &Resource) -> bool {
-        self.version.parse() == Ok(resource.version())
-    }
-}
-
 pub(crate) struct Requests {
+    pub(crate) protocol: Protocol,
     body: Body,
     /// What is left of the last frame.
     unread: Bytes,
@@ -68,8 +38,8 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    pub(crate) fn new(body: Body) -> Self {
-        Self { body, unread: Bytes::new(), prefix: Vec::new() }
+    pub(crate) fn new(protocol: Protocol, body: Body) -> Self {
+        Self { protocol, body, unread: Bytes::new(), prefix: Vec::new() }
     }
 
     /// Waits for a request to begin and gives its size, or `None` at the end. Safe to cancel.
@@ -93,18 +63,18 @@ impl Requests {
         Ok(Some(size))
     }
 
-    /// Reads the request that has begun, and holds its share of `budget` while `handle` runs.
-    pub(crate) async fn read<T>(
+    /// Reads the request that has begun. Its share of `budget` is to be kept as long as it is.
+    pub(crate) async fn read<'a>(
         &mut self,
         size: usize,
-        budget: &Semaphore,
-        handle: impl FnOnce(DeltaRequest) -> Result<T, Status>,
-    ) -> Result<T, Status> {
-        let _share = match size {
+        budget: &'a Semaphore,
+    ) -> Result<(Request, Option<SemaphorePermit<'a>>), Status> {
+        let share = match size {
             ..LARGE_BYTES => None,
             _ => timeout(LONGEST_QUEUE, budget.acquire_many(size.min(BUDGET_BYTES) as u32))
                 .await
-                .ok(),
+                .ok()
+                .and_then(Result::ok),
         };
         let bytes = if self.unread.len() >= size {
             self.split(size)
@@ -113,10 +83,8 @@ impl Requests {
                 .await
                 .map_err(|_| Status::deadline_exceeded("the request arrived too slowly"))??
         };
-        handle(
-            DeltaRequest::decode(bytes)
-                .map_err(|error| Status::invalid_argument(error.to_string()))?,
-        )
+        let request = Request::decode(self.protocol, bytes);
+        Ok((request.map_err(|error| Status::invalid_argument(error.to_string()))?, share))
     }
 
     async fn gather(&mut self, size: usize) -> Result<Bytes, Status> {

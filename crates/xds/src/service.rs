@@ -1,4 +1,4 @@
-//! The delta stream as an HTTP body.
+//! An ADS stream as an HTTP body.
 //!
 //! Responses bypass tonic's codec, which would copy each into a buffer that the stream then keeps.
 //! The body is polled only while the client reads, so a slow one holds a cursor and nothing more.
@@ -11,35 +11,27 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, header};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use mizzen_wire::envoy::config::core::v3::Node;
+use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::requests::{DeltaRequest, Requests};
+use crate::requests::Requests;
 use crate::session::Session;
-use crate::{Hub, Proxy};
-
-pub const DELTA_PATH: &str =
-    "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
+use crate::{Hub, Protocol, Proxy};
 
 const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(30);
-const KEPT_OUTBOX_CAPACITY: usize = 4;
 
-/// Serves one call of `DeltaAggregatedResources`. `admit` sees the proxy before anything is looked up
-/// for it, and the stream ends with its error.
-pub fn stream_delta(
+/// Serves one call of the aggregated discovery service. `admit` sees the node before anything is
+/// looked up for it, and the stream ends with its error.
+pub fn stream(
     hub: Arc<Hub>,
+    protocol: Protocol,
     requests: Body,
-    admit: impl FnOnce(&Proxy) -> Result<(), Status> + Send + 'static,
+    admit: impl FnOnce(&Node) -> Result<Proxy, Status> + Send + 'static,
 ) -> Response<Body> {
-    let stream = Stream {
-        rounds: hub.rounds.subscribe(),
-        hub,
-        requests: Requests::new(requests),
-        admit: Some(admit),
-        session: None,
-    };
+    let requests = Requests::new(protocol, requests);
+    let stream = Stream { hub, requests, admit: Some(admit), session: None };
     let frames = futures::stream::unfold(Some(Box::new(stream)), async |stream| {
         let mut stream = stream?;
         Some(match stream.next_chunk().await {
@@ -66,75 +58,66 @@ fn trailers(status: &Status) -> HeaderMap {
     trailers
 }
 
+fn ended() -> Status {
+    Status::ok("")
+}
+
 struct Stream<A> {
     hub: Arc<Hub>,
-    rounds: watch::Receiver<bool>,
     requests: Requests,
     admit: Option<A>,
     session: Option<Session>,
 }
 
-impl<A: FnOnce(&Proxy) -> Result<(), Status>> Stream<A> {
+impl<A: FnOnce(&Node) -> Result<Proxy, Status>> Stream<A> {
     /// The error says how the stream ends, which may be well.
     async fn next_chunk(&mut self) -> Result<Bytes, Status> {
-        let Self { hub, rounds, requests, admit, session } = self;
-        let ended = || Status::ok("");
+        let Self { hub, requests, admit, session } = self;
         if let Some(admit) = admit.take() {
-            let size = timeout(FIRST_REQUEST_WAIT, requests.next_size()).await;
-            let size = size
-                .map_err(|_| Status::deadline_exceeded("no request arrived"))??
-                .ok_or_else(ended)?;
-            *session = Some(
-                requests
-                    .read(size, &hub.request_budget, |request| open(hub, &request, admit))
-                    .await?,
-            );
+            *session = Some(Box::pin(open(hub, requests, admit)).await?);
         }
         let session = session.as_mut().ok_or_else(ended)?;
         loop {
-            if let Some(chunk) = session.outbox.pop_front() {
+            if let Some(chunk) = session.outbox.next_chunk().await {
                 return Ok(chunk);
             }
-            session.outbox.shrink_to(KEPT_OUTBOX_CAPACITY);
-            if *rounds.borrow_and_update() {
-                return Err(ended());
-            }
             let held_until = session.plan()?;
-            if session.outbox.is_empty() {
-                tokio::select! {
-                    biased;
-                    size = requests.next_size() => {
-                        let size = size?.ok_or_else(ended)?;
-                        requests.read(size, &hub.request_budget, |request| session.handle(&request)).await?;
-                    }
-                    _ = rounds.changed() => {}
-                    () = wait_until(held_until) => {}
-                }
+            if !session.outbox.is_empty() {
+                continue;
             }
+            let size = tokio::select! {
+                biased;
+                size = requests.next_size() => size?.ok_or_else(ended)?,
+                stirred = session.stirred(held_until) => {
+                    stirred?;
+                    continue;
+                }
+            };
+            let (request, _share) = requests.read(size, &hub.request_budget).await?;
+            session.handle(&request).await?;
         }
     }
 }
 
-fn open(
+async fn open(
     hub: &Arc<Hub>,
-    request: &DeltaRequest,
-    admit: impl FnOnce(&Proxy) -> Result<(), Status>,
+    requests: &mut Requests,
+    admit: impl FnOnce(&Node) -> Result<Proxy, Status>,
 ) -> Result<Session, Status> {
-    let node = request
-        .node
-        .as_deref()
-        .ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
-    let proxy =
-        Proxy::try_from(node).map_err(|error| Status::invalid_argument(error.to_string()))?;
-    admit(&proxy)?;
-    let mut session = Session::new(hub.clone(), proxy);
-    session.handle(request)?;
+    let deadline = Instant::now() + FIRST_REQUEST_WAIT;
+    let (request, _share) = loop {
+        let size = timeout_at(deadline, requests.next_size()).await;
+        let size = size.map_err(|_| Status::deadline_exceeded("no request arrived"))??;
+        let (request, share) = requests.read(size.ok_or_else(ended)?, &hub.request_budget).await?;
+        // The agent may report on the workload's health before Envoy has said anything.
+        if !request.is_health_report() {
+            break (request, share);
+        }
+    };
+    let node = request.fields.node.as_deref();
+    let node =
+        node.ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
+    let mut session = Session::new(hub.clone(), requests.protocol, admit(node)?);
+    session.handle(&request).await?;
     Ok(session)
-}
-
-async fn wait_until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline).await,
-        None => std::future::pending().await,
-    }
 }

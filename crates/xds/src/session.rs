@@ -1,187 +1,144 @@
-//! One delta stream: what its proxy subscribes to, and what is sent to it in which order.
+//! One stream of an admitted proxy: which part answers each request, and when there is more to do.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
+use mizzen_collections::Text;
 use mizzen_wire::type_url::short_name;
-use tokio::time::Instant;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
-use crate::framing::{Entries, queue_response};
-use crate::requests::DeltaRequest;
-use crate::subscription::Subscription;
-use crate::{FeedId, Hub, Proxy, ProxyKind};
+use crate::envoy::{Delivery, Kind};
+use crate::follower::Follower;
+use crate::metrics::TypeMetrics;
+use crate::outbox::Outbox;
+use crate::requests::{DeltaRequest, Protocol, Request};
+use crate::{Hub, Proxy, Role};
 
-/// ztunnel asks for addresses just before it asks for policies. Its addresses wait this long for that.
-const DEPENDENCY_GRACE: Duration = Duration::from_millis(500);
 const LOGGED_REJECTION_BYTES: usize = 2000;
+/// Secrets, extensions and trust roots share a stream with the types that are served, and the proxy
+/// must not lose those. They get no answer, since an empty one would tell it to drop what it has.
+const UNANSWERED_PREFIXES: [&str; 2] =
+    ["type.googleapis.com/envoy.", "type.googleapis.com/istio.mesh.v1alpha1.ProxyConfig"];
 
 pub(crate) struct Session {
     hub: Arc<Hub>,
-    proxy: Proxy,
-    /// By feed.
-    subscriptions: Vec<Option<Subscription>>,
-    /// While set, nothing is sent before a dependency type has been asked for.
-    expects_dependency_until: Option<Instant>,
-    last_nonce: u64,
-    pub(crate) outbox: VecDeque<Bytes>,
+    name: Text,
+    /// Turns true when the stream is to end. Once it follows a feed, this also fires at each round.
+    rounds: watch::Receiver<bool>,
+    follower: Follower,
+    /// Or why the proxy gets no resources of its own.
+    delivery: Result<Box<Delivery>, String>,
+    has_warned_of_type: bool,
+    pub(crate) outbox: Outbox,
 }
 
 impl Session {
-    pub(crate) fn new(hub: Arc<Hub>, proxy: Proxy) -> Self {
+    pub(crate) fn new(
+        hub: Arc<Hub>,
+        protocol: Protocol,
+        Proxy { name, node, role }: Proxy,
+    ) -> Self {
         hub.metrics.streams.inc();
-        tracing::info!(proxy = proxy.name, "connected");
-        if !proxy.is_supported_version() {
-            tracing::warn!(
-                proxy = proxy.name,
-                version = proxy.istio_version,
-                "only Istio 1.28 to 1.30 is supported"
-            );
-        }
+        tracing::info!(proxy = name.as_str(), "connected");
         Self {
-            subscriptions: hub.types.iter().map(|_| None).collect(),
-            expects_dependency_until: (proxy.kind == ProxyKind::Ztunnel)
-                .then(|| Instant::now() + DEPENDENCY_GRACE),
+            name,
+            rounds: hub.closing.subscribe(),
+            follower: Follower::new(hub.clone(), node, matches!(role, Role::Ztunnel)),
+            delivery: match role {
+                Role::Envoy(register) => Ok(Box::new(Delivery::new(register, false))),
+                Role::Grpc(register) => Ok(Box::new(Delivery::new(register, true))),
+                Role::Ztunnel => Err("ztunnel is not an Envoy".to_owned()),
+                Role::Unserved(reason) => Err(reason),
+            },
+            has_warned_of_type: false,
+            outbox: Outbox::new(hub.clone(), protocol),
             hub,
-            proxy,
-            last_nonce: 0,
-            outbox: VecDeque::new(),
         }
     }
 
-    pub(crate) fn handle(&mut self, request: &DeltaRequest) -> Result<(), Status> {
-        // An empty answer would tell an Envoy to drop the config it has.
-        let unserved = || Status::unimplemented(format!("{} is not served", request.type_url));
-        let feed = self
-            .hub
-            .types
-            .iter()
-            .position(|kind| kind.url == request.type_url)
-            .ok_or_else(unserved)?;
-        if let Some(error) = &request.error {
-            self.hub.metrics.by_feed[feed].rejections.inc();
-            let reason =
-                &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
+    pub(crate) async fn handle(&mut self, request: &Request) -> Result<(), Status> {
+        let url = &request.fields.type_url;
+        if let Some(feed) = self.hub.types.iter().position(|kind| kind.url == url) {
+            self.report_rejection(&request.fields, &self.hub.metrics.by_feed[feed]);
+            if !self.follower.is_listening() {
+                self.rounds = self.hub.rounds.subscribe();
+            }
+            return self.follower.handle(feed, &request.fields);
+        }
+        if let Some(kind) = Kind::of(url) {
+            self.report_rejection(&request.fields, &self.hub.metrics.by_kind[kind as usize]);
+            let refusal = |reason| Status::unimplemented(format!("{url} is not served: {reason}"));
+            return self.delivery.as_mut().map_err(refusal)?.handle(kind, request).await;
+        }
+        if request.is_health_report() {
+            return Ok(());
+        }
+        if !UNANSWERED_PREFIXES.iter().any(|prefix| url.starts_with(prefix)) {
+            return Err(Status::unimplemented(format!("{url} is not served")));
+        }
+        if !std::mem::replace(&mut self.has_warned_of_type, true) {
+            let r#type = short_name(url);
             tracing::warn!(
-                proxy = self.proxy.name,
-                r#type = short_name(&request.type_url),
-                reason,
-                "a response was rejected"
+                proxy = self.name.as_str(),
+                r#type,
+                "a type is asked for and not served"
             );
-        }
-        match &mut self.subscriptions[feed] {
-            Some(subscription) => {
-                subscription.acknowledge(&request.nonce);
-                if !request.subscribe.is_empty() || !request.unsubscribe.is_empty() {
-                    subscription.amend(&self.hub.feeds.read()[feed], request)?;
-                }
-            }
-            absent => {
-                *absent =
-                    Some(Subscription::open(&self.hub.feeds.read()[feed], &self.proxy, request)?)
-            }
-        }
-        if self.hub.types[feed].is_dependency {
-            self.expects_dependency_until = None;
         }
         Ok(())
     }
 
     /// Queues what may be sent now. Gives the time at which more may be, if something is held back.
     pub(crate) fn plan(&mut self) -> Result<Option<Instant>, Status> {
+        if *self.rounds.borrow_and_update() {
+            return Err(Status::ok(""));
+        }
         let now = Instant::now();
-        self.expects_dependency_until.take_if(|until| *until <= now);
-        if self.expects_dependency_until.is_some() {
-            return Ok(self.expects_dependency_until);
-        }
-        let held_until = self.collect(now)?;
-
-        let due_in = |is_dependency| {
-            let is_due = |&feed: &FeedId| {
-                self.subscriptions[feed]
-                    .as_ref()
-                    .is_some_and(|subscription| !subscription.due.is_empty())
-            };
-            Vec::from_iter(
-                (0..self.subscriptions.len())
-                    .filter(is_due)
-                    .filter(|&feed| self.hub.types[feed].is_dependency == is_dependency),
-            )
-        };
-        let (dependencies, dependants) = (due_in(true), due_in(false));
-        let mut last = Vec::new();
-        for feed in dependencies.into_iter().chain(dependants.iter().copied()) {
-            let due = self.subscriptions[feed]
-                .as_mut()
-                .map(|subscription| std::mem::take(&mut subscription.due))
-                .unwrap_or_default();
-            let count = due.len();
-            for (position, due) in due.into_iter().enumerate() {
-                // Holding back any but the last could remove what a later one put back.
-                let removes_last = self.hub.types[feed].is_dependency
-                    && !dependants.is_empty()
-                    && position + 1 == count;
-                if !removes_last || due.news.removed.count == 0 {
-                    self.queue(feed, &[&due.news.updated, &due.news.removed], now);
-                    continue;
-                }
-                if due.is_answer || due.news.updated.count > 0 {
-                    self.queue(feed, &[&due.news.updated], now);
-                }
-                last.push((feed, due.news));
-            }
-        }
-        last.into_iter().for_each(|(feed, news)| self.queue(feed, &[&news.removed], now));
-        Ok(held_until)
+        let feeds_wait_until = self.follower.plan(&mut self.outbox, now)?;
+        let Ok(delivery) = &mut self.delivery else { return Ok(feeds_wait_until) };
+        let others_wait_until = self.outbox.with_turns(|outbox| delivery.plan(outbox, now));
+        Ok(feeds_wait_until.into_iter().chain(others_wait_until).min())
     }
 
-    /// Brings subscriptions up to one revision of the feeds.
-    fn collect(&mut self, now: Instant) -> Result<Option<Instant>, Status> {
-        let feeds = self.hub.feeds.read();
-        let subscribed = || {
-            feeds
-                .iter()
-                .zip(&self.subscriptions)
-                .filter_map(|(feed, subscription)| Some((feed, subscription.as_ref()?)))
-        };
-        // A change of policy takes with it the workloads that list it, acknowledged or not.
-        let is_urgent = subscribed().any(|(feed, subscription)| subscription.is_urgent(feed));
-        let mut held_until = None;
-        for (feed, subscription) in feeds.iter().zip(&mut self.subscriptions) {
-            let Some(subscription) =
-                subscription.as_mut().filter(|subscription| subscription.is_behind(feed))
-            else {
-                continue;
-            };
-            match subscription.waits_until(now).filter(|_| !is_urgent) {
-                Some(until) => {
-                    held_until = Some(held_until.map_or(until, |earlier| until.min(earlier)))
-                }
-                None => subscription.catch_up(feed)?,
+    /// Waits until planning again may give something new. Safe to cancel.
+    pub(crate) async fn stirred(&mut self, held_until: Option<Instant>) -> Result<(), Status> {
+        let Self { rounds, delivery, outbox, .. } = self;
+        let own_news = async {
+            let delivery = delivery.as_mut().ok()?;
+            tokio::select! {
+                biased;
+                changed = delivery.changed() => Some(changed),
+                () = outbox.turn_granted() => Some(Ok(())),
             }
+        };
+        let alarm = async {
+            sleep_until(held_until?).await;
+            Some(())
+        };
+        tokio::select! {
+            biased;
+            _ = rounds.changed() => Ok(()),
+            Some(outcome) = own_news => outcome,
+            Some(()) = alarm => Ok(()),
         }
-        Ok(held_until)
     }
 
-    fn queue(&mut self, feed: FeedId, parts: &[&Entries], now: Instant) {
-        self.last_nonce += 1;
-        let size =
-            queue_response(&mut self.outbox, self.hub.types[feed].url, self.last_nonce, parts);
-        if let Some(subscription) = &mut self.subscriptions[feed] {
-            subscription.sent(self.last_nonce, now);
-        }
-        let metrics = &self.hub.metrics.by_feed[feed];
-        metrics.responses.inc();
-        metrics.sent_bytes.inc_by(size as u64);
-        metrics.sent_resources.inc_by(parts.iter().map(|part| part.count as u64).sum());
+    fn report_rejection(&self, request: &DeltaRequest, metrics: &TypeMetrics) {
+        let Some(error) = &request.error else { return };
+        metrics.rejections.inc();
+        let reason = &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
+        tracing::warn!(
+            proxy = self.name.as_str(),
+            r#type = short_name(&request.type_url),
+            reason,
+            "a response was rejected"
+        );
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         self.hub.metrics.streams.dec();
-        tracing::info!(proxy = self.proxy.name, "disconnected");
+        tracing::info!(proxy = self.name.as_str(), "disconnected");
     }
 }

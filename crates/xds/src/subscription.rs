@@ -7,16 +7,13 @@ use mizzen_collections::Text;
 use tokio::time::Instant;
 use tonic::Status;
 
-use crate::Proxy;
 use crate::feed::{Cursor, Feed, TooFarBehind};
 use crate::framing::News;
 use crate::on_demand::OnDemand;
-use crate::requests::DeltaRequest;
+use crate::requests::{DeltaRequest, check_count, named};
 
-const WILDCARD: &str = "*";
-const MAX_NAMES: usize = 1_000_000;
 /// Changes coalesce while a response is unacknowledged, but a lost ACK must not freeze a proxy.
-const LONGEST_ACK_WAIT: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST_ACK_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Subscription {
     /// Absent for a wildcard subscription, which needs no state but its cursor.
@@ -34,19 +31,16 @@ pub(crate) struct Due {
     pub(crate) is_answer: bool,
 }
 
-fn names(list: &[String]) -> impl Iterator<Item = Text> {
-    list.iter().filter(|name| *name != WILDCARD).map(|name| name.as_str().into())
-}
-
 impl Subscription {
     /// The first request of a type decides whether the subscription is a wildcard.
-    pub(crate) fn open(feed: &Feed, proxy: &Proxy, request: &DeltaRequest) -> Result<Self, Status> {
-        let has_wildcard = |list: &[String]| list.iter().any(|name| name == WILDCARD);
-        let is_wildcard = request.subscribe.is_empty()
-            || (has_wildcard(&request.subscribe) && !has_wildcard(&request.unsubscribe));
+    pub(crate) fn open(
+        feed: &Feed,
+        node: Option<Text>,
+        request: &DeltaRequest,
+    ) -> Result<Self, Status> {
         let mut subscription =
             Self { on_demand: None, cursor: feed.head(), due: Vec::new(), unacknowledged: None };
-        let news = if is_wildcard {
+        let news = if request.is_wildcard() {
             feed.news_for(&request.held)
         } else {
             check_count(request.subscribe.len() + request.held.len())?;
@@ -57,8 +51,8 @@ impl Subscription {
                 .map(Text::from);
             subscription
                 .on_demand
-                .insert(OnDemand::new(proxy.node_name.clone()))
-                .subscribe(feed, names(&request.subscribe).chain(held))
+                .insert(OnDemand::new(node))
+                .subscribe(feed, named(&request.subscribe).chain(held))
         };
         subscription.answer(news);
         Ok(subscription)
@@ -66,9 +60,9 @@ impl Subscription {
 
     pub(crate) fn amend(&mut self, feed: &Feed, request: &DeltaRequest) -> Result<(), Status> {
         if let Some(on_demand) = &mut self.on_demand {
-            on_demand.unsubscribe(feed, names(&request.unsubscribe));
+            on_demand.unsubscribe(feed, named(&request.unsubscribe));
         }
-        if names(&request.subscribe).next().is_some() {
+        if named(&request.subscribe).next().is_some() {
             check_count(
                 request.subscribe.len() + self.on_demand.as_ref().map_or(0, OnDemand::asked_count),
             )?;
@@ -79,7 +73,7 @@ impl Subscription {
                 .on_demand
                 .as_mut()
                 .unwrap_or(&mut passing)
-                .subscribe(feed, names(&request.subscribe));
+                .subscribe(feed, named(&request.subscribe));
             self.answer(news);
         }
         Ok(())
@@ -132,13 +126,4 @@ impl Subscription {
     fn answer(&mut self, news: News) {
         self.due.push(Due { news: Arc::new(news), is_answer: true });
     }
-}
-
-fn check_count(names: usize) -> Result<(), Status> {
-    if names > MAX_NAMES {
-        return Err(Status::resource_exhausted(format!(
-            "a subscription has at most {MAX_NAMES} names"
-        )));
-    }
-    Ok(())
 }

@@ -8,22 +8,27 @@ use std::time::{Duration, Instant};
 use mizzen_api::{Kind, Severity, Update};
 use mizzen_collections::Text;
 use mizzen_mesh::Settings;
+use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_source::Sink;
 use mizzen_source::files::Files;
+use mizzen_source::keys::Wanted;
 use mizzen_translate::ztunnel::{address_handles, workload_handles};
-use mizzen_translate::{Pipeline, Resources};
+use mizzen_translate::{Pipeline, ProxyChange, Resources};
 use mizzen_wire::{Handles, type_url};
-use mizzen_xds::{Hub, Publisher, ResourceType};
+use mizzen_xds::{Hub, Publisher, ResourceType, Roster, Supply};
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::sync::{oneshot, watch};
+use tonic::Status;
 
+use super::arrivals::{Arrivals, Reply};
 use super::{Tasks, spawn_thread};
 use crate::offline::located;
 
 enum Message {
     Updates(Vec<Update>),
+    Connect(Arc<ProxyClaims>, Reply),
     Query(Box<dyn FnOnce(&Pipeline) + Send>),
 }
 
@@ -32,6 +37,7 @@ pub(super) struct Engine {
     messages: Sender<Message>,
     synced: watch::Receiver<bool>,
     pub(super) trust_domain: watch::Receiver<Text>,
+    pub(super) wanted_keys: watch::Receiver<Wanted>,
 }
 
 struct Worker {
@@ -39,11 +45,14 @@ struct Worker {
     /// In the order of the hub's feeds.
     outputs: Vec<Resources>,
     publisher: Publisher,
+    roster: Roster<ProxyId>,
+    arrivals: Arrivals,
     /// Updates wait until every kind has been listed.
     unlisted: BTreeSet<Kind>,
     waiting: Vec<Update>,
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
+    wanted_keys: watch::Sender<Wanted>,
     files: Option<Arc<Mutex<Files>>>,
     commit_seconds: Histogram,
 }
@@ -98,10 +107,13 @@ impl Engine {
             pipeline,
             outputs,
             publisher,
+            roster: Roster::default(),
+            arrivals: Arrivals::default(),
             unlisted: Kind::ALL.iter().copied().collect(),
             waiting: Vec::new(),
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
+            wanted_keys: watch::Sender::default(),
             files,
             commit_seconds,
         };
@@ -109,6 +121,7 @@ impl Engine {
             messages,
             synced: worker.synced.subscribe(),
             trust_domain: worker.trust_domain.subscribe(),
+            wanted_keys: worker.wanted_keys.subscribe(),
         };
         spawn_thread(tasks, "engine", move || {
             worker.run(&inbox);
@@ -127,6 +140,16 @@ impl Engine {
         if self.synced.clone().wait_for(|&synced| synced).await.is_err() {
             std::future::pending().await
         }
+    }
+
+    /// Waits for the commit that builds this proxy's resources.
+    pub(super) fn connect(
+        &self,
+        claims: Arc<ProxyClaims>,
+    ) -> impl Future<Output = Result<Supply, Status>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        drop(self.messages.send(Message::Connect(claims, reply)));
+        async { answer.await.map_err(|_| Status::unavailable("no configuration could be built")) }
     }
 
     /// Reads the graph between two commits.
@@ -157,6 +180,7 @@ impl Worker {
                     Message::Updates(updates) => {
                         updates.into_iter().for_each(|update| self.receive(update))
                     }
+                    Message::Connect(claims, reply) => self.arrivals.push(claims, reply),
                     Message::Query(query) => queries.push(query),
                 }
             }
@@ -167,13 +191,44 @@ impl Worker {
                     .extract_if(.., |update| is_synced || matches!(update, Update::Health { .. })),
             );
             if !batch.is_empty() {
-                self.commit(batch);
+                self.commit(batch, Vec::new());
             }
-            next_round = self.publisher.release(Instant::now());
+            next_round = self.release();
+            if self.move_proxies() {
+                next_round = Some(Duration::ZERO);
+            }
             self.synced
                 .send_if_modified(|synced| std::mem::replace(synced, is_synced) != is_synced);
             queries.into_iter().for_each(|query| query(&self.pipeline));
         }
+    }
+
+    /// Starts the rounds that are due. Gives how long until there is more to do.
+    fn release(&mut self) -> Option<Duration> {
+        let now = Instant::now();
+        let waits =
+            [self.publisher.release(now), self.roster.release(now), self.roster.next_sweep(now)];
+        waits.into_iter().flatten().min()
+    }
+
+    /// Commits one batch of the proxies that have connected, and those that have long left. Says
+    /// whether there were any.
+    fn move_proxies(&mut self) -> bool {
+        let mut gone = Vec::new();
+        let were_waiting = self.arrivals.are_waiting();
+        if were_waiting {
+            let (started, batch) = (Instant::now(), self.arrivals.next_batch());
+            if !batch.new.is_empty() {
+                self.commit(Vec::new(), batch.new.clone());
+            }
+            gone = self.arrivals.answer(batch, started.elapsed(), &mut self.roster);
+        }
+        gone.extend(self.roster.sweep(Instant::now()));
+        let removals = Vec::from_iter(gone.iter().map(|&id| self.arrivals.forget(id)));
+        if !removals.is_empty() {
+            self.commit(Vec::new(), removals);
+        }
+        were_waiting || !gone.is_empty()
     }
 
     fn receive(&mut self, update: Update) {
@@ -183,9 +238,11 @@ impl Worker {
         self.waiting.push(update);
     }
 
-    fn commit(&mut self, batch: Vec<Update>) {
+    fn commit(&mut self, batch: Vec<Update>, proxies: Vec<ProxyChange>) {
         let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
-        let commit = self.pipeline.apply(batch);
+        let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
+        let commit = self.pipeline.apply_with_proxies(batch, proxies);
+        self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
         for (feed, &output) in self.outputs.iter().enumerate() {
             commit.changes(output).for_each(|change| self.publisher.stage(feed, change));
         }
@@ -193,6 +250,12 @@ impl Worker {
             commit.changes(trust_domain.collection()).find_map(|change| change.new)
         {
             self.trust_domain.send_replace(changed.clone());
+        }
+        for change in commit.changes(wanted_keys) {
+            self.wanted_keys.send_modify(|wanted| {
+                wanted.remove(change.key);
+                wanted.extend(change.new.map(|&timeout| (change.key.clone(), timeout)));
+            });
         }
         self.commit_seconds.observe(started.elapsed().as_secs_f64());
         if self.files.is_some() && *self.synced.borrow() {

@@ -10,8 +10,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use mizzen_identity::{Caller, PeerCertificate};
-use mizzen_xds::{DELTA_PATH, Hub, Proxy, ProxyKind, stream_delta};
+use mizzen_identity::PeerCertificate;
+use mizzen_xds::{Hub, Protocol};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -21,6 +21,7 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::Service;
 
+use super::admission::Admission;
 use super::listen::accept;
 use super::security::Security;
 
@@ -33,11 +34,13 @@ const PING_WAIT: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(10);
 /// What a client may send ahead, and so what a request that waits its turn costs.
 const WINDOW_BYTES: u32 = 65_535;
+/// What a client that stops reading leaves queued on its stream.
+const SEND_BUFFER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1000;
 
 pub(super) struct Grpc {
     pub(super) hub: Arc<Hub>,
-    pub(super) serves_ztunnel: bool,
+    pub(super) admission: Admission,
     pub(super) max_age: Option<Duration>,
     pub(super) stopping: CancellationToken,
     pub(super) connections: TaskTracker,
@@ -93,6 +96,7 @@ impl Grpc {
                 .keep_alive_timeout(PING_WAIT)
                 .initial_stream_window_size(WINDOW_BYTES)
                 .initial_connection_window_size(2 * WINDOW_BYTES)
+                .max_send_buf_size(SEND_BUFFER_BYTES)
                 .max_concurrent_streams(MAX_STREAMS)
                 .auto_date_header(false)
                 .serve_connection(TokioIo::new(stream), service)
@@ -115,8 +119,9 @@ impl Grpc {
         secured: Option<Secured>,
     ) -> Result<Response<Body>, Status> {
         let mut request = request.map(Body::new);
-        match (request.uri().path(), secured) {
-            (DELTA_PATH, secured) => {
+        let path = request.uri().path();
+        match (Protocol::of_path(path), secured) {
+            (Some(protocol), secured) => {
                 let caller = match &secured {
                     Some(Secured { security, certificate }) => {
                         let certificate = certificate.as_ref().map(|certificate| &*certificate.0);
@@ -129,37 +134,21 @@ impl Grpc {
                     }
                     None => None,
                 };
-                Ok(stream_delta(self.hub.clone(), request.into_body(), move |proxy| {
-                    self.admit(caller.as_ref(), proxy)
-                }))
+                Ok(mizzen_xds::stream(
+                    self.hub.clone(),
+                    protocol,
+                    request.into_body(),
+                    move |node| self.admission.admit(caller.as_ref(), node),
+                ))
             }
-            (path, Some(Secured { security, certificate })) if path.starts_with(CA_PREFIX) => {
+            (None, Some(Secured { security, certificate })) if path.starts_with(CA_PREFIX) => {
                 if let Some(certificate) = certificate {
                     request.extensions_mut().insert(certificate);
                 }
                 let Ok(response) = security.certificates.clone().call(request).await;
                 Ok(response)
             }
-            (path, _) => Err(Status::unimplemented(format!("{path} is not served on this port"))),
+            _ => Err(Status::unimplemented(format!("{path} is not served on this port"))),
         }
-    }
-
-    /// `caller` is absent on the plaintext port.
-    fn admit(&self, caller: Option<&Caller>, proxy: &Proxy) -> Result<(), Status> {
-        if caller.is_some_and(|caller| {
-            caller.may_act_as(&proxy.namespace, proxy.service_account.as_deref()).is_none()
-        }) {
-            let claim =
-                format!("{}/{}", proxy.namespace, proxy.service_account.as_deref().unwrap_or("*"));
-            return Err(Status::permission_denied(format!(
-                "the credential is not that of {claim:?}"
-            )));
-        }
-        if proxy.kind == ProxyKind::Ztunnel && !self.serves_ztunnel {
-            return Err(Status::failed_precondition(
-                "ztunnel needs PILOT_ENABLE_AMBIENT=true on the control plane",
-            ));
-        }
-        Ok(())
     }
 }

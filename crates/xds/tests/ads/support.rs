@@ -11,10 +11,11 @@ use futures::{FutureExt, StreamExt};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use mizzen_collections::{Change, Text};
+use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION, short_name};
 use mizzen_wire::{Handles, Resource, json};
-use mizzen_xds::{Hub, Proxy, Publisher, ResourceType, stream_delta};
+use mizzen_xds::{Hub, Protocol, Proxy, Publisher, ResourceType, Role, stream};
 use prometheus_client::registry::Registry;
 use prost::Message;
 use tonic::Status;
@@ -82,13 +83,24 @@ impl Server {
     }
 
     pub(crate) fn connect(&self) -> Client {
-        self.connect_if(|_| Ok(()))
+        self.connect_if(|_| {
+            Ok(Proxy { name: "z".into(), node: Some("here".into()), role: Role::Ztunnel })
+        })
     }
 
-    pub(crate) fn connect_if(&self, admit: fn(&Proxy) -> Result<(), Status>) -> Client {
+    pub(crate) fn connect_if(&self, admit: fn(&Node) -> Result<Proxy, Status>) -> Client {
+        self.connect_over(Protocol::Delta, admit)
+    }
+
+    pub(crate) fn connect_over(
+        &self,
+        protocol: Protocol,
+        admit: impl FnOnce(&Node) -> Result<Proxy, Status> + Send + 'static,
+    ) -> Client {
         let (sender, requests) = unbounded();
         let frames = requests.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes)));
-        let response = stream_delta(self.hub.clone(), Body::new(StreamBody::new(frames)), admit);
+        let response =
+            stream(self.hub.clone(), protocol, Body::new(StreamBody::new(frames)), admit);
         let (unread, nonces, held, ended) = Default::default();
         Client { sender, body: response.into_body(), unread, nonces, held, ended }
     }
@@ -120,7 +132,7 @@ pub(crate) fn request(type_url: &str, names: &[&str]) -> DeltaDiscoveryRequest {
     }
 }
 
-pub(crate) fn framed(request: &DeltaDiscoveryRequest) -> Vec<u8> {
+pub(crate) fn framed(request: &impl Message) -> Vec<u8> {
     [&[0][..], &(request.encoded_len() as u32).to_be_bytes(), &request.encode_to_vec()].concat()
 }
 
@@ -152,14 +164,18 @@ impl Client {
         frame.into_data().ok().inspect(|chunk| self.unread.extend_from_slice(chunk))
     }
 
-    /// Reads and applies one response.
-    pub(crate) fn response(&mut self) -> Option<DeltaDiscoveryResponse> {
+    /// The next response, encoded.
+    pub(crate) fn message(&mut self) -> Option<Bytes> {
         let size = |unread: &[u8]| unread.get(1..5).map(|mut size| 5 + size.get_u32() as usize);
         while size(&self.unread).is_none_or(|size| self.unread.len() < size) {
             self.chunk()?;
         }
-        let message = self.unread.split_to(size(&self.unread)?);
-        let response = DeltaDiscoveryResponse::decode(&message[5..]).unwrap();
+        Some(self.unread.split_to(size(&self.unread)?).freeze().slice(5..))
+    }
+
+    /// Reads and applies one response.
+    pub(crate) fn response(&mut self) -> Option<DeltaDiscoveryResponse> {
+        let response = DeltaDiscoveryResponse::decode(self.message()?).unwrap();
         let key = |name: &String| (response.type_url.clone(), name.clone());
         for resource in &response.resources {
             let any = resource.resource.as_ref().unwrap();

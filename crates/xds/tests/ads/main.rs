@@ -1,8 +1,9 @@
-//! The delta protocol, through in-memory bodies and with a paused clock.
+//! The discovery service, through in-memory bodies and with a paused clock.
 
 #![cfg(test)]
 
 mod convergence;
+mod envoy;
 mod flow;
 mod on_demand;
 mod ordering;

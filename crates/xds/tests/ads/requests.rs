@@ -40,14 +40,11 @@ async fn a_reconnect_that_lists_more_than_four_mebibytes_of_names_is_accepted() 
 
 #[tokio::test(start_paused = true)]
 async fn a_bad_first_request_ends_the_stream_with_its_cause() {
-    let mut misnamed = request(ADDRESS, &[]);
-    misnamed.node.as_mut().unwrap().id = "ztunnel".into();
     for (bytes, code) in [
         (vec![0, 0x10, 0, 0, 0], Code::ResourceExhausted),
         (vec![1, 0, 0, 0, 0], Code::Unimplemented),
         (vec![0, 0, 0, 0, 1, 0xff], Code::InvalidArgument),
         (framed(&DeltaDiscoveryRequest::default()), Code::InvalidArgument),
-        (framed(&misnamed), Code::InvalidArgument),
         (framed(&request("example.com/Unknown", &[])), Code::Unimplemented),
     ] {
         let client = Server::new().connect();

@@ -1,0 +1,66 @@
+//! Deciding who may open a stream, and as what.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use mizzen_identity::Caller;
+use mizzen_mesh::proxies::{ProxyClaims, ProxyKind, RequestedNames};
+use mizzen_translate::envoy::node;
+use mizzen_wire::envoy::config::core::v3::Node;
+use mizzen_xds::{Interest, Proxy, Register, Role};
+use tonic::Status;
+
+use super::engine::Engine;
+
+pub(super) struct Admission {
+    pub(super) engine: Engine,
+    pub(super) serves_ztunnel: bool,
+}
+
+impl Admission {
+    /// `caller` is absent on the plaintext port.
+    pub(super) fn admit(&self, caller: Option<&Caller>, node: &Node) -> Result<Proxy, Status> {
+        let claims =
+            node::claims(node).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let account = Some(claims.service_account.as_str()).filter(|account| !account.is_empty());
+        if caller.is_some_and(|caller| caller.may_act_as(&claims.namespace, account).is_none()) {
+            let claim = format!("{}/{}", claims.namespace, account.unwrap_or("*"));
+            return Err(Status::permission_denied(format!(
+                "the credential is not that of {claim:?}"
+            )));
+        }
+        if !claims.traits.version.is_supported() {
+            tracing::warn!(
+                proxy = claims.name.as_str(),
+                version = claims.istio_version.as_str(),
+                "only Istio 1.28 to 1.30 is supported"
+            );
+        }
+        let name = claims.name.clone();
+        let node = Some(claims.node.clone()).filter(|node| !node.is_empty());
+        let role = match claims.traits.kind {
+            ProxyKind::Ztunnel if self.serves_ztunnel => Role::Ztunnel,
+            ProxyKind::Ztunnel => {
+                return Err(Status::failed_precondition(
+                    "ztunnel needs PILOT_ENABLE_AMBIENT=true on the control plane",
+                ));
+            }
+            _ if claims.traits.is_grpc => Role::Grpc(self.register(claims)),
+            ProxyKind::Sidecar => Role::Envoy(self.register(claims)),
+            ProxyKind::Router => Role::Unserved("gateways are not supported".to_owned()),
+            ProxyKind::Waypoint => Role::Unserved("waypoints are not supported".to_owned()),
+        };
+        Ok(Proxy { name, node, role })
+    }
+
+    fn register(&self, claims: ProxyClaims) -> Register {
+        let (engine, mut claims) = (self.engine.clone(), Arc::new(claims));
+        Box::new(move |Interest { listeners, routes, clusters }| {
+            let requested = RequestedNames { listeners, routes, clusters };
+            if claims.requested != requested {
+                Arc::make_mut(&mut claims).requested = requested;
+            }
+            engine.connect(claims.clone()).boxed()
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! The responses that one stream has yet to hand to the transport.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mizzen_collections::Text;
+use mizzen_wire::Resource;
+
+use crate::envoy::Kind;
+use crate::framing::{self, Entries, Frames, GRPC_PREFIX_BYTES};
+use crate::metrics::TypeMetrics;
+use crate::requests::Protocol;
+use crate::turns::{Lane, Turn};
+use crate::{FeedId, Hub};
+
+/// Shared chunks of this size in all are copied behind their head, so that they leave in one write.
+const INLINE_BYTES: usize = 4096;
+/// A larger response needs a turn.
+const SMALL_BYTES: usize = 16 << 10;
+const KEPT_CAPACITY: usize = 4;
+
+pub(crate) struct Response<'a> {
+    pub(crate) version: u64,
+    pub(crate) resources: Vec<&'a Resource>,
+    pub(crate) removed: Vec<&'a Text>,
+}
+
+enum Piece {
+    Ready(Bytes),
+    Large(Box<(Frames, Turn)>),
+}
+
+pub(crate) struct Outbox {
+    hub: Arc<Hub>,
+    pub(crate) protocol: Protocol,
+    pieces: VecDeque<Piece>,
+    last_nonce: u64,
+    /// By lane, the turn that has been asked for.
+    turns: [Option<Turn>; 2],
+}
+
+impl Outbox {
+    pub(crate) fn new(hub: Arc<Hub>, protocol: Protocol) -> Self {
+        Self { hub, protocol, pieces: VecDeque::new(), last_nonce: 0, turns: Default::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// The next bytes to send, if any are queued.
+    pub(crate) async fn next_chunk(&mut self) -> Option<Bytes> {
+        let Some(piece) = self.pieces.pop_front() else {
+            self.pieces.shrink_to(KEPT_CAPACITY);
+            return None;
+        };
+        let mut large = match piece {
+            Piece::Ready(chunk) => return Some(chunk),
+            Piece::Large(large) => large,
+        };
+        let (frames, turn) = &mut *large;
+        if turn.is_over() {
+            *turn = self.hub.lanes.request(turn.lane);
+        }
+        Box::pin(turn.granted()).await;
+        let frame = turn.frame(frames.next_frame());
+        if !frames.is_empty() {
+            self.pieces.push_front(Piece::Large(large));
+        }
+        Some(frame)
+    }
+
+    /// Queues a delta response whose entries a feed has framed, and gives its nonce.
+    pub(crate) fn queue_framed(&mut self, feed: FeedId, parts: &[&Entries]) -> u64 {
+        let chunks = || parts.iter().flat_map(|part| &part.chunks);
+        let size: usize = chunks().map(Bytes::len).sum();
+        let inline = if size <= INLINE_BYTES { size } else { 0 };
+        self.last_nonce += 1;
+        let mut head = framing::head(self.hub.types[feed].url, self.last_nonce, None, size, inline);
+        let count = parts.iter().map(|part| part.count).sum();
+        self.hub.metrics.by_feed[feed].record(count, head.len() - GRPC_PREFIX_BYTES + size);
+        chunks().filter(|_| inline > 0).for_each(|chunk| head.extend_from_slice(chunk));
+        self.pieces.push_back(Piece::Ready(head.into()));
+        self.pieces.extend(chunks().filter(|_| inline == 0).cloned().map(Piece::Ready));
+        self.last_nonce
+    }
+
+    /// Queues the whole of a feed, and gives its nonce.
+    pub(crate) fn queue_feed(&mut self, feed: FeedId, response: &Response<'_>) -> u64 {
+        let hub = self.hub.clone();
+        let turn = response.is_large().then(|| hub.lanes.request(Lane::Bulk));
+        self.queue(hub.types[feed].url, response, turn, &hub.metrics.by_feed[feed])
+    }
+
+    /// Queues a response and gives its nonce, unless it must wait for a turn in `lane`. It is then to
+    /// be worked out afresh when [`turn_granted`](Self::turn_granted), and smaller ones may pass it.
+    pub(crate) fn offer(&mut self, kind: Kind, response: &Response<'_>, lane: Lane) -> Option<u64> {
+        let hub = self.hub.clone();
+        let mut turn = None;
+        if response.is_large() {
+            let asked = self.turns[lane as usize].get_or_insert_with(|| hub.lanes.request(lane));
+            turn = Some(asked.is_granted().then(|| asked.clone())?);
+        }
+        Some(self.queue(kind.url(), response, turn, &hub.metrics.by_kind[kind as usize]))
+    }
+
+    pub(crate) fn is_queued(&self, lane: Lane) -> bool {
+        self.turns[lane as usize].as_ref().is_some_and(|turn| !turn.is_granted())
+    }
+
+    /// Runs `plan`, and then lets go of the turns that it used or had the chance to use.
+    pub(crate) fn with_turns<T>(&mut self, plan: impl FnOnce(&mut Self) -> T) -> T {
+        let granted = self.turns.each_ref().map(|turn| turn.as_ref().is_some_and(Turn::is_granted));
+        let planned = plan(self);
+        for (turn, was_granted) in self.turns.iter_mut().zip(granted) {
+            turn.take_if(|turn| was_granted || turn.is_shared());
+        }
+        planned
+    }
+
+    /// Waits for any turn that has been asked for. Safe to cancel.
+    pub(crate) async fn turn_granted(&mut self) {
+        let waits = self.turns.iter_mut().flatten().map(|turn| Box::pin(turn.granted()));
+        match Vec::from_iter(waits) {
+            waits if waits.is_empty() => std::future::pending().await,
+            waits => drop(futures::future::select_all(waits).await),
+        }
+    }
+
+    fn queue(
+        &mut self,
+        type_url: &'static str,
+        response: &Response<'_>,
+        turn: Option<Turn>,
+        metrics: &TypeMetrics,
+    ) -> u64 {
+        self.last_nonce += 1;
+        let mut frames = Frames::new(self.protocol, type_url, self.last_nonce, response);
+        let count = response.resources.len() + response.removed.len();
+        metrics.record(count, frames.len() - GRPC_PREFIX_BYTES);
+        match turn {
+            Some(turn) => self.pieces.push_back(Piece::Large(Box::new((frames, turn)))),
+            None => {
+                while !frames.is_empty() {
+                    self.pieces.push_back(Piece::Ready(frames.next_frame().into()));
+                }
+            }
+        }
+        self.last_nonce
+    }
+}
+
+impl Response<'_> {
+    fn is_large(&self) -> bool {
+        let bodies = self.resources.iter().flat_map(|resource| resource.chunks()).map(Bytes::len);
+        let mut total = 0;
+        bodies.chain(self.removed.iter().map(|name| name.len())).any(|size| {
+            total += size;
+            total > SMALL_BYTES
+        })
+    }
+}

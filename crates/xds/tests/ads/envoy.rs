@@ -1,0 +1,9 @@
+//! What Envoys and gRPC clients are sent, in both protocols.
+
+mod client;
+mod convergence;
+mod flow;
+mod holds;
+mod mesh;
+mod roster;
+mod subscriptions;
