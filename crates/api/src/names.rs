@@ -46,6 +46,7 @@ pub mod annotation {
     pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
     pub const GATEWAY_SERVICE_ACCOUNT: &str = "gateway.istio.io/service-account";
     pub const HEALTH_CHECKS: &str = "proxy.istio.io/health-checks-enabled";
+    pub const INJECTION_STATUS: &str = "sidecar.istio.io/status";
     pub const INJECTION_TEMPLATES: &str = "inject.istio.io/templates";
     pub const INTERCEPTION_MODE: &str = "sidecar.istio.io/interceptionMode";
     pub const KUBERNETES_ACCOUNTS: &str = "alpha.istio.io/kubernetes-serviceaccounts";

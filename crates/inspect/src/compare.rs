@@ -10,7 +10,18 @@ use serde_json::Value;
 use crate::Dump;
 
 /// Lists whose order has no effect on a proxy.
-const UNORDERED: [&str; 2] = ["authorizationPolicies", "subjectAltNames"];
+const UNORDERED: [&str; 7] = [
+    "authorizationPolicies",
+    "endpoints",
+    "filterChains",
+    "ips",
+    "lbEndpoints",
+    "subjectAltNames",
+    "virtualHosts",
+];
+/// What tells an item of such a list from the others. The first that it has labels it in a path.
+const IDENTITY: [&str; 5] =
+    ["/name", "/endpoint/address", "/locality", "/priority", "/filterChainMatch"];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,7 +41,11 @@ pub fn compare(ours: &Dump, theirs: &Dump) -> Vec<Difference> {
     for type_url in BTreeSet::from_iter(ours.0.keys().chain(theirs.0.keys())) {
         let [ours, theirs] = [ours, theirs].map(|dump| dump.0.get(type_url).unwrap_or(&none));
         for name in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-            walk("", ours.get(name), theirs.get(name), &mut |field, ours, theirs| {
+            if ours.get(name) == theirs.get(name) {
+                continue;
+            }
+            let [ours, theirs] = [ours, theirs].map(|named| named.get(name).map(canonical));
+            walk("", ours.as_ref(), theirs.as_ref(), &mut |field, ours, theirs| {
                 differences.push(Difference {
                     type_url: type_url.clone(),
                     name: name.clone(),
@@ -45,6 +60,53 @@ pub fn compare(ours: &Dump, theirs: &Dump) -> Vec<Difference> {
     differences
 }
 
+/// With unordered lists sorted and whole numbers written one way.
+fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => Value::from_iter(fields.iter().map(|(key, value)| {
+            let mut value = canonical(value);
+            if let Some(items) = value.as_array_mut().filter(|_| UNORDERED.contains(&key.as_str()))
+            {
+                items.sort_by_cached_key(Value::to_string);
+            }
+            (key.clone(), value)
+        })),
+        Value::Array(items) => items.iter().map(canonical).collect(),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|&number| number == (number as i64) as f64);
+            whole.map_or_else(|| value.clone(), |whole| (whole as i64).into())
+        }
+        _ => value.clone(),
+    }
+}
+
+/// Items that stand for the same thing are compared field by field, and the rest are reported whole.
+fn walk_unordered(
+    path: &str,
+    [ours, theirs]: [Option<&Value>; 2],
+    found: &mut impl FnMut(&str, Option<&Value>, Option<&Value>),
+) {
+    let [mut ours, mut theirs] = [ours, theirs]
+        .map(|list| Vec::from_iter(list.and_then(Value::as_array).into_iter().flatten()));
+    ours.retain(|item| {
+        theirs.iter().position(|other| other == item).map(|at| theirs.remove(at)).is_none()
+    });
+    for item in ours {
+        let is_same =
+            |other: &&Value| IDENTITY.iter().all(|at| item.pointer(at) == other.pointer(at));
+        let Some(position) = theirs.iter().position(is_same).filter(|_| item.is_object()) else {
+            found(&format!("{path}[]"), Some(item), None);
+            continue;
+        };
+        let label = match IDENTITY.iter().find_map(|at| item.pointer(at)) {
+            Some(Value::String(name)) => name.clone(),
+            other => other.map(Value::to_string).unwrap_or_default(),
+        };
+        walk(&format!("{path}[{label}]"), Some(item), Some(theirs.remove(position)), found);
+    }
+    theirs.into_iter().for_each(|item| found(&format!("{path}[]"), None, Some(item)));
+}
+
 fn walk(
     path: &str,
     ours: Option<&Value>,
@@ -53,16 +115,10 @@ fn walk(
 ) {
     match (ours, theirs) {
         _ if ours == theirs => {}
-        _ if path.rsplit('.').next().is_some_and(|key| UNORDERED.contains(&key)) => {
-            let [ours, mut theirs] = [ours, theirs]
-                .map(|list| Vec::from_iter(list.and_then(Value::as_array).into_iter().flatten()));
-            for item in ours {
-                match theirs.iter().position(|other| *other == item) {
-                    Some(position) => drop(theirs.remove(position)),
-                    None => found(&format!("{path}[]"), Some(item), None),
-                }
-            }
-            theirs.into_iter().for_each(|item| found(&format!("{path}[]"), None, Some(item)));
+        _ if path.rsplit('.').next().is_some_and(|key| UNORDERED.contains(&key))
+            && ours.into_iter().chain(theirs).all(Value::is_array) =>
+        {
+            walk_unordered(path, [ours, theirs], found)
         }
         (Some(Value::Object(ours)), Some(Value::Object(theirs))) => {
             for key in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use mizzen_api::{Diagnostic, Proxies, Severity, Subject};
 use mizzen_inspect::Dump;
 use mizzen_mesh::Settings;
-use mizzen_mesh::proxies::{ProxyClaims, ProxyKind};
+use mizzen_mesh::proxies::{ProxyClaims, ProxyId, ProxyKind, RequestedNames};
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
 use mizzen_translate::Pipeline;
@@ -22,6 +22,8 @@ use serde_json::json;
 use crate::cli::MeshArguments;
 use crate::{Outcome, environment, injected_node, logging, token_keys};
 
+/// Stands in the graph for the proxy that was last dumped.
+pub(crate) const DUMPED_PROXY: ProxyId = 0;
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -33,18 +35,18 @@ pub(crate) struct Objects {
     pub(crate) mesh: MeshArguments,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(multiple = false)]
 pub(crate) struct ProxyChoice {
     /// The sidecar or gRPC client of this pod, injected or not
     #[arg(long, value_name = "NAMESPACE/POD")]
-    proxy: Option<String>,
+    pub(crate) proxy: Option<String>,
     /// The ztunnel of this node
     #[arg(long, value_name = "NODE")]
-    ztunnel: Option<String>,
+    pub(crate) ztunnel: Option<String>,
     /// The proxy that sends the xDS Node in this file, in proto-JSON
     #[arg(long, value_name = "FILE")]
-    node: Option<PathBuf>,
+    pub(crate) node: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -122,6 +124,15 @@ impl ProxyChoice {
 impl Evaluation {
     /// What the proxy that sends `node` would get.
     pub(crate) async fn dump_for(&mut self, node: &Node) -> Result<Dump> {
+        self.dump_asking(node, None).await
+    }
+
+    /// The same, where a gRPC client asks for the names that are given, or else for all it could.
+    pub(crate) async fn dump_asking(
+        &mut self,
+        node: &Node,
+        names: Option<RequestedNames>,
+    ) -> Result<Dump> {
         let claims = node::claims(node)?;
         let is_ztunnel = claims.traits.kind == ProxyKind::Ztunnel;
         let kind = if is_ztunnel { Proxies::Ztunnel } else { Proxies::Envoy };
@@ -130,16 +141,19 @@ impl Evaluation {
         if is_ztunnel {
             return self.dump();
         }
-        self.pipeline.apply_with_proxies([], [(0, Some(claims.clone().into()))]);
+        self.pipeline.apply_with_proxies([], [(DUMPED_PROXY, Some(claims.clone().into()))]);
         let (view, mesh) = (self.pipeline.graph.view(), &self.pipeline.mesh);
-        if let Some(client) = view.get(mesh.proxies.grpc, &0) {
-            let claims = ProxyClaims { requested: grpc::every_name(&view, mesh, client), ..claims };
-            self.pipeline.apply_with_proxies([], [(0, Some(claims.into()))]);
+        if let Some(client) = view.get(mesh.proxies.grpc, &DUMPED_PROXY) {
+            let requested = names.unwrap_or_else(|| grpc::every_name(&view, mesh, client));
+            let claims = ProxyClaims { requested, ..claims };
+            self.pipeline.apply_with_proxies([], [(DUMPED_PROXY, Some(claims.into()))]);
         } else {
             token_keys::fetch_once(&mut self.pipeline).await?;
         }
         let mut dump = Dump::default();
-        for (type_url, resources) in self.pipeline.envoy.sent(&self.pipeline.graph.view(), 0) {
+        for (type_url, resources) in
+            self.pipeline.envoy.sent(&self.pipeline.graph.view(), DUMPED_PROXY)
+        {
             let named = dump.0.entry(type_url.to_owned()).or_default();
             for resource in resources {
                 named.insert(

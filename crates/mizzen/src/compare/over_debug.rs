@@ -75,7 +75,7 @@ fn restore_addresses(value: &mut Value, is_address: bool) {
     }
 }
 
-async fn get(peer: &Peer, path: &str) -> Result<Bytes> {
+pub(super) async fn get(peer: &Peer, path: &str) -> Result<Bytes> {
     ensure!(!peer.is_secure(), "istiod serves its debug endpoints over http://");
     let authority = peer.against.authority().context("the address has no host")?.as_str();
     let (mut sender, connection) =

@@ -1,0 +1,178 @@
+//! Telling the differences that Mizzen makes on purpose in a sidecar's or gRPC client's resources.
+//!
+//! A departure of a policy or a Sidecar counts only if the proxy's resources were derived from that
+//! object. Any other counts only in the resources, or the virtual hosts, that mention its object or
+//! one of its hosts. Each reaches only the types that its object can shape.
+
+use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Subject};
+use mizzen_collections::Text;
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_translate::Pipeline;
+use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, NAME_TABLE, ROUTE};
+use serde_json::Value;
+
+use crate::{Difference, Dump};
+
+/// `dumps` are the two that were compared for `proxy`.
+pub fn mark_intended_for_envoy(
+    pipeline: &Pipeline,
+    proxy: ProxyId,
+    dumps: [&Dump; 2],
+    differences: &mut [Difference],
+) {
+    let departs =
+        |diagnostic: &&Diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Envoy);
+    let mut departing = pipeline.graph.diagnostics().filter(departs).peekable();
+    if differences.is_empty() || departing.peek().is_none() {
+        return;
+    }
+    let origins = pipeline.graph.origins(pipeline.envoy.resources, &proxy);
+    let departures = Vec::from_iter(departing.filter_map(|diagnostic| {
+        let Subject::Object(object) = &diagnostic.subject else { return None };
+        let is_origin = origins.iter().any(|origin| {
+            origin.input == object.kind.info().name && origin.key() == Some(&object.key)
+        });
+        Some(Departure { diagnostic, kind: object.kind, is_origin, marks: marks(pipeline, object) })
+    }));
+    for group in differences.chunk_by_mut(|left, right| place(left) == place(right)) {
+        let surroundings = Surroundings::of(&group[0], dumps);
+        for difference in group {
+            let reaches = |departure: &&Departure<'_>| departure.reaches(difference, &surroundings);
+            let departure = departures.iter().find(reaches);
+            difference.intended = departure.map(|departure| departure.diagnostic.to_string());
+        }
+    }
+}
+
+struct Departure<'a> {
+    diagnostic: &'a Diagnostic,
+    kind: Kind,
+    is_origin: bool,
+    /// How resources refer to its object.
+    marks: Vec<String>,
+}
+
+impl Departure<'_> {
+    fn reaches(&self, difference: &Difference, surroundings: &Surroundings) -> bool {
+        let (type_url, field) = (difference.type_url.as_str(), self.diagnostic.field.as_str());
+        let is_own_inbound = self.is_origin && surroundings.is_inbound;
+        let types: &[&str] = match (self.kind, field) {
+            (Kind::AuthorizationPolicy | Kind::RequestAuthentication, _) => {
+                return is_own_inbound && difference.field.contains(".filters[");
+            }
+            (Kind::PeerAuthentication, _) => return is_own_inbound && type_url == LISTENER,
+            (Kind::Sidecar, "spec.ingress") => return is_own_inbound,
+            (Kind::Sidecar, _) => {
+                return self.is_origin && type_url == LISTENER && !surroundings.is_inbound;
+            }
+            (Kind::DestinationRule, _) | (_, "spec.resolution") => &[CLUSTER],
+            (Kind::VirtualService, "spec.tls") => &[LISTENER],
+            (Kind::VirtualService, _) if field.starts_with("spec.http") => &[ROUTE],
+            (_, "spec.ports") => &[NAME_TABLE],
+            (_, "spec.addresses") => &[ROUTE, ASSIGNMENT, CLUSTER, NAME_TABLE],
+            _ if field.starts_with("spec.endpoints") => &[ASSIGNMENT, CLUSTER],
+            _ => &[LISTENER, ROUTE],
+        };
+        types.contains(&type_url)
+            && !surroundings.is_inbound
+            && self.marks.iter().any(|mark| surroundings.mentions(mark))
+    }
+}
+
+/// The resource that a difference is in, and the virtual host or name within it.
+fn place(difference: &Difference) -> (&str, &str, Option<&str>) {
+    let part = match difference.type_url.as_str() {
+        ROUTE if difference.field == "virtualHosts[]" => {
+            let host = difference.ours.as_ref().or(difference.theirs.as_ref());
+            host.and_then(|host| host["name"].as_str())
+        }
+        ROUTE => {
+            let rest = difference.field.strip_prefix("virtualHosts[");
+            rest.and_then(|rest| Some(rest.split_once("].")?.0))
+        }
+        NAME_TABLE => {
+            let rest = difference.field.strip_prefix("table.");
+            rest.map(|rest| rest.strip_suffix(".ips[]").unwrap_or(rest))
+        }
+        _ => None,
+    };
+    (&difference.type_url, &difference.name, part)
+}
+
+/// What either side has at a difference's place.
+struct Surroundings {
+    text: String,
+    is_inbound: bool,
+}
+
+impl Surroundings {
+    fn of(difference: &Difference, dumps: [&Dump; 2]) -> Self {
+        let (type_url, name, part) = place(difference);
+        let resources = || dumps.iter().filter_map(|dump| dump.0.get(type_url)?.get(name));
+        let text = match (type_url, part) {
+            // A headless service's pods have names of their own below the service's.
+            (NAME_TABLE, Some(host)) => {
+                format!("{host} {}", host.split_once('.').unwrap_or_default().1)
+            }
+            (ROUTE, Some(part)) => {
+                let hosts = resources().filter_map(|table| table["virtualHosts"].as_array());
+                hosts.flatten().filter(|host| host["name"] == part).map(Value::to_string).collect()
+            }
+            _ => resources().map(Value::to_string).collect(),
+        };
+        let is_inbound = name.starts_with("inbound|")
+            || resources().any(|resource| resource["trafficDirection"] == "INBOUND");
+        Self { text, is_inbound }
+    }
+
+    /// Not as part of a longer name. A mark that ends with a dot stands for any domain after it.
+    fn mentions(&self, mark: &str) -> bool {
+        let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || ".-".contains(letter);
+        self.text.match_indices(mark).any(|(start, _)| {
+            !self.text[..start].ends_with(is_in_name)
+                && (mark.ends_with('.') || !self.text[start + mark.len()..].starts_with(is_in_name))
+        })
+    }
+}
+
+fn marks(pipeline: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> Vec<String> {
+    let (view, objects) = (pipeline.graph.view(), pipeline.mesh.objects);
+    let path = |key: &ObjectKey, kind| format!("namespaces/{}/{kind}/{}", key.namespace, key.name);
+    let host = |key: &ObjectKey, host: &Text| match host.contains(['.', '*']) {
+        true => host.to_string(),
+        false => format!("{host}.{}.svc.", key.namespace),
+    };
+    let mut marks = Vec::new();
+    match kind {
+        Kind::Service => marks.push(host(key, &key.name)),
+        Kind::ServiceEntry => {
+            let entry = view.get(objects.service_entries, key);
+            marks.extend(entry.iter().flat_map(|entry| &entry.spec.hosts).map(String::from));
+        }
+        Kind::DestinationRule => {
+            marks.push(path(key, "destination-rule"));
+            marks.extend(
+                view.get(objects.destination_rules, key).map(|it| host(key, &it.spec.host)),
+            );
+        }
+        // A delegate's routes go by the name of each that borrows them.
+        Kind::VirtualService => {
+            for (root, service) in view.all(objects.virtual_services) {
+                let mut delegates =
+                    service.spec.http.iter().filter_map(|rule| rule.delegate.as_ref());
+                let borrows = delegates.any(|delegate| {
+                    let namespace = Some(&delegate.namespace).filter(|it| !it.is_empty());
+                    delegate.name == key.name
+                        && *namespace.unwrap_or(&root.namespace) == key.namespace
+                });
+                if root == key || borrows {
+                    marks.push(path(root, "virtual-service"));
+                    marks.extend(service.spec.hosts.iter().map(|name| host(root, name)));
+                }
+            }
+        }
+        _ => {}
+    }
+    marks.retain(|mark| !mark.is_empty());
+    marks
+}
