@@ -17,6 +17,7 @@ pub mod registry;
 pub mod routes;
 pub mod scopes;
 pub mod services;
+pub mod telemetry;
 mod topology;
 pub mod waypoints;
 pub mod workloads;
@@ -120,6 +121,7 @@ pub struct Mesh {
     pub proxies: proxies::Proxies,
     pub scopes: scopes::Scopes,
     pub policies: policies::Policies,
+    pub telemetries: telemetry::Telemetries,
     pub ambient_reach: AmbientReach,
 }
 
@@ -151,7 +153,8 @@ impl Mesh {
         let instances = instances::Instances::declare(builder, workloads);
         let connected = builder.input("connected proxies");
         let demand = builder.distinct("registry demand", connected.collection(), |_, _| [()]);
-        let sources = registry::Sources { objects, config, networks, instances, demand };
+        let ambient = settings.ambient;
+        let sources = registry::Sources { objects, config, networks, instances, ambient, demand };
         let registry = registry::Registry::declare(builder, settings, sources);
         let reach = registry::Reach::declare(builder, settings, config, registry, mtls);
         let sidecars = scopes::Sidecars::declare(builder, objects, config);
@@ -160,6 +163,7 @@ impl Mesh {
         let scopes = scopes::Scopes::declare(builder, objects, config, registry, routes, proxies);
         let policies =
             policies::Policies::declare(builder, settings, inputs, objects, config, registry);
+        let telemetries = telemetry::Telemetries::declare(builder, objects, config);
         let node_residents = NodeResidents::declare(builder, inputs, objects);
         let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
         Self {
@@ -180,6 +184,7 @@ impl Mesh {
             proxies,
             scopes,
             policies,
+            telemetries,
             ambient_reach,
         }
     }

@@ -50,6 +50,8 @@ pub(crate) struct Sources {
     pub(crate) config: Config,
     pub(crate) networks: Networks,
     pub(crate) instances: Instances,
+    /// Whether Envoys know of node proxies.
+    pub(crate) ambient: bool,
     /// Holds one entry while some client is connected.
     pub(crate) demand: Collection<(), ()>,
 }
@@ -97,7 +99,7 @@ impl Registry {
     }
 
     /// Whether some client is connected, without which no service is here.
-    pub(crate) fn is_wanted(&self, context: &Context<'_>) -> bool {
+    pub fn is_wanted(&self, context: &Context<'_>) -> bool {
         context.get(self.demand, &()).is_some()
     }
 

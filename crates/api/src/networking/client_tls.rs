@@ -3,6 +3,8 @@
 use mizzen_collections::Text;
 use serde::Deserialize;
 
+use crate::metadata::or_default;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClientTls {
@@ -13,6 +15,7 @@ pub struct ClientTls {
     pub credential_name: Text,
     pub subject_alt_names: Vec<Text>,
     pub sni: Text,
+    #[serde(deserialize_with = "or_default")]
     pub insecure_skip_verify: bool,
     pub ca_crl: Text,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use mizzen_collections::{Shared, Text};
 use serde::Deserialize;
 
+use crate::metadata::or_default;
 use crate::{Duration, Percent};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
@@ -22,7 +23,8 @@ pub struct LoadBalancer {
 pub enum SimpleBalancer {
     #[default]
     Unspecified,
-    #[serde(alias = "LEAST_CONN")]
+    /// The older name of `LeastRequest`, which has no effect on gRPC clients.
+    LeastConn,
     LeastRequest,
     Random,
     Passthrough,
@@ -112,6 +114,7 @@ pub struct OutlierDetection {
     /// Deprecated, and without effect.
     pub consecutive_errors: i32,
     pub split_external_local_origin_errors: bool,
+    #[serde(deserialize_with = "or_default")]
     pub consecutive_local_origin_failures: u32,
     pub consecutive_gateway_errors: Option<u32>,
     #[serde(rename = "consecutive5xxErrors")]

@@ -263,8 +263,9 @@ fn placed(
     let mut ip_addresses = addresses.iter().filter_map(|address| address.parse().ok());
     EndpointWorkload {
         labels: topology.added_to(labels),
-        is_captured: ip_addresses
-            .any(|address| sources.instances.tunnels_to(context, &topology.network, address)),
+        is_captured: sources.ambient
+            && ip_addresses
+                .any(|address| sources.instances.tunnels_to(context, &topology.network, address)),
         cluster: topology.cluster,
         network: topology.network,
         node: topology.node,

@@ -81,7 +81,7 @@ impl Choice {
             ClientTlsMode::IstioMutual => {
                 let is_named = !tls.sni.is_empty() || destination.is_dynamic();
                 let sni = if is_named { tls.sni.clone() } else { destination.name() };
-                let peer_exchange = settings.proxy.exchanges_metadata;
+                let peer_exchange = settings.proxy.offers_exchange;
                 upstream::mesh_mutual(&sni, &tls.subject_alt_names, http2, peer_exchange)
             }
             ClientTlsMode::Simple | ClientTlsMode::Mutual => {

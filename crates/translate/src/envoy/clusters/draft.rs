@@ -1,7 +1,7 @@
 //! A cluster in the making, and the parts that clusters of every purpose have.
 
 use mizzen_api::networking::{RetryBudget, TcpKeepalive, TrafficPolicy};
-use mizzen_api::{Duration, ObjectKey, Percent};
+use mizzen_api::{Duration, Kind, Percent};
 use mizzen_collections::Text;
 use mizzen_mesh::destination_rules::Rule;
 use mizzen_mesh::registry::Service;
@@ -22,8 +22,8 @@ use serde_json::{Map, Value, json};
 use super::http::Http;
 use super::settings::ClusterSettings;
 use crate::envoy::assignments::at_address;
-use crate::envoy::filters::istio::{METADATA_EXCHANGE, tcp_exchange_config};
-use crate::envoy::values::{duration, structure};
+use crate::envoy::filters::istio;
+use crate::envoy::values::{config_path, duration, structure};
 
 const RETRY_BUDGET_PERCENT: f64 = 20.0;
 const RETRY_BUDGET_CONCURRENCY: u32 = 3;
@@ -86,6 +86,11 @@ impl Draft {
         });
     }
 
+    pub(super) fn set_metadata(&mut self, filter: &str, fields: &Value) {
+        let metadata = self.cluster.metadata.get_or_insert_default();
+        metadata.filter_metadata.insert(filter.into(), structure(fields));
+    }
+
     pub(super) fn note(&mut self, key: &str, value: impl Into<Value>) {
         self.notes.insert(key.into(), value.into());
     }
@@ -96,10 +101,7 @@ impl Draft {
     }
 
     pub(super) fn note_rule(&mut self, rule: &Rule) {
-        let ObjectKey { namespace, name, .. } = &rule.source;
-        let path =
-            format!("/apis/networking.istio.io/v1/namespaces/{namespace}/destination-rule/{name}");
-        self.note("config", path);
+        self.note("config", config_path(&rule.source.of_kind(Kind::DestinationRule)));
     }
 
     /// Applies the connection pool and the retry budget.
@@ -142,22 +144,30 @@ impl Draft {
     }
 
     pub(super) fn exchange_metadata(&mut self, settings: &ClusterSettings) {
-        if settings.proxy.exchanges_metadata {
-            let typed_config = Some(pack(&tcp_exchange_config()));
-            let name = METADATA_EXCHANGE.into();
-            self.cluster.filters.push(Filter { name, typed_config, ..Default::default() });
-        }
+        let proxy = &settings.proxy;
+        let reads_baggage = proxy.reads_baggage && self.discovers_by(DiscoveryType::Eds);
+        let filters = [
+            proxy
+                .exchanges_metadata
+                .then(|| (istio::METADATA_EXCHANGE, istio::tcp_exchange_config())),
+            reads_baggage.then(|| (istio::TUNNEL_PEER_METADATA, istio::upstream_baggage_config())),
+        ];
+        self.cluster.filters.extend(filters.into_iter().flatten().map(|(name, config)| Filter {
+            name: name.into(),
+            typed_config: Some(pack(&config)),
+            ..Default::default()
+        }));
     }
 
-    pub(super) fn encode(self) -> Resource {
+    pub(super) fn encode(mut self) -> Resource {
         let name = Text::from(self.cluster.name.as_str());
         let assignment = self.discovers_by(DiscoveryType::Eds).then(|| name.clone());
-        let metadata = (!self.notes.is_empty()).then(|| core::Metadata {
-            filter_metadata: [("istio".into(), structure(&self.notes.into()))].into(),
-            ..Default::default()
-        });
+        if !self.notes.is_empty() {
+            let notes = std::mem::take(&mut self.notes).into();
+            self.set_metadata("istio", &notes);
+        }
         let typed_extension_protocol_options = self.http.into_options();
-        let cluster = Cluster { metadata, typed_extension_protocol_options, ..self.cluster };
+        let cluster = Cluster { typed_extension_protocol_options, ..self.cluster };
         Resource::new(name, cluster.encode_to_vec().into(), assignment.into_iter().collect())
     }
 }

@@ -88,9 +88,9 @@ fn cluster(
         .as_ref()
         .and_then(|choice| choice.socket(settings, destination, identities, is_http2));
     draft.http.upstream = choice.as_ref().and_then(|choice| choice.names_from_requests(is_dynamic));
-    draft.connect_through(choice.as_ref(), tls, settings.proxy.has_hbone_sockets);
+    draft.connect_through(choice.as_ref(), tls, &settings.proxy);
     if let Some(protocol) = policy.proxy_protocol {
-        draft.announce_client(protocol);
+        draft.announce_client(protocol, &settings.proxy);
     }
     if draft.discovers_by(DiscoveryType::Eds) {
         draft.cluster.eds_cluster_config = Some(over_ads(&draft.cluster.name));

@@ -20,6 +20,9 @@ pub struct ClusterTraits {
     pub is_dual_stack: bool,
     pub preserves_header_case: bool,
     pub exchanges_metadata: bool,
+    pub offers_exchange: bool,
+    /// Whether it learns of the peers in its tunnels from their baggage.
+    pub reads_baggage: bool,
     /// Whether its clusters can carry traffic to endpoints that are reached through HBONE.
     pub has_hbone_sockets: bool,
     /// With a chain, it takes the place of the workload's certificate.
@@ -37,6 +40,8 @@ impl ClusterTraits {
     ) -> Shared<Self> {
         let proxy_config =
             traits.config.as_ref().unwrap_or_else(|| context.one(config.default_config));
+        let exchanges_metadata =
+            settings.metadata_exchange && traits.extensions.tcp_metadata_exchange;
         Shared::new(Self {
             kind: traits.kind,
             is_grpc: traits.is_grpc,
@@ -44,7 +49,11 @@ impl ClusterTraits {
             is_dual_stack: settings.dual_stack && traits.ip_mode == IpMode::Dual,
             preserves_header_case: proxy_config.proxy_headers.preserve_http1_header_case
                 == Some(true),
-            exchanges_metadata: traits.extensions.tcp_metadata_exchange,
+            exchanges_metadata,
+            offers_exchange: exchanges_metadata && settings.peer_exchange_alpn,
+            reads_baggage: settings.ambient
+                && settings.baggage
+                && traits.extensions.hbone_peer_metadata,
             has_hbone_sockets: settings.ambient || traits.kind == ProxyKind::Waypoint,
             client_certificate: traits.client_certificate.clone(),
             sockets: SecretSockets::of(traits),

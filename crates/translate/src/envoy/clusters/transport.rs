@@ -13,10 +13,14 @@ use mizzen_wire::envoy::r#type::metadata::v3::{MetadataKind, metadata_kind};
 use mizzen_wire::google::protobuf::Struct;
 use mizzen_wire::pack;
 use prost::{Message, Name};
+use serde_json::json;
 
 use super::client_tls::Choice;
 use super::draft::Draft;
+use super::settings::ClusterTraits;
 use crate::envoy::assignments::{TLS_MODE, TUNNEL, TUNNEL_TARGET, mark};
+
+const PEER_METADATA: &str = "istio.peer_metadata";
 
 impl Draft {
     /// Sets the socket, or the sockets among which each endpoint's metadata picks.
@@ -24,8 +28,9 @@ impl Draft {
         &mut self,
         choice: Option<&Choice>,
         tls: Option<TransportSocket>,
-        has_hbone_sockets: bool,
+        proxy: &ClusterTraits,
     ) {
+        let has_hbone_sockets = proxy.has_hbone_sockets;
         let is_mesh = |ClientTls { mode, .. }: &ClientTls| *mode == ClientTlsMode::IstioMutual;
         let is_automatic = choice.is_some_and(|choice| choice.is_automatic && is_mesh(&choice.tls));
         // The original destination has no metadata to pick by.
@@ -44,15 +49,26 @@ impl Draft {
             Some(tls) if choice.is_some_and(|choice| is_mesh(&choice.tls)) => {
                 (raw(), vec![option("tlsMode-istio", None, tls)])
             }
-            Some(tls) => (tls.clone(), vec![option("user", None, tls)]),
+            Some(tls) => {
+                self.ignore_baggage(proxy);
+                (tls.clone(), vec![option("user", None, tls)])
+            }
         };
         let hbone = has_hbone_sockets
-            .then(|| option("hbone", Some(mark(TUNNEL, "http")), tunnel(tunnelled)));
+            .then(|| option("hbone", Some(mark(TUNNEL, "http")), tunnel(tunnelled, proxy)));
         self.cluster.transport_socket_matches = hbone.into_iter().chain(direct).collect();
     }
 
+    /// The baggage comes back within the stream, which another layer there would take for its own.
+    fn ignore_baggage(&mut self, proxy: &ClusterTraits) {
+        if proxy.reads_baggage {
+            self.set_metadata(PEER_METADATA, &json!({ "disable_baggage_discovery": true }));
+        }
+    }
+
     /// Starts each connection with the client's address.
-    pub(super) fn announce_client(&mut self, protocol: ProxyProtocol) {
+    pub(super) fn announce_client(&mut self, protocol: ProxyProtocol, proxy: &ClusterTraits) {
+        self.ignore_baggage(proxy);
         let version = match protocol.version {
             ProxyProtocolVersion::V1 => proxy_protocol_config::Version::V1,
             ProxyProtocolVersion::V2 => proxy_protocol_config::Version::V2,
@@ -82,19 +98,18 @@ pub(super) fn internal() -> TransportSocket {
 }
 
 /// To the listener that opens tunnels, which must be told where to.
-fn tunnel(inner: TransportSocket) -> TransportSocket {
+fn tunnel(inner: TransportSocket, proxy: &ClusterTraits) -> TransportSocket {
     use metadata_kind::{Cluster, Host, Kind};
-    let passed = [
-        (Kind::Host(Host {}), TUNNEL_TARGET),
-        (Kind::Cluster(Cluster {}), "istio"),
-        (Kind::Host(Host {}), "istio"),
-    ];
+    let namespaces = ["istio"].into_iter().chain(proxy.reads_baggage.then_some(PEER_METADATA));
+    let of_both = namespaces
+        .flat_map(|name| [(Kind::Cluster(Cluster {}), name), (Kind::Host(Host {}), name)]);
+    let passed = [(Kind::Host(Host {}), TUNNEL_TARGET)].into_iter().chain(of_both);
     let source = |(kind, name): (Kind, &str)| MetadataValueSource {
         kind: Some(MetadataKind { kind: Some(kind) }),
         name: name.into(),
     };
     let transport = InternalUpstreamTransport {
-        passthrough_metadata: passed.map(source).into(),
+        passthrough_metadata: passed.map(source).collect(),
         transport_socket: Some(inner),
     };
     socket("envoy.transport_sockets.internal_upstream", &transport)

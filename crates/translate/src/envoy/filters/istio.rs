@@ -16,6 +16,7 @@ use super::{http, network};
 use crate::envoy::values::structure;
 
 pub const METADATA_EXCHANGE: &str = "istio.metadata_exchange";
+pub const TUNNEL_PEER_METADATA: &str = "upstream_hbone_peer_metadata";
 const STATS: &str = "istio.stats";
 const HTTP_PEER_METADATA: &str = "io.istio.http.peer_metadata.Config";
 
@@ -100,7 +101,12 @@ pub fn tunnel_client(extensions: IstioExtensions, baggage: bool) -> Option<HttpF
 pub fn tunnel_server(extensions: IstioExtensions) -> Option<Filter> {
     let config = json!({ "baggage_key": "io.istio.baggage" });
     let config = typed("envoy.extensions.network_filters.peer_metadata.Config", &config);
-    extensions.hbone_peer_metadata.then(|| network("upstream_hbone_peer_metadata", &config))
+    extensions.hbone_peer_metadata.then(|| network(TUNNEL_PEER_METADATA, &config))
+}
+
+/// For clusters: takes in what [`tunnel_server`] has read.
+pub fn upstream_baggage_config() -> TypedStruct {
+    typed("envoy.extensions.network_filters.peer_metadata.UpstreamConfig", &json!({}))
 }
 
 fn typed(name: &str, config: &Value) -> TypedStruct {
