@@ -249,7 +249,12 @@ pub(super) fn of_host(entry: &ObjectKey, host: &Text) -> Backend {
 }
 
 fn unchecked(addresses: SmallVec<[Text; 1]>, workload: EndpointWorkload) -> Endpoint {
-    Endpoint { addresses, health: Health::Unchecked, dns_name: None, workload: Shared::new(workload) }
+    Endpoint {
+        addresses,
+        health: Health::Unchecked,
+        dns_name: None,
+        workload: Shared::new(workload),
+    }
 }
 
 /// A workload of which only the place and the labels are known.
