@@ -114,8 +114,10 @@ impl Shape for ServiceEntry {
         }
         for (position, address) in self.spec.addresses.iter().enumerate() {
             if parse_range(address).is_none() {
-                let message = format!("{address:?} is not an IP address or a CIDR range");
-                return Err(faults.fatal(format!("spec.addresses[{position}]"), message));
+                let message = format!(
+                    "{address:?} is not an IP address or a CIDR range; sidecars skip it, and ztunnel skips the entry"
+                );
+                faults.error(format!("spec.addresses[{position}]"), message);
             }
         }
         for (position, endpoint) in self.spec.endpoints.iter().enumerate() {

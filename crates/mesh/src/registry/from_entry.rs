@@ -109,19 +109,19 @@ fn service(
     }
 }
 
-/// At least one, each once. A range of one address is written as that address.
+/// Each usable one once. A range of one address is written as that address.
 fn addresses(entry: &ServiceEntry) -> Vec<Text> {
+    if entry.spec.addresses.is_empty() {
+        return vec![UNSPECIFIED_ADDRESS.into()];
+    }
     let mut addresses = Vec::new();
     for written in &entry.spec.addresses {
-        let single = parse_range(written)
-            .filter(|range| written.contains('/') && range.prefix_len() == range.max_prefix_len());
-        let address = single.map_or(written.clone(), |range| range.addr().to_string().into());
+        let Some(range) = parse_range(written) else { continue };
+        let is_single = written.contains('/') && range.prefix_len() == range.max_prefix_len();
+        let address = if is_single { range.addr().to_string().into() } else { written.clone() };
         if !addresses.contains(&address) {
             addresses.push(address);
         }
-    }
-    if addresses.is_empty() {
-        addresses.push(UNSPECIFIED_ADDRESS.into());
     }
     addresses
 }

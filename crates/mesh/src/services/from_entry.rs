@@ -22,6 +22,9 @@ pub(super) fn services(
     entry: &ServiceEntry,
 ) -> Vec<(ServiceKey, Arc<Service>)> {
     let spec = &entry.spec;
+    if spec.addresses.iter().any(|address| parse_range(address).is_none()) {
+        return Vec::new();
+    }
     let origin = key.of_kind(Kind::ServiceEntry);
     let mut routing = Routing::from_metadata(context, objects, waypoints, &origin, &entry.metadata);
     if spec.resolution == Resolution::None {

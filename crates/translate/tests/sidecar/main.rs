@@ -1,0 +1,6 @@
+//! The whole pipeline, from objects to what a sidecar is sent.
+
+#![cfg(test)]
+
+mod model;
+mod security;
