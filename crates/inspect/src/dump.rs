@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use mizzen_mesh::Context;
-use mizzen_translate::Resources;
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_translate::{Pipeline, Resources};
 use mizzen_wire::json;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -22,6 +23,21 @@ impl Dump {
             let named = dump.0.entry(type_url.to_owned()).or_default();
             for (name, resource) in view.all(resources) {
                 named.insert(name.into(), json::from_encoded(type_url, &resource.body())?);
+            }
+        }
+        Ok(dump)
+    }
+
+    /// What a connected sidecar or gRPC client is sent.
+    pub fn of_proxy(pipeline: &Pipeline, proxy: ProxyId) -> Result<Self, json::Error> {
+        let mut dump = Self::default();
+        for (type_url, resources) in pipeline.envoy.sent(&pipeline.graph.view(), proxy) {
+            let named = dump.0.entry(type_url.to_owned()).or_default();
+            for resource in resources {
+                named.insert(
+                    resource.name().into(),
+                    json::from_encoded(type_url, &resource.body())?,
+                );
             }
         }
         Ok(dump)

@@ -65,6 +65,8 @@ impl Departure<'_> {
             (Kind::Sidecar, _) => {
                 return self.is_origin && type_url == LISTENER && !surroundings.is_inbound;
             }
+            // A cluster that is made to fail takes no endpoints.
+            (Kind::DestinationRule, _) if difference.field.is_empty() => &[CLUSTER, ASSIGNMENT],
             (Kind::DestinationRule, _) | (_, "spec.resolution") => &[CLUSTER],
             (Kind::VirtualService, "spec.tls") => &[LISTENER],
             (Kind::VirtualService, _) if field.starts_with("spec.http") => &[ROUTE],

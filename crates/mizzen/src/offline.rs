@@ -150,19 +150,7 @@ impl Evaluation {
         } else {
             token_keys::fetch_once(&mut self.pipeline).await?;
         }
-        let mut dump = Dump::default();
-        for (type_url, resources) in
-            self.pipeline.envoy.sent(&self.pipeline.graph.view(), DUMPED_PROXY)
-        {
-            let named = dump.0.entry(type_url.to_owned()).or_default();
-            for resource in resources {
-                named.insert(
-                    resource.name().into(),
-                    json::from_encoded(type_url, &resource.body())?,
-                );
-            }
-        }
-        Ok(dump)
+        Ok(Dump::of_proxy(&self.pipeline, DUMPED_PROXY)?)
     }
 
     pub(crate) fn dump(&self) -> Result<Dump> {

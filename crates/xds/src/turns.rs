@@ -16,7 +16,7 @@ const LONGEST_STALL: Duration = Duration::from_millis(500);
 /// So that a client cannot keep a turn by reading a trickle.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
     /// Changes of endpoints and policy, which a storm or a mesh-wide edit must not delay.
     Urgent,

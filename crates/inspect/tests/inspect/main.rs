@@ -4,3 +4,4 @@
 
 mod fields;
 mod intended;
+mod sidecars;

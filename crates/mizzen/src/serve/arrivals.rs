@@ -89,3 +89,43 @@ impl Arrivals {
         (id, None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn arrive(arrivals: &mut Arrivals, pod: usize) -> oneshot::Receiver<Supply> {
+        let (reply, answer) = oneshot::channel();
+        arrivals.push(
+            Arc::new(ProxyClaims { name: pod.to_string().into(), ..Default::default() }),
+            reply,
+        );
+        answer
+    }
+
+    #[test]
+    fn batches_grow_while_they_are_quick_and_shrink_when_they_are_not() {
+        let mut arrivals = Arrivals::default();
+        let _answers = Vec::from_iter((0..100).map(|pod| arrive(&mut arrivals, pod)));
+        let sizes = [1, 1, 1, 1, 40, 500, 1].map(|millis| {
+            let batch = arrivals.next_batch();
+            let size = batch.new.len();
+            arrivals.answer(batch, Duration::from_millis(millis), &mut Roster::default());
+            size
+        });
+        assert_eq!(sizes, [1, 2, 4, 8, 16, 4, 1]);
+    }
+
+    #[test]
+    fn a_proxy_enters_the_graph_once_and_not_if_it_has_given_up() {
+        let mut arrivals = Arrivals::default();
+        let mut entering = |pod, waits: bool| {
+            let _answer = waits.then_some(arrive(&mut arrivals, pod));
+            arrivals.next_batch().new.len()
+        };
+        assert_eq!([entering(1, true), entering(1, true), entering(2, false)], [1, 0, 0]);
+        arrivals.forget(1);
+        let _answer = arrive(&mut arrivals, 1);
+        assert_eq!(arrivals.next_batch().new.len(), 1);
+    }
+}

@@ -174,7 +174,8 @@ impl Delivery {
         alarm: &mut Alarm,
     ) -> Result<(), Queued> {
         let Some(watch) = &self.watches[kind] else { return Ok(()) };
-        if outbox.is_queued(urgency.lane) {
+        // Working out a bulk response only to find it still queued would cost what sending it does.
+        if urgency.lane == Lane::Bulk && outbox.is_queued(Lane::Bulk) {
             return Err(Queued);
         }
         let before = watch.sent.clone();

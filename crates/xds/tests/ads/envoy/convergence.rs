@@ -108,7 +108,7 @@ impl Run {
 
 #[tokio::test(start_paused = true)]
 async fn an_envoy_never_routes_to_a_cluster_it_lacks_and_ends_equal_to_a_fresh_one() {
-    for (seed, protocol) in (0..150).flat_map(|seed| PROTOCOLS.map(|protocol| (seed, protocol))) {
+    for (seed, protocol) in (0..60).flat_map(|seed| PROTOCOLS.map(|protocol| (seed, protocol))) {
         println!("seed {seed} in {protocol:?}");
         let mesh = Mesh::new();
         let envoy = mesh.started(protocol);

@@ -1,0 +1,108 @@
+//! Comparing what sidecars are sent.
+
+use mizzen_api::Installation;
+use mizzen_inspect::{Difference, Dump, compare, mark_intended_for_envoy};
+use mizzen_mesh::Settings;
+use mizzen_source::files::Files;
+use mizzen_translate::Pipeline;
+use mizzen_translate::envoy::node;
+use mizzen_wire::json;
+use mizzen_wire::type_url::{ASSIGNMENT, ROUTE};
+use serde_json::{Value, json};
+
+/// A route, a rule and a policy depart. The proxy is `web`.
+const MESH: &str = "
+- {apiVersion: v1, kind: Service, metadata: {name: cart}, spec: {clusterIP: 10.1.0.1, ports: [{name: http, port: 80}]}}
+- {apiVersion: v1, kind: Service, metadata: {name: my-cart}, spec: {clusterIP: 10.1.0.2, ports: [{name: http, port: 80}]}}
+- apiVersion: networking.istio.io/v1
+  kind: VirtualService
+  metadata: {name: cart}
+  spec:
+    hosts: [cart]
+    http: [{match: [{uri: {regex: '('}}], route: [{destination: {host: cart}}]}, {route: [{destination: {host: cart}}]}]
+- apiVersion: networking.istio.io/v1
+  kind: VirtualService
+  metadata: {name: my-cart}
+  spec: {hosts: [my-cart], http: [{timeout: 1s, route: [{destination: {host: my-cart}}]}]}
+- apiVersion: networking.istio.io/v1
+  kind: DestinationRule
+  metadata: {name: cart}
+  spec: {host: cart, trafficPolicy: {tls: {mode: SIMPLE, credentialName: secret}}}
+- apiVersion: networking.istio.io/v1
+  kind: DestinationRule
+  metadata: {name: my-cart}
+  spec: {host: my-cart, trafficPolicy: {loadBalancer: {simple: RANDOM}}}
+- apiVersion: security.istio.io/v1
+  kind: AuthorizationPolicy
+  metadata: {name: odd}
+  spec: {selector: {matchLabels: {app: db}}, action: DENY, rules: [{when: [{key: odd, values: [a]}]}]}
+- apiVersion: security.istio.io/v1
+  kind: AuthorizationPolicy
+  metadata: {name: plain}
+  spec: {rules: [{to: [{operation: {ports: ['8080']}}]}]}
+";
+
+fn evaluate(objects: &str) -> (Pipeline, Dump) {
+    let id = "sidecar~10.0.0.1~web.default~default.svc.cluster.local";
+    let node = json::parse(&json!({ "id": id, "metadata": { "LABELS": { "app": "web" } } }));
+    let proxy = (0, Some(node::claims(&node.unwrap()).unwrap().into()));
+    let mut pipeline = Pipeline::new(&Settings::default());
+    let updates = Files::parse(Installation::default(), "mesh.yaml", objects.as_bytes());
+    pipeline.apply_with_proxies(updates, [proxy]);
+    let dump = Dump::of_proxy(&pipeline, 0).unwrap();
+    (pipeline, dump)
+}
+
+/// Whether each difference is excused when the other side sends what we would for an edited mesh.
+fn excused(mesh: &str, written: &str, edited: &str) -> Vec<bool> {
+    let ((pipeline, ours), (_, theirs)) =
+        (evaluate(mesh), evaluate(&mesh.replace(written, edited)));
+    let mut differences = compare(&ours, &theirs);
+    mark_intended_for_envoy(&pipeline, 0, [&ours, &theirs], &mut differences);
+    let mut excused = Vec::from_iter(differences.iter().map(|it| it.intended.is_some()));
+    excused.dedup();
+    excused
+}
+
+#[test]
+fn what_a_departing_object_shapes_is_marked() {
+    assert_eq!(excused(MESH, "'('", "'a'"), [true]);
+    assert_eq!(excused(MESH, "mode: SIMPLE, credentialName: secret", "mode: DISABLE"), [true]);
+    assert_eq!(
+        excused(&MESH.replace("app: db", "app: web"), "key: odd", "key: source.namespace"),
+        [true]
+    );
+}
+
+#[test]
+fn what_other_objects_shape_is_not() {
+    for (written, edited) in [("1s", "2s"), ("RANDOM", "ROUND_ROBIN"), ("8080", "8081")] {
+        assert_eq!(excused(MESH, written, edited), [false], "{edited}");
+    }
+}
+
+fn fields(type_url: &str, sides: [Value; 2]) -> Vec<String> {
+    let [ours, theirs] = sides
+        .map(|resource| Dump([(type_url.to_owned(), [("it".to_owned(), resource)].into())].into()));
+    compare(&ours, &theirs).into_iter().map(|Difference { field, .. }| field).collect()
+}
+
+#[test]
+fn order_is_ignored_in_unordered_lists_at_any_depth_and_so_is_the_form_of_a_number() {
+    let ours = json!({ "endpoints": [{ "lbEndpoints": [1, 2.0] }, { "lbEndpoints": [3] }] });
+    let theirs = json!({ "endpoints": [{ "lbEndpoints": [3] }, { "lbEndpoints": [2, 1] }] });
+    assert_eq!(fields(ASSIGNMENT, [ours, theirs]), [""; 0]);
+}
+
+#[test]
+fn items_of_an_unordered_list_are_compared_with_their_namesakes() {
+    let ours = json!({ "virtualHosts": [{ "name": "a", "routes": [1, 2] }, { "name": "b" }] });
+    let theirs = json!({ "virtualHosts": [{ "name": "c" }, { "name": "a", "routes": [2, 1] }] });
+    let expected = [
+        "virtualHosts[a].routes[0]",
+        "virtualHosts[a].routes[1]",
+        "virtualHosts[]",
+        "virtualHosts[]",
+    ];
+    assert_eq!(fields(ROUTE, [ours, theirs]), expected);
+}
