@@ -4,6 +4,7 @@ mod authorization_policy;
 mod keys;
 mod peer_authentication;
 mod request_authentication;
+mod usable_key;
 
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;

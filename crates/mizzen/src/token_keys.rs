@@ -38,17 +38,16 @@ pub(crate) fn fetcher() -> Result<Fetcher> {
     Ok(Fetcher::new(FetchSettings { addresses, refresh_interval, ..defaults }))
 }
 
-pub(crate) fn wanted(pipeline: &Pipeline) -> Wanted {
-    let all = pipeline.graph.view().all(pipeline.mesh.policies.wanted_keys);
-    all.into_iter().map(|(source, &timeout)| (source.clone(), timeout)).collect()
+fn untried(Pipeline { graph, mesh, .. }: &Pipeline) -> Wanted {
+    let view = graph.view();
+    let mut wanted = view.all(mesh.policies.wanted_keys);
+    wanted.retain(|(source, _)| view.get(mesh.inputs.fetched_keys.collection(), source).is_none());
+    wanted.into_iter().map(|(source, &timeout)| (source.clone(), timeout)).collect()
 }
 
 /// Makes one attempt at each wanted key set that has had none.
 pub(crate) async fn fetch_once(pipeline: &mut Pipeline) -> Result<()> {
-    let mut untried = wanted(pipeline);
-    let tried = pipeline.mesh.inputs.fetched_keys.collection();
-    untried.retain(|source, _| pipeline.graph.view().get(tried, source).is_none());
-    let updates = fetcher()?.snapshot(untried).await;
+    let updates = fetcher()?.snapshot(untried(pipeline)).await;
     pipeline.apply(updates);
     Ok(())
 }

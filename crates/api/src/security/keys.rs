@@ -5,6 +5,8 @@ use std::fmt;
 use mizzen_collections::{Text, text};
 use serde_json::{Map, Value, json};
 
+use super::usable_key::is_usable;
+
 /// An RSA modulus whose factors were thrown away. istiod sends the same one.
 const ORPHANED_MODULUS: &str = concat!(
     "0xObjM0UvS_oaazjpEYlAbwctEJ4L8pH3OuTb7qth7gUwqet-EzQB4dgFdvSdMgrLnSncQGRjpEYz3F3viIbH-",
@@ -82,24 +84,4 @@ pub fn public_keys(document: &str) -> Option<Text> {
 pub(super) fn has_usable_key(document: &str) -> bool {
     let whole: Value = serde_json::from_str(document).unwrap_or_default();
     whole["keys"].as_array().is_some_and(|keys| keys.iter().any(is_usable))
-}
-
-fn is_usable(key: &Value) -> bool {
-    let (numbers, algorithms): (&[&str], &[&str]) = match key["kty"].as_str() {
-        Some("RSA") => (&["n", "e"], &["RS", "PS"]),
-        Some("EC") => (&["x", "y"], &["ES"]),
-        Some("OKP") if key["crv"] == "Ed25519" => (&["x"], &["EdDSA"]),
-        Some("oct") => (&["k"], &["HS"]),
-        _ => return false,
-    };
-    let signs = |name: &str| algorithms.iter().any(|family| name.starts_with(family));
-    key["alg"].as_str().is_none_or(signs)
-        && numbers.iter().all(|&name| key[name].as_str().is_some_and(is_base64url))
-}
-
-fn is_base64url(text: &str) -> bool {
-    let digits = text.trim_end_matches('=');
-    !digits.is_empty()
-        && digits.len() % 4 != 1
-        && digits.bytes().all(|digit| digit.is_ascii_alphanumeric() || b"-_".contains(&digit))
 }

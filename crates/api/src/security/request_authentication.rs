@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::keys::{KeySource, has_usable_key, key_server, rejecting_keys};
 use super::{PolicySelector, TargetRef};
-use crate::record::{Shape, Unreadable};
-use crate::{Duration, Faults, Metadata};
+use crate::record::Shape;
+use crate::{Duration, Metadata};
 
 const DEFAULT_FETCH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -85,27 +85,28 @@ impl JwtRule {
         key_server(&uri).map(|(host, port)| (host.into(), port))
     }
 
-    /// Takes out what Envoy would refuse a whole listener for.
-    fn check(&mut self, path: &str, faults: &mut Faults) {
-        let mut mend =
-            |field: &str, message: &str| faults.error(format!("{path}.{field}"), message);
+    /// Takes out what Envoy would refuse a whole listener for, and reports each field and fault.
+    pub fn mend(&mut self, report: impl Fn(&str, &str)) {
         if !self.jwks.is_empty() && !has_usable_key(&self.jwks) {
-            mend("jwks", "it holds no usable key, so every token of this issuer is rejected");
+            report("jwks", "it holds no usable key, so every token of this issuer is rejected");
             self.jwks = rejecting_keys();
         }
         let count = self.from_headers.len();
         self.from_headers.retain(|from| is_header_name(&from.name) && fits_header(&from.prefix));
         if self.from_headers.len() < count {
-            mend("fromHeaders", "an entry that is not a valid header is left out");
+            report("fromHeaders", "an entry that is not a valid header is left out");
         }
         let count = self.output_claim_to_headers.len();
         self.output_claim_to_headers
             .retain(|to| is_header_name(&to.header) && !to.claim.is_empty());
         if self.output_claim_to_headers.len() < count {
-            mend("outputClaimToHeaders", "an entry without a claim and a valid header is left out");
+            report(
+                "outputClaimToHeaders",
+                "an entry without a claim and a valid header is left out",
+            );
         }
         if !fits_header(&self.output_payload_to_header) {
-            mend("outputPayloadToHeader", "it is not a valid header, and is left out");
+            report("outputPayloadToHeader", "it is not a valid header, and is left out");
             self.output_payload_to_header = Text::default();
         }
     }
@@ -121,20 +122,12 @@ fn fits_header(text: &str) -> bool {
 }
 
 impl Shape for RequestAuthentication {
-    fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
-        for (position, rule) in self.spec.jwt_rules.iter_mut().enumerate() {
-            rule.check(&format!("spec.jwtRules[{position}]"), faults);
-        }
-        Ok(())
-    }
-
     /// Rejects every token. Rules that can be read still say where tokens are, and which headers
     /// a client must not set.
     fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
         let written = spec["jwtRules"].as_array().filter(|rules| !rules.is_empty());
         let rejecting = |written: &Value| {
-            let mut rule = JwtRule::deserialize(written).unwrap_or_default();
-            rule.check("", &mut Faults::default());
+            let rule = JwtRule::deserialize(written).unwrap_or_default();
             JwtRule {
                 issuer: Text::default(),
                 jwks_uri: Text::default(),

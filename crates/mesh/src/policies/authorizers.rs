@@ -1,6 +1,7 @@
 //! The external services that CUSTOM policies leave their decisions to.
 
 use mizzen_api::mesh_config::{CheckedBody, ExtensionProvider, GrpcAuthorizer, HttpAuthorizer};
+use mizzen_api::security::is_header_name;
 use mizzen_collections::Text;
 
 use crate::registry::Registry;
@@ -30,15 +31,11 @@ impl Authorizer {
         registry: Registry,
         name: &Text,
     ) -> Result<Self, String> {
-        let providers = context.one(config.extension_providers).iter();
-        let named = providers.filter(|provider| provider.name == *name).filter_map(protocol);
-        let protocol = match <[_; 1]>::try_from(Vec::from_iter(named)) {
-            Ok([protocol]) => protocol,
-            Err(all) if all.is_empty() => {
-                return Err(format!("mesh config has no authorization provider {name:?}"));
-            }
-            Err(_) => return Err(format!("mesh config has several providers named {name:?}")),
-        };
+        let mut providers = context.one(config.extension_providers).iter();
+        let protocol = providers
+            .find(|provider| provider.name == *name)
+            .and_then(protocol)
+            .ok_or_else(|| format!("mesh config has no authorization provider {name:?}"))?;
         Self::new(context, registry, name, protocol)
             .map_err(|fault| format!("the provider {name:?} {fault}"))
     }
@@ -99,6 +96,9 @@ fn check_http(http: &HttpAuthorizer) -> Result<(), &'static str> {
     let path = &http.path_prefix;
     if !path.is_empty() && (!path.starts_with('/') || path.contains(char::is_control)) {
         return Err("has a pathPrefix that is not a path");
+    }
+    if !http.include_additional_headers_in_check.keys().all(|name| is_header_name(name)) {
+        return Err("adds a header that has no valid name");
     }
     let lists = [
         &http.include_headers_in_check,

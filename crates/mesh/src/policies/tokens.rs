@@ -64,13 +64,24 @@ pub(super) fn declare(
         });
     let policies = builder.map("token rules", of_workloads, move |context, key, policy| {
         let rules = policy.spec.jwt_rules.iter().enumerate().map(|(position, rule)| {
-            let keys = remote(context, rule).unwrap_or_else(|| {
+            let report = |field: &str,
+                          diagnostic: fn(_, String, String) -> Diagnostic,
+                          message: &str| {
+                let name = key.of_kind(Kind::RequestAuthentication);
+                let field = format!("spec.jwtRules[{position}].{field}");
+                context.report(diagnostic(name, field, message.into()).only_for(Proxies::Envoy));
+            };
+            let mut rule = rule.clone();
+            rule.mend(|field, message| report(field, Diagnostic::departure, message));
+            let keys = remote(context, &rule).unwrap_or_else(|| {
                 TokenKeys::Known(match rule.key_source() {
-                    Some(source) => fetched_keys(context, inputs, &source, (key, position)),
+                    Some(source) => fetched_keys(context, inputs, &source, |message| {
+                        report("jwksUri", Diagnostic::warning, message)
+                    }),
                     None => rule.jwks.clone(),
                 })
             });
-            Shared::new(TokenRule { rule: rule.clone(), keys })
+            Shared::new(TokenRule { rule, keys })
         });
         Some(Selecting::new(key, &policy.spec.selector, (policy.metadata.age(), rules.collect())))
     });
@@ -81,7 +92,7 @@ fn fetched_keys(
     context: &Context<'_>,
     inputs: Inputs,
     source: &KeySource,
-    (policy, position): (&ObjectKey, usize),
+    warn: impl Fn(&str),
 ) -> Text {
     let fetched =
         context.get(inputs.fetched_keys.collection(), source).cloned().unwrap_or_default();
@@ -90,12 +101,7 @@ fn fetched_keys(
             Some(_) => "the last good ones stay in force",
             None => "every token of this rule is rejected",
         };
-        let diagnostic = Diagnostic::warning(
-            policy.of_kind(Kind::RequestAuthentication),
-            format!("spec.jwtRules[{position}]"),
-            format!("keys could not be fetched from {source}: {failure}; {effect}"),
-        );
-        context.report(diagnostic.only_for(Proxies::Envoy));
+        warn(&format!("keys could not be fetched from {source}: {failure}; {effect}"));
     }
     fetched.keys.unwrap_or_else(rejecting_keys)
 }

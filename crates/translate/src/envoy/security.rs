@@ -46,7 +46,7 @@ pub fn network_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<Filter> {
 }
 
 fn provider_cluster(host: &str, port: u16) -> String {
-    format!("outbound|{port}||{host}")
+    super::naming::outbound_cluster(port, "", host).to_string()
 }
 
 /// Tests a claim of the request's token, which may be one string or a list of them.

@@ -40,7 +40,10 @@ fn protocols<const N: usize>(candidates: [(&str, bool); N]) -> Vec<String> {
 
 /// Accepts a peer with any of these names, or any peer if there are none.
 #[expect(deprecated, reason = "istiod sends the untyped matchers, and patches rely on them")]
-pub(super) fn peer_checks(names: Vec<StringMatcher>, revocation_list: &str) -> CertificateValidationContext {
+pub(super) fn peer_checks(
+    names: Vec<StringMatcher>,
+    revocation_list: &str,
+) -> CertificateValidationContext {
     CertificateValidationContext {
         match_subject_alt_names: names,
         crl: (!revocation_list.is_empty()).then(|| DataSource {

@@ -1,11 +1,12 @@
 //! The small messages that every kind of resource is made of.
 
+use ipnet::IpNet;
 use mizzen_api::{Duration, ObjectRef};
 use mizzen_collections::Text;
 use mizzen_wire::envoy::config::cluster::v3::cluster::DnsLookupFamily;
 use mizzen_wire::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use mizzen_wire::envoy::config::core::v3::{
-    Address, DataSource, HeaderValue, HeaderValueOption, Metadata, Pipe, SocketAddress,
+    Address, CidrRange, DataSource, HeaderValue, HeaderValueOption, Metadata, Pipe, SocketAddress,
     SubstitutionFormatString, TypedExtensionConfig, address, data_source, socket_address,
     substitution_format_string,
 };
@@ -108,4 +109,11 @@ fn dynamic(value: &Value) -> protobuf::Value {
         Value::Object(_) => Kind::StructValue(structure(value)),
     };
     protobuf::Value { kind: Some(kind) }
+}
+
+pub fn range(range: IpNet) -> CidrRange {
+    CidrRange {
+        address_prefix: range.addr().to_string(),
+        prefix_len: Some(u32::from(range.prefix_len()).into()),
+    }
 }

@@ -1,14 +1,15 @@
 //! Which outbound connections a filter chain takes, and keeping the chains of a listener apart.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use foldhash::HashSet;
 use ipnet::IpNet;
+use mizzen_api::address::parse_range;
 use mizzen_collections::Text;
-use mizzen_wire::envoy::config::core::v3::CidrRange;
 use mizzen_wire::envoy::config::listener::v3::FilterChainMatch;
 
 use super::lanes::{PLAINTEXT, SNIFFED_HTTP};
+use crate::envoy::values;
 
 /// As users wrote it, so names may repeat or be `*`, and subnets may be malformed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,7 +44,7 @@ impl Condition {
         server_names.sort();
         let mut condition = FilterChainMatch {
             server_names,
-            prefix_ranges: self.ranges().into_iter().map(range).collect(),
+            prefix_ranges: self.ranges().into_iter().map(values::range).collect(),
             ..Default::default()
         };
         if self.sniffs_http {
@@ -63,17 +64,8 @@ impl Condition {
     fn ranges(&self) -> Vec<IpNet> {
         let mut subnets = Vec::from_iter(&self.subnets);
         subnets.sort();
-        let parsed = subnets.into_iter().filter_map(|subnet| {
-            subnet.parse().ok().or_else(|| subnet.parse::<IpAddr>().ok().map(IpNet::from))
-        });
+        let parsed = subnets.into_iter().filter_map(|subnet| parse_range(subnet));
         parsed.filter(|range| range.addr() != Ipv4Addr::UNSPECIFIED).collect()
-    }
-}
-
-pub(super) fn range(range: IpNet) -> CidrRange {
-    CidrRange {
-        address_prefix: range.addr().to_string(),
-        prefix_len: Some(u32::from(range.prefix_len()).into()),
     }
 }
 

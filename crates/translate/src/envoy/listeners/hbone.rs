@@ -30,13 +30,13 @@ use super::inbound::Inbound;
 use super::lanes::{self, Handling, Lane};
 use super::options::Options;
 use super::splice::{self, Opening};
-use super::{condition, connection_manager, socket, tcp_proxy};
+use super::{connection_manager, socket, tcp_proxy};
 use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::naming::{CONNECT_ORIGINATE, HBONE_PORT, MAIN_INTERNAL};
 use crate::envoy::security::Peer;
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::tls::downstream;
-use crate::envoy::values::{duration, overwriting_header, substitution};
+use crate::envoy::values::{self, duration, overwriting_header, substitution};
 use crate::envoy::{filters, tls};
 
 const TERMINATE: &str = "connect_terminate";
@@ -54,7 +54,7 @@ pub(super) fn originating(options: &Shared<Options>) -> Resource {
     }
     filters.push(tcp_proxy::filter(&TcpProxy {
         tunneling_config: Some(tunnel),
-        access_log: options.mesh.telemetry.logs.build(Logger::TunnelClient),
+        access_log: options.mesh.logs.build(Logger::TunnelClient),
         ..tcp_proxy::bare(CONNECT_ORIGINATE)
     }));
     let listener = Listener {
@@ -83,7 +83,7 @@ pub(super) fn terminating(inbound: &Inbound) -> Resource {
         filter_chains: vec![chain],
         // A few long connections carry all the traffic.
         connection_balance_config: Some(socket::exact_balance()),
-        access_log: options.mesh.telemetry.logs.build(Logger::Listener),
+        access_log: options.mesh.logs.build(Logger::Listener),
         ..socket::listener(TERMINATE, &socket::wildcards(options.traits.ip_mode), HBONE_PORT)
     };
     Resource::new(TERMINATE.into(), listener.encode_to_vec().into(), [MAIN_INTERNAL.into()].into())
@@ -128,7 +128,7 @@ impl Interior {
 
     pub(super) fn at(&self, addresses: &[IpAddr]) -> Resource {
         let mut prefix_ranges = Vec::new();
-        for range in addresses.iter().map(|&address| condition::range(address.into())) {
+        for range in addresses.iter().map(|&address| values::range(address.into())) {
             if !prefix_ranges.contains(&range) {
                 prefix_ranges.push(range);
             }
@@ -151,7 +151,7 @@ fn internal(name: &str, options: &Options) -> Listener {
         name: name.into(),
         listener_specifier: Some(ListenerSpecifier::InternalListener(Default::default())),
         listener_filters: vec![filters::original_destination()],
-        access_log: options.mesh.telemetry.logs.build(Logger::Listener),
+        access_log: options.mesh.logs.build(Logger::Listener),
         ..Default::default()
     }
 }
@@ -177,7 +177,7 @@ fn connect_manager(options: &Options) -> HttpConnectionManager {
             connection_keepalive: Some(keepalive),
             ..Default::default()
         }),
-        access_log: options.mesh.telemetry.logs.build(Logger::TunnelServer),
+        access_log: options.mesh.logs.build(Logger::TunnelServer),
         ..connection_manager::base(options, Direction::Inbound, ClientCertDetails::default())
     }
 }

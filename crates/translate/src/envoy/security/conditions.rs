@@ -18,7 +18,7 @@ use super::matchers::{
 };
 use super::pattern::Pattern;
 use super::{Peer, jwt};
-use crate::envoy::values::extension;
+use crate::envoy::values::{self, extension};
 
 /// Envoy has one tree of tests for what is asked, and another like it for who asks.
 pub(super) trait Test: Sized {
@@ -140,10 +140,7 @@ fn path(written: &str) -> Rule {
 }
 
 fn range(written: &str) -> Option<CidrRange> {
-    parse_range(written).map(|range| CidrRange {
-        address_prefix: range.addr().to_string(),
-        prefix_len: Some(u32::from(range.prefix_len()).into()),
-    })
+    parse_range(written).map(values::range)
 }
 
 /// A value in brackets is looked for in a list.

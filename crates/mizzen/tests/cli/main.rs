@@ -1,0 +1,11 @@
+//! The `mizzen` binary, with no cluster.
+
+#![cfg(test)]
+
+mod envoy_policy_corpus;
+mod exit_codes;
+mod parity;
+mod policy_corpus;
+mod serve;
+mod support;
+mod token_keys;
