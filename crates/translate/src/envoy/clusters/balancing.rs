@@ -71,10 +71,7 @@ fn algorithm(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
     match balancer.simple {
         SimpleBalancer::Random => (LbPolicy::Random, None),
         SimpleBalancer::RoundRobin => {
-            let config = warmup.map(|slow_start_config| RoundRobinLbConfig {
-                slow_start_config,
-                ..Default::default()
-            });
+            let config = warmup.map(|slow_start_config| RoundRobinLbConfig { slow_start_config });
             (LbPolicy::RoundRobin, config.map(LbConfig::RoundRobinLbConfig))
         }
         _ => {
