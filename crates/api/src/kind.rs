@@ -28,6 +28,7 @@ macro_rules! for_each_kind {
             AuthorizationPolicy, authorization_policies, $crate::security::AuthorizationPolicy, ("AuthorizationPolicy", "security.istio.io", ["v1", "v1beta1"], "authorizationpolicies", true);
             PeerAuthentication, peer_authentications, $crate::security::PeerAuthentication, ("PeerAuthentication", "security.istio.io", ["v1", "v1beta1"], "peerauthentications", true);
             RequestAuthentication, request_authentications, $crate::security::RequestAuthentication, ("RequestAuthentication", "security.istio.io", ["v1", "v1beta1"], "requestauthentications", true);
+            Telemetry, telemetries, $crate::telemetry::Telemetry, ("Telemetry", "telemetry.istio.io", ["v1", "v1alpha1"], "telemetries", true);
             Gateway, gateways, $crate::gateway::Gateway, ("Gateway", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gateways", true);
             GatewayClass, gateway_classes, $crate::gateway::GatewayClass, ("GatewayClass", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gatewayclasses", false);
         }

@@ -19,6 +19,7 @@ pub mod re2;
 mod record;
 pub mod security;
 pub mod substitution;
+pub mod telemetry;
 mod update;
 pub mod yaml;
 

@@ -114,6 +114,14 @@ impl Default for MeshConfig {
 }
 
 impl MeshConfig {
+    /// Those of `names` that exist.
+    pub fn providers<'a>(
+        &'a self,
+        names: &'a [Text],
+    ) -> impl Iterator<Item = &'a ExtensionProvider> {
+        names.iter().filter_map(|name| self.provider(name))
+    }
+
     /// Where a default provider is named, letter case does not count.
     pub fn provider(&self, name: &str) -> Option<&ExtensionProvider> {
         self.extension_providers.iter().find(|provider| provider.name.eq_ignore_ascii_case(name))

@@ -1,10 +1,13 @@
 //! The ConfigMap that holds mesh config, and the checks on what it says.
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{ExtensionProvider, MeshConfig, proxy_config, tolerant};
+use super::{
+    CustomTag, ExtensionProvider, LogEncoding, LogFormat, MeshConfig, proxy_config, tolerant,
+};
 use crate::record::{Shape, Unreadable};
-use crate::{Faults, Metadata, Severity, yaml};
+use crate::{Duration, Faults, Metadata, Severity, substitution, yaml};
 
 /// Settings that only the injector acts on, or that have no effect in Istio either.
 const READ_ELSEWHERE: [&str; 3] =
@@ -45,7 +48,7 @@ pub struct MeshConfigMap {
     pub mesh: MeshConfig,
     /// With the settings that only the agent reads.
     #[serde(skip)]
-    pub written_default_config: serde_json::Value,
+    pub written_default_config: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -62,6 +65,10 @@ impl Shape for MeshConfigMap {
             yaml::parse(&mesh).map_err(|error| faults.fatal("data.mesh", error.to_string()))?;
         if !value.is_null() {
             self.written_default_config = value["defaultConfig"].clone();
+            if value["outboundTrafficPolicy"]["mode"] == "ALLOW_ANY_DYNAMIC_DNS" {
+                let message = "as with istiod, this mode has the effect of REGISTRY_ONLY";
+                faults.add(Severity::Warning, within("outboundTrafficPolicy.mode"), message);
+            }
             let read = tolerant::read(value, expendable)
                 .map_err(|(field, message)| faults.fatal(within(&field), message))?;
             for (field, message) in read.dropped {
@@ -81,6 +88,21 @@ impl Shape for MeshConfigMap {
         }
         Ok(())
     }
+}
+
+/// Envoy rejects every listener that logs in a format which it cannot parse.
+fn check_json_format(written: &str) -> Result<(), String> {
+    let object = serde_json::from_str(written).ok().filter(Value::is_object);
+    let mut pending = vec![object.ok_or("is not a JSON object")?];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => substitution::check(&text)?,
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.into_values()),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn within(field: &str) -> String {
@@ -138,7 +160,7 @@ impl MeshConfig {
         require!(
             dns_refresh_rate,
             "dnsRefreshRate",
-            self.dns_refresh_rate > crate::Duration::from_millis(1),
+            self.dns_refresh_rate > Duration::from_millis(1),
             "it must be above a millisecond"
         );
         require!(
@@ -150,7 +172,7 @@ impl MeshConfig {
         require!(
             hbone_idle_timeout,
             "hboneIdleTimeout",
-            !self.hbone_idle_timeout.is_some_and(crate::Duration::is_negative),
+            !self.hbone_idle_timeout.is_some_and(Duration::is_negative),
             "it cannot be negative"
         );
         require!(
@@ -159,14 +181,17 @@ impl MeshConfig {
             self.default_http_retry_policy.as_ref().is_none_or(|retries| retries.check().is_ok()),
             "its backoff must be above zero, and its perTryTimeout cannot be negative"
         );
-        require!(
-            access_log_format,
-            "accessLogFormat",
-            self.access_log_encoding == super::LogEncoding::Text
-                || self.access_log_format.is_empty()
-                || serde_json::from_str::<serde_json::Map<_, _>>(&self.access_log_format).is_ok(),
-            "a JSON log needs a JSON object as its format"
-        );
+        let check_format = match self.access_log_encoding {
+            LogEncoding::Json if !self.access_log_format.is_empty() => check_json_format,
+            _ => substitution::check,
+        };
+        if let Err(flaw) = check_format(&self.access_log_format) {
+            faults.error(
+                within("accessLogFormat"),
+                format!("it {flaw}; the standard format is used"),
+            );
+            self.access_log_format = defaults.access_log_format;
+        }
         for (value, default) in [
             (&mut self.root_namespace, defaults.root_namespace),
             (&mut self.trust_domain, defaults.trust_domain),
@@ -175,10 +200,8 @@ impl MeshConfig {
                 *value = default;
             }
         }
-        let tags = self.default_config.tracing.iter().flat_map(|tracing| &tracing.custom_tags);
-        for (name, _) in tags.filter(|(_, tag)| tag.is_blank()) {
-            let field = within(&format!("defaultConfig.tracing.customTags.{name}"));
-            faults.error(field, "it is blank; the tag is left out");
+        if let Some(tracing) = &self.default_config.tracing {
+            CustomTag::check_all(&tracing.custom_tags, &within("defaultConfig.tracing"), faults);
         }
         self.trust_domain_aliases.sort();
         self.trust_domain_aliases.dedup();
@@ -189,7 +212,25 @@ impl MeshConfig {
     fn merge_providers(&mut self, faults: &mut Faults) {
         let written =
             std::mem::replace(&mut self.extension_providers, ExtensionProvider::built_in());
-        for provider in written.into_iter().filter(|provider| !provider.name.is_empty()) {
+        for (position, mut provider) in written.into_iter().enumerate() {
+            if provider.name.is_empty() {
+                continue;
+            }
+            let of_file =
+                provider.envoy_file_access_log.iter_mut().flat_map(|log| &mut log.log_format);
+            for format in
+                of_file.chain(provider.envoy_otel_als.iter_mut().map(|log| &mut log.log_format))
+            {
+                let of_text = format.text.as_deref().map_or(Ok(()), substitution::check);
+                if let Err(flaw) =
+                    of_text.and(format.labels.as_deref().map_or(Ok(()), check_json_format))
+                {
+                    let field = within(&format!("extensionProviders[{position}]"));
+                    faults
+                        .error(field, format!("its logFormat {flaw}; the standard format is used"));
+                    *format = LogFormat::default();
+                }
+            }
             match self.extension_providers.iter_mut().find(|known| known.name == provider.name) {
                 Some(known) => *known = provider,
                 None => self.extension_providers.push(provider),

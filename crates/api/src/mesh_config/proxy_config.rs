@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tolerant;
-use crate::Percent;
+use crate::{Faults, Percent, substitution};
 
 /// Settings that only the agent or the injector acts on.
 pub(super) const READ_ELSEWHERE: [&str; 36] = [
@@ -84,14 +84,37 @@ pub enum CustomTag {
     },
     Environment(TagSource),
     Header(TagSource),
+    /// In the syntax of access logs. Only a Telemetry object can have one.
+    Formatter {
+        #[serde(default)]
+        value: Text,
+    },
 }
 
 impl CustomTag {
-    /// Whether it lacks a value or the name of one, which Envoy rejects.
-    pub fn is_blank(&self) -> bool {
+    /// `parent` is the path of what has these as its `customTags`.
+    pub(crate) fn check_all(tags: &BTreeMap<Text, Self>, parent: &str, faults: &mut Faults) {
+        for (name, tag) in tags {
+            if let Err(flaw) = tag.check(name) {
+                faults.error(
+                    format!("{parent}.customTags.{name}"),
+                    format!("it {flaw}; the tag is left out"),
+                );
+            }
+        }
+    }
+
+    /// Says why Envoy would reject it under this name, as the end of a sentence.
+    pub fn check(&self, name: &str) -> Result<(), String> {
+        let content = match self {
+            Self::Literal { value } | Self::Formatter { value } => value,
+            Self::Environment(source) | Self::Header(source) => &source.name,
+        };
         match self {
-            Self::Literal { value } => value.is_empty(),
-            Self::Environment(source) | Self::Header(source) => source.name.is_empty(),
+            _ if name.is_empty() || content.is_empty() => Err("is blank".into()),
+            Self::Header(_) if content.contains(char::is_control) => Err("names no header".into()),
+            Self::Formatter { value } => substitution::check(value),
+            _ => Ok(()),
         }
     }
 }

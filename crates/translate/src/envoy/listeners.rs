@@ -6,6 +6,7 @@
 
 mod condition;
 mod connection_manager;
+mod draft;
 mod hbone;
 mod inbound;
 mod inbound_ports;
@@ -31,7 +32,8 @@ use self::hbone::Interior;
 use self::inbound::Inbound;
 use self::options::{MeshOptions, Options};
 use self::outbound_sets::OutboundSets;
-use super::telemetry::tracing::SpanOrigin;
+use super::filters::istio::Direction;
+use super::telemetry::tracing::{Spans, Tracers};
 
 #[derive(Clone, Copy)]
 pub struct Listeners {
@@ -45,12 +47,14 @@ pub struct Listeners {
 struct Profile {
     proxy: Arc<Proxy>,
     options: Shared<Options>,
-    origin: SpanOrigin,
+    inbound_spans: Option<Shared<Spans>>,
+    outbound_spans: Option<Shared<Spans>>,
 }
 
 impl Listeners {
     pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
         let mesh_options = MeshOptions::declare(builder, settings, mesh);
+        let tracers = Tracers::declare(builder, settings, mesh);
         let profiles =
             builder.map("listener profiles", mesh.proxies.sidecars, move |context, _, proxy| {
                 let options = Options::new(
@@ -59,23 +63,34 @@ impl Listeners {
                     mesh.config.default_config,
                     &proxy.traits,
                 );
-                let origin = options.mesh.telemetry.span_origin(proxy, &options.config);
-                Some(Profile { proxy: proxy.clone(), options: Shared::new(options), origin })
+                let spans = |direction| {
+                    context.one(tracers).spans(context, &mesh, proxy, &options.config, direction)
+                };
+                Some(Profile {
+                    proxy: proxy.clone(),
+                    inbound_spans: spans(Direction::Inbound),
+                    outbound_spans: spans(Direction::Outbound),
+                    options: Shared::new(options),
+                })
             });
         let OutboundSets { of_scope, of_workload } = OutboundSets::declare(builder, mesh, profiles);
         let inbound = declare_inbound(builder, mesh, profiles);
-        let route_names =
-            builder.map("route names", of_scope, |_, _, shared| Some(shared.route_names.clone()));
+        let route_names = builder.map("route names", profiles, move |context, id, profile| {
+            let shared = context.get(of_scope, id)?;
+            let all = &shared.route_names;
+            Some(match shared.omission(&profile.proxy).map(|omission| &omission.route_names[..]) {
+                None | Some([]) => all.clone(),
+                Some(unused) => {
+                    Shared::new(all.iter().filter(|name| !unused.contains(name)).cloned().collect())
+                }
+            })
+        });
         let shares = builder.map("listeners", profiles, move |context, id, profile| {
             let shared = context.get(of_scope, id)?;
-            let own_address = profile.proxy.claims.addresses.first();
-            let at_own_address = own_address.and_then(|address| shared.instances.get(address));
+            let omitted =
+                shared.omission(&profile.proxy).map(|omission| omission.listeners.clone());
             let outbound = [&shared.set, context.get(of_workload, id)?];
-            Some(combine(
-                context.get(inbound, id)?,
-                outbound,
-                at_own_address.cloned().unwrap_or_default(),
-            ))
+            Some(combine(context.get(inbound, id)?, outbound, omitted.unwrap_or_default()))
         });
         Self { shares, route_names }
     }
@@ -94,11 +109,11 @@ fn declare_inbound(
             "inbound listeners by proxy",
         ],
         profiles,
-        move |context, _, Profile { proxy, options, origin }| {
+        move |context, _, Profile { proxy, options, inbound_spans, .. }| {
             let mtls = mesh.mtls.of_workload(context, &proxy.namespace, &proxy.labels);
             Some(Shared::new(Inbound {
                 options: options.clone(),
-                origin: origin.clone(),
+                spans: inbound_spans.clone(),
                 ports: inbound_ports::of_proxy(context, options, proxy, mtls),
                 policies: mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels),
                 tls: context.one(mesh.policies.tls).clone(),

@@ -30,6 +30,15 @@ impl Shape for VirtualService {
                     let message = "it has no destination with a weight, so the rule is left out";
                     warn(format!("spec.{kind}[{position}].route"), message);
                 }
+                let subnets =
+                    rule.matches.iter().flat_map(|condition| &condition.destination_subnets);
+                for subnet in subnets.filter(|subnet| crate::address::parse_range(subnet).is_none())
+                {
+                    let message = format!(
+                        "{subnet:?} is not a subnet, and a match with no other takes every address"
+                    );
+                    warn(format!("spec.{kind}[{position}].match"), &message);
+                }
                 if rule.matches.iter().any(|condition| !condition.source_subnet.is_empty()) {
                     warn(format!("spec.{kind}[{position}].match"), "sourceSubnet has no effect");
                 }

@@ -27,7 +27,7 @@ use super::options::Options;
 use crate::envoy::filters;
 use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::telemetry::access_log::Logger;
-use crate::envoy::telemetry::tracing::SpanOrigin;
+use crate::envoy::telemetry::tracing::Spans;
 use crate::envoy::values::{dns_cache, duration, extension};
 
 pub(super) const FILTER_NAME: &str = "envoy.filters.network.http_connection_manager";
@@ -64,7 +64,7 @@ impl HttpStyle {
 /// A connection manager that lacks only its routes and the prefix of its statistics.
 pub(super) fn build(
     options: &Options,
-    origin: &SpanOrigin,
+    spans: Option<&Spans>,
     style: &HttpStyle,
     security: &[HttpFilter],
 ) -> HttpConnectionManager {
@@ -74,15 +74,17 @@ pub(super) fn build(
         _ => PathWithEscapedSlashesAction::KeepUnchanged,
     };
     let request_id = UuidRequestIdConfig {
-        use_request_id_for_trace_sampling: Some(true.into()),
+        use_request_id_for_trace_sampling: Some(
+            spans.is_none_or(|spans| spans.samples_by_request_id).into(),
+        ),
         ..Default::default()
     };
     let headers = &options.config.proxy_headers;
-    let telemetry = &options.mesh.telemetry;
+
     HttpConnectionManager {
         http_filters: http_filters(options, style, security),
-        tracing: telemetry.tracing(&options.traits, &options.config, origin),
-        access_log: telemetry.logs.build(Logger::Http),
+        tracing: spans.map(Spans::build),
+        access_log: options.mesh.logs.build(Logger::Http),
         common_http_protocol_options: options.idle_timeout().map(|timeout| HttpProtocolOptions {
             idle_timeout: Some(duration(timeout)),
             ..Default::default()

@@ -23,7 +23,7 @@ use crate::envoy::naming::{BLACK_HOLE, INBOUND_PASSTHROUGH, inbound_cluster};
 use crate::envoy::routes::inbound_table;
 use crate::envoy::security::{self, Peer};
 use crate::envoy::telemetry::access_log::Logger;
-use crate::envoy::telemetry::tracing::SpanOrigin;
+use crate::envoy::telemetry::tracing::Spans;
 use crate::envoy::tls;
 use crate::envoy::tls::downstream::{self, OwnCertificate};
 use crate::envoy::values::{config_metadata, duration};
@@ -34,7 +34,7 @@ const ENTRANCE: &str = "virtualInbound";
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Inbound {
     pub options: Shared<Options>,
-    pub origin: SpanOrigin,
+    pub spans: Option<Shared<Spans>>,
     pub ports: Vec<InboundPort>,
     pub policies: Shared<WorkloadPolicies>,
     pub tls: Shared<MeshTls>,
@@ -126,7 +126,7 @@ impl Inbound {
                 .traits
                 .balances_inbound_exactly
                 .then(socket::exact_balance),
-            access_log: options.mesh.telemetry.logs.build(Logger::Listener),
+            access_log: options.mesh.logs.build(Logger::Listener),
             ..listener
         };
         Resource::new(
@@ -226,7 +226,7 @@ impl Inbound {
         let manager = HttpConnectionManager {
             stat_prefix,
             route_specifier: Some(RouteSpecifier::RouteConfig(routes)),
-            ..connection_manager::build(&self.options, &self.origin, style, &guards.http)
+            ..connection_manager::build(&self.options, self.spans.as_deref(), style, &guards.http)
         };
         filters::network(connection_manager::FILTER_NAME, &manager)
     }

@@ -1,7 +1,7 @@
 //! The mesh settings and proxy traits that shape every listener, as one cheap key.
 
 use mizzen_api::mesh_config::{Normalization, ProxyConfig};
-use mizzen_api::{Duration, Kind, Subject};
+use mizzen_api::{Duration, Kind};
 use mizzen_collections::{Shared, Singleton, Text};
 use mizzen_mesh::proxies::{Interception, IstioExtensions, ProxyTraits};
 use mizzen_mesh::registry::{Port, Service};
@@ -9,7 +9,7 @@ use mizzen_mesh::{Builder, Context, Mesh, Settings};
 
 use super::socket;
 use crate::envoy::naming::stat_name;
-use crate::envoy::telemetry::Telemetry;
+use crate::envoy::telemetry::access_log::AccessLogs;
 
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct MeshOptions {
@@ -20,7 +20,9 @@ pub(super) struct MeshOptions {
     pub path_normalization: Normalization,
     pub inbound_stat_name: Text,
     pub outbound_stat_name: Text,
-    pub telemetry: Telemetry,
+    /// Whether proxies produce the `istio_*` metrics.
+    pub metrics: bool,
+    pub logs: AccessLogs,
     pub hbone: bool,
     pub baggage: bool,
     pub dual_stack: bool,
@@ -38,8 +40,7 @@ impl MeshOptions {
         mesh: Mesh,
     ) -> Singleton<Shared<Self>> {
         let settings = settings.clone();
-        let subject =
-            Subject::from(settings.installation.mesh_config_key().of_kind(Kind::MeshConfig));
+        let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
         builder.singleton("listener options", move |context| {
             let config = context.one(mesh.config.whole);
             Shared::new(Self {
@@ -50,7 +51,10 @@ impl MeshOptions {
                 path_normalization: config.path_normalization.normalization,
                 inbound_stat_name: config.inbound_cluster_stat_name.clone(),
                 outbound_stat_name: config.outbound_cluster_stat_name.clone(),
-                telemetry: Telemetry::of_mesh(context, &mesh, settings.trace_sampling, &subject),
+                metrics: config
+                    .providers(&config.default_providers.metrics)
+                    .any(|provider| provider.prometheus.is_some()),
+                logs: AccessLogs::of_mesh(context, &mesh, &source),
                 hbone: settings.ambient,
                 baggage: settings.ambient && settings.baggage,
                 dual_stack: settings.dual_stack,
@@ -87,7 +91,7 @@ impl Options {
             config: traits.config.as_ref().unwrap_or_else(|| context.one(default_config)).clone(),
             extensions: IstioExtensions {
                 alpn: present.alpn && mesh.alpn_filter,
-                stats: present.stats && mesh.telemetry.metrics,
+                stats: present.stats && mesh.metrics,
                 http_metadata_exchange: present.http_metadata_exchange && mesh.metadata_exchange,
                 tcp_metadata_exchange: present.tcp_metadata_exchange && mesh.metadata_exchange,
                 ..present

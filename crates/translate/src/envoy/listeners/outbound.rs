@@ -192,7 +192,7 @@ pub(super) fn entrance((options, fallback): &(Shared<Options>, Text)) -> Resourc
         transparent: (options.traits.interception == Interception::Tproxy).then(|| true.into()),
         traffic_direction: TrafficDirection::Outbound.into(),
         max_connections_to_accept_per_socket_event: Some(1.into()),
-        access_log: options.mesh.telemetry.logs.build(Logger::Listener),
+        access_log: options.mesh.logs.build(Logger::Listener),
         ..socket::listener(NAME, &options.capture_addresses(), port)
     };
     let clusters = [BLACK_HOLE.into(), fallback.clone()];

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use mizzen_api::Kind;
 use mizzen_collections::{Collection, Labels, Shared, Text};
 use mizzen_mesh::policies::WorkloadPolicies;
-use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::proxies::{Proxy, ProxyId};
 use mizzen_mesh::routes::Client;
 use mizzen_mesh::scopes::ScopeKey;
 use mizzen_mesh::{Builder, Context, Mesh};
@@ -19,7 +19,7 @@ use super::outbound::{self, Outbound, Recipe};
 use super::plan::Plan;
 use super::planner::Planner;
 use super::{Profile, hbone, socket, splice};
-use crate::envoy::telemetry::tracing::SpanOrigin;
+use crate::envoy::telemetry::tracing::Spans;
 use crate::memo::Memo;
 
 pub(super) struct OutboundSets {
@@ -27,15 +27,24 @@ pub(super) struct OutboundSets {
     pub of_workload: Collection<ProxyId, ResourceSet>,
 }
 
-/// Cheap to clone and, unless headless services have changed, to compare.
+/// Cheap to clone, and to compare with a clone.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct SharedListeners {
     pub set: ResourceSet,
     pub route_names: Shared<Vec<Text>>,
-    pub instances: Arc<HashMap<IpAddr, Vec<Text>>>,
+    /// By the address of a headless service's endpoint.
+    omissions: Arc<HashMap<IpAddr, Omission>>,
     /// Those whose bytes depend on the workload.
     unfinished: Shared<Vec<Shared<Outbound>>>,
     is_guarded: bool,
+}
+
+/// What a proxy goes without, since its workload's connections to itself are not redirected.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Omission {
+    pub listeners: Vec<Text>,
+    /// Those that only its own listeners name.
+    pub route_names: Vec<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,14 +60,14 @@ struct ScopeAudience {
 struct WorkloadAudience {
     listeners: Shared<Vec<Shared<Outbound>>>,
     options: Shared<Options>,
-    origin: SpanOrigin,
+    spans: Option<Shared<Spans>>,
     policies: Option<Shared<WorkloadPolicies>>,
 }
 
 #[derive(Clone)]
 struct Memos {
     listeners: Memo<Recipe, Resource>,
-    managers: Memo<(Shared<Options>, SpanOrigin, HttpStyle), Resource>,
+    managers: Memo<(Shared<Options>, Option<Shared<Spans>>, HttpStyle), Resource>,
     entrances: Memo<(Shared<Options>, Text), Resource>,
     tunnels: Memo<Shared<Options>, Resource>,
 }
@@ -71,10 +80,10 @@ impl OutboundSets {
     ) -> Self {
         let memos = Memos {
             listeners: Memo::new(outbound::encode),
-            managers: Memo::new(|(options, origin, style)| {
+            managers: Memo::new(|(options, spans, style)| {
                 Resource::encode(
                     Text::default(),
-                    &connection_manager::build(options, origin, style, &[]),
+                    &connection_manager::build(options, spans.as_deref(), style, &[]),
                 )
             }),
             entrances: Memo::new(outbound::entrance),
@@ -115,12 +124,12 @@ impl OutboundSets {
                 "HTTP listeners by proxy",
             ],
             profiles,
-            move |context, id, Profile { proxy, options, origin }| {
+            move |context, id, Profile { proxy, options, outbound_spans, .. }| {
                 let shared = context.get(of_scope, id)?;
                 Some(WorkloadAudience {
                     listeners: shared.unfinished.clone(),
                     options: options.clone(),
-                    origin: origin.clone(),
+                    spans: outbound_spans.clone(),
                     policies: (shared.is_guarded).then(|| {
                         mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels)
                     }),
@@ -129,6 +138,12 @@ impl OutboundSets {
             move |_, audience| memos.finish(audience),
         );
         Self { of_scope, of_workload }
+    }
+}
+
+impl SharedListeners {
+    pub(super) fn omission(&self, proxy: &Proxy) -> Option<&Omission> {
+        self.omissions.get(proxy.claims.addresses.first()?)
     }
 }
 
@@ -146,7 +161,7 @@ impl ScopeAudience {
             view: self.options.traits.address_view(),
             wildcards: socket::wildcards(self.options.traits.ip_mode),
         };
-        planner.plan(self.scope.sidecar.as_ref().map(|key| key.of_kind(Kind::Sidecar)))
+        planner.plan(self.scope.sidecar.as_ref().map(|key| key.of_kind(Kind::Sidecar)).as_ref())
     }
 }
 
@@ -156,13 +171,23 @@ impl Memos {
         options: &Shared<Options>,
         Plan { listeners, instances, fallback }: Plan,
     ) -> SharedListeners {
+        let mut route_users = HashMap::<&Text, usize>::default();
+        for (name, _) in listeners.iter().filter_map(Outbound::http) {
+            *route_users.entry(name).or_default() += 1;
+        }
+        let mut omissions = HashMap::<IpAddr, Omission>::default();
+        for (address, position) in instances {
+            let (listener, omission) =
+                (&listeners[position], omissions.entry(address).or_default());
+            let sole_use = listener.http().filter(|(name, _)| route_users[name] == 1);
+            omission.listeners.push(listener.name.clone());
+            omission.route_names.extend(sole_use.map(|(name, _)| name.clone()));
+        }
+        let mut route_names = Vec::from_iter(route_users.into_keys().cloned());
+        route_names.sort_unstable();
         let (unfinished, whole): (Vec<_>, Vec<_>) = (listeners.into_iter().map(Shared::new))
             .partition(|listener| listener.http().is_some() || listener.is_guarded());
-        let mut route_names = Vec::from_iter(
-            unfinished.iter().filter_map(|listener| Some(listener.http()?.0.clone())),
-        );
-        route_names.sort_unstable();
-        route_names.dedup();
+
         let encode = |listener| {
             self.listeners.get(Recipe {
                 listener,
@@ -177,7 +202,7 @@ impl Memos {
         SharedListeners {
             set: whole.into_iter().map(encode).chain(entrance).chain(tunnel).collect(),
             route_names: Shared::new(route_names),
-            instances: Arc::new(instances),
+            omissions: Arc::new(omissions),
             is_guarded: unfinished.iter().any(|listener| listener.is_guarded()),
             unfinished: Shared::new(unfinished),
         }
@@ -185,12 +210,12 @@ impl Memos {
 
     fn finish(
         &self,
-        WorkloadAudience { listeners, options, origin, policies }: &WorkloadAudience,
+        WorkloadAudience { listeners, options, spans, policies }: &WorkloadAudience,
     ) -> ResourceSet {
         let mut tails = HashMap::default();
         let finish = listeners.iter().map(|listener| {
             let tail = listener.http().map(|(_, style)| {
-                let build = || self.managers.get((options.clone(), origin.clone(), style.clone()));
+                let build = || self.managers.get((options.clone(), spans.clone(), style.clone()));
                 tails.entry(style).or_insert_with(build).clone()
             });
             let start = self.listeners.get(Recipe {

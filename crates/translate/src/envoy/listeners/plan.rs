@@ -2,15 +2,16 @@
 
 use std::net::IpAddr;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use mizzen_api::mesh_config::OutboundMode;
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Protocol};
+use mizzen_api::{Diagnostic, ObjectRef, Protocol};
 use mizzen_collections::{Text, text};
 
 use super::condition::{Claims, Condition};
 use super::connection_manager::HttpStyle;
+use super::draft::Draft;
 use super::outbound::{Action, Outbound};
-use super::planner::{Draft, Planner};
+use super::planner::Planner;
 use super::socket;
 use crate::envoy::filters::istio::Direction;
 use crate::envoy::naming::{BLACK_HOLE, HBONE_PORT, PASSTHROUGH};
@@ -18,18 +19,18 @@ use crate::envoy::routes::Backend;
 
 pub(super) struct Plan {
     pub listeners: Vec<Outbound>,
-    /// The names of the listeners for single endpoints of headless services, by their address.
-    pub instances: HashMap<IpAddr, Vec<Text>>,
+    /// The address and position of each listener for a single endpoint of headless services.
+    pub instances: Vec<(IpAddr, usize)>,
     /// The cluster for the traffic to destinations that the mesh does not know.
     pub fallback: Text,
 }
 
 impl Planner<'_, '_> {
     /// `sidecar` is the object that the scope comes from, if any.
-    pub(super) fn plan(&self, sidecar: Option<ObjectRef>) -> Plan {
+    pub(super) fn plan(&self, sidecar: Option<&ObjectRef>) -> Plan {
         let mut plan = Plan {
             listeners: Vec::from_iter(self.http_proxy()),
-            instances: HashMap::default(),
+            instances: Vec::new(),
             fallback: self.fallback(),
         };
         // Envoy rejects a listener at an address that another has, whether or not they bind it.
@@ -38,43 +39,43 @@ impl Planner<'_, '_> {
             proxy.addresses.iter().filter_map(|address| place(address, proxy.port))
         }));
         let mut drafts = self.drafts();
-        drafts.retain(|draft| {
-            let address = &draft.addresses[0];
-            let fault = if !socket::is_valid(address, draft.port) {
-                "is not a place to listen on"
-            } else if place(address, draft.port).is_some_and(|place| !taken.insert(place)) {
-                "is taken"
-            } else {
-                return true;
-            };
-            let is_chosen = self.scope.egress.iter().any(|egress| egress.listener.bind == *address);
-            let culprit = sidecar
-                .clone()
-                .filter(|_| is_chosen)
-                .or_else(|| Some(draft.chains.first()?.origin.clone()));
-            let message = format!(
-                "sidecars get no listener for port {} of {address}, which {fault}",
-                draft.port
-            );
-            culprit.into_iter().for_each(|culprit| {
-                self.context.report(Diagnostic::departure(culprit, "spec", &message))
-            });
-            false
-        });
+        // Every listener's first address comes before any listener's further ones.
+        drafts.retain(|draft| self.take(&mut taken, draft, &draft.addresses[0], sidecar));
         for mut draft in drafts {
-            let mut is_first = true;
-            draft.addresses.retain(|address| {
-                std::mem::take(&mut is_first)
-                    || place(address, draft.port).is_some_and(|place| taken.insert(place))
-            });
+            let mut further = draft.addresses.split_off(1);
+            further.retain(|address| self.take(&mut taken, &draft, address, sidecar));
+            draft.addresses.extend(further);
             let instance = place(&draft.addresses[0], draft.port).filter(|_| draft.is_instance);
-            let listener = self.finish(draft, &plan.fallback);
-            if let Some((address, _)) = instance {
-                plan.instances.entry(address).or_default().push(listener.name.clone());
-            }
-            plan.listeners.push(listener);
+            plan.instances.extend(instance.map(|(address, _)| (address, plan.listeners.len())));
+            plan.listeners.push(self.finish(draft, &plan.fallback));
         }
         plan
+    }
+
+    /// Claims one of a listener's addresses, or reports why it cannot have it.
+    fn take(
+        &self,
+        taken: &mut HashSet<(IpAddr, u16)>,
+        draft: &Draft,
+        address: &Text,
+        sidecar: Option<&ObjectRef>,
+    ) -> bool {
+        let port = draft.port;
+        let fault = if !socket::is_valid(address, port) {
+            "is not a place to listen on"
+        } else if place(address, port).is_some_and(|place| !taken.insert(place)) {
+            "another listener has"
+        } else {
+            return true;
+        };
+        let is_chosen = self.scope.egress.iter().any(|egress| egress.listener.bind == *address);
+        let first_origin = draft.chains.first().map(|chain| &chain.origin);
+        if let Some(culprit) = sidecar.filter(|_| is_chosen).or(first_origin) {
+            let message =
+                format!("sidecars get no listener for port {port} of {address}, which {fault}");
+            self.context.report(Diagnostic::departure(culprit.clone(), "spec", message));
+        }
+        false
     }
 
     fn fallback(&self) -> Text {
@@ -149,15 +150,12 @@ impl Planner<'_, '_> {
                     chain.action,
                 )));
             } else if let Err(remains) = claims.claim(&chain.condition) {
-                let field =
-                    if chain.origin.kind == Kind::VirtualService { "spec" } else { "spec.hosts" };
                 let message = format!(
                     "on port {}, the server names and subnets that are malformed or already matched are left out",
                     draft.port
                 );
-                self.context.report(Diagnostic::departure(chain.origin, field, message));
-                let remains =
-                    remains.into_iter().filter(|condition| !condition.matches_everything());
+                self.context.report(Diagnostic::departure(chain.origin, "spec", message));
+                let remains = remains.into_iter();
                 chains.extend(
                     remains.map(|condition| (condition, named.clone(), chain.action.clone())),
                 );

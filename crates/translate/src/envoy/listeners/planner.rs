@@ -1,9 +1,9 @@
-//! Which outbound listeners a scope's services get, and who wins when they want the same one.
+//! Which outbound listeners a scope's services get.
 
 use std::collections::hash_map::Entry;
 use std::net::IpAddr;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use mizzen_api::Protocol;
 use mizzen_api::networking::CaptureMode;
 use mizzen_collections::{Text, text};
@@ -16,8 +16,9 @@ use mizzen_mesh::registry::{
 use mizzen_mesh::routes::Client;
 use mizzen_mesh::scopes::{Egress, Scope};
 
-use super::condition::{Condition, Essence};
+use super::condition::Condition;
 use super::connection_manager::HttpStyle;
+use super::draft::{Admission, Draft};
 use super::lanes::Handling;
 use super::options::Options;
 use super::outbound::{Action, Chain};
@@ -36,23 +37,6 @@ pub(super) struct Planner<'a, 'b> {
     pub dns_domain: &'b Text,
     pub view: AddressView,
     pub wildcards: Vec<Text>,
-}
-
-/// A listener while services may still add to it.
-pub(super) struct Draft {
-    /// At least one.
-    pub addresses: Vec<Text>,
-    pub port: u16,
-    pub binds: bool,
-    pub chains: Vec<Chain>,
-    /// Whether it is there only for one endpoint of headless services.
-    pub is_instance: bool,
-    /// Unknown once it has to sniff.
-    protocol: Protocol,
-    /// A Sidecar's listener for one port is closed to the listener for all ports that follows it.
-    is_closed: bool,
-    /// Those of `chains`, worked out when a second service first adds to them.
-    essences: HashSet<Essence>,
 }
 
 type Drafts = HashMap<(Text, u16), Draft>;
@@ -229,8 +213,9 @@ impl Planner<'_, '_> {
             Entry::Occupied(existing) if !replaces => existing.into_mut().merge(chains, handling),
             place => {
                 let protocol = if sniffs_http { Protocol::Unknown } else { port.protocol };
-                let draft = Draft::new(addresses, port.number, placement.binds, chains);
-                place.insert_entry(Draft { protocol, is_instance: placement.is_instance, ..draft });
+                let mut draft = Draft::new(addresses, port.number, protocol, chains);
+                (draft.binds, draft.is_instance) = (placement.binds, placement.is_instance);
+                place.insert_entry(draft);
             }
         }
     }
@@ -241,55 +226,5 @@ impl Planner<'_, '_> {
         let has_none =
             *address == self.wildcards[0] || (*address == UNSPECIFIED_ADDRESS && follows_family);
         address.contains('/') || (has_none && is_on_wildcard)
-    }
-}
-
-#[derive(PartialEq)]
-enum Admission {
-    Refused,
-    Merges,
-    Replaces,
-}
-
-impl Draft {
-    pub(super) fn new(addresses: Vec<Text>, port: u16, binds: bool, chains: Vec<Chain>) -> Self {
-        Self {
-            addresses,
-            port,
-            binds,
-            chains,
-            is_instance: false,
-            protocol: Protocol::Unknown,
-            is_closed: false,
-            essences: HashSet::default(),
-        }
-    }
-
-    fn admits(&self, incoming: Protocol) -> Admission {
-        // Their servers may speak first, so nothing can be sniffed where they listen.
-        let is_exclusive = |protocol| matches!(protocol, Protocol::Mongo | Protocol::MySql);
-        let clashes =
-            incoming != self.protocol && (is_exclusive(incoming) || is_exclusive(self.protocol));
-        match (Handling::of(incoming), Handling::of(self.protocol)) {
-            _ if self.is_closed => Admission::Refused,
-            _ if incoming == Protocol::HttpProxy => Admission::Replaces,
-            _ if clashes => Admission::Refused,
-            (Handling::Tcp, _) | (_, Handling::Tcp) => Admission::Merges,
-            (Handling::Sniffed, Handling::Http) => Admission::Replaces,
-            _ => Admission::Refused,
-        }
-    }
-
-    /// Of two chains with one condition, the earlier stays.
-    fn merge(&mut self, chains: Vec<Chain>, handling: Handling) {
-        if self.essences.is_empty() {
-            self.essences.extend(self.chains.iter().map(|chain| chain.condition.essence()));
-        }
-        self.chains.extend(
-            chains.into_iter().filter(|chain| self.essences.insert(chain.condition.essence())),
-        );
-        if handling != Handling::of(self.protocol) {
-            self.protocol = Protocol::Unknown;
-        }
     }
 }

@@ -193,7 +193,8 @@ impl Planner<'_, '_> {
         };
         let first = route.route.first()?;
         let service = self.scope.service(&first.destination.host);
-        let tuning = |subset: &Text| service.map(|service| self.tuning(service, subset)).unwrap_or_default();
+        let tuning =
+            |subset: &Text| service.map(|service| self.tuning(service, subset)).unwrap_or_default();
         if route.route.len() == 1 {
             let subset = &first.destination.subset;
             let stat_name =

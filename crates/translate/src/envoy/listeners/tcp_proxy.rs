@@ -105,8 +105,10 @@ impl Forwarding {
                 )),
                 ..Default::default()
             };
-            chain
-                .push(filters::network("envoy.extensions.filters.network.sni_dynamic_forward_proxy", &config));
+            chain.push(filters::network(
+                "envoy.extensions.filters.network.sni_dynamic_forward_proxy",
+                &config,
+            ));
         }
         if self.decodes_mongo {
             let config =
@@ -140,7 +142,7 @@ impl Forwarding {
             max_downstream_connection_duration: tuning.longest_connection.map(duration),
             hash_policy: Vec::from_iter(tuning.hashes_source.then_some(by_source)),
             tunneling_config: tuning.tunnel.as_ref().map(tunnelling),
-            access_log: options.mesh.telemetry.logs.build(Logger::Tcp),
+            access_log: options.mesh.logs.build(Logger::Tcp),
             ..Default::default()
         }
     }

@@ -3,7 +3,9 @@
 use mizzen_api::mesh_config::{
     ExtensionProvider, FileLog, GrpcLog, LogEncoding, MeshConfig, OpenTelemetryLog,
 };
+use mizzen_api::{Diagnostic, ObjectRef};
 use mizzen_collections::Text;
+use mizzen_mesh::{Context, Mesh};
 use mizzen_wire::envoy::config::accesslog::v3::access_log::ConfigType;
 use mizzen_wire::envoy::config::accesslog::v3::access_log_filter::FilterSpecifier;
 use mizzen_wire::envoy::config::accesslog::v3::{
@@ -21,7 +23,7 @@ use mizzen_wire::opentelemetry::proto::common::v1::{AnyValue, KeyValue, KeyValue
 use mizzen_wire::pack;
 
 use super::log_format::{self, LineFormat};
-use super::{Collector, chosen, grpc_service};
+use super::{Collector, grpc_service};
 use crate::envoy::values::strings;
 
 const HTTP_LOG_NAME: &str = "http_envoy_accesslog";
@@ -70,12 +72,25 @@ enum Sink {
 
 impl AccessLogs {
     /// Default providers, if any of them works, take the place of the older settings.
-    pub(super) fn of_mesh(
-        config: &MeshConfig,
-        locate: impl Fn(&ExtensionProvider) -> Option<Collector>,
-    ) -> Self {
+    pub fn of_mesh(context: &Context<'_>, mesh: &Mesh, source: &ObjectRef) -> Self {
+        let config = context.one(mesh.config.whole);
+        let locate = |provider: &ExtensionProvider| {
+            let collector = Collector::locate(context, mesh, provider);
+            if collector.is_none() && mesh.registry.is_wanted(context) {
+                let message = format!(
+                    "the service of {:?} is missing, or is in several namespaces",
+                    provider.name
+                );
+                context.report(Diagnostic::warning(
+                    source.clone(),
+                    "data.mesh.defaultProviders.accessLogging",
+                    message,
+                ));
+            }
+            collector
+        };
         let mut providers =
-            Vec::from_iter(chosen(config, &config.default_providers.access_logging));
+            Vec::from_iter(config.providers(&config.default_providers.access_logging));
         providers.sort_by_key(|provider| &provider.name);
         providers.dedup();
         let sink = |provider: &ExtensionProvider| match &provider.envoy_file_access_log {

@@ -2,17 +2,47 @@
 
 use mizzen_api::mesh_config::{CustomTag, TagSource};
 use mizzen_collections::Text;
+use mizzen_mesh::proxies::{Proxy, VersionBand};
 use mizzen_wire::envoy::r#type::metadata::v3::metadata_key::{PathSegment, path_segment};
 use mizzen_wire::envoy::r#type::metadata::v3::{MetadataKey, MetadataKind, metadata_kind};
 use mizzen_wire::envoy::r#type::tracing::v3 as envoy;
 use mizzen_wire::envoy::r#type::tracing::v3::custom_tag::{self, Type};
 
-pub(super) fn literal(name: &str, value: &str) -> envoy::CustomTag {
+/// The tags that name a workload, each with the value that stands in for none.
+const IDENTITY: [(&str, &str); 5] = [
+    ("istio.canonical_revision", "latest"),
+    ("istio.canonical_service", "unknown"),
+    ("istio.cluster_id", "unknown"),
+    ("istio.mesh_id", "unknown"),
+    ("istio.namespace", "default"),
+];
+
+/// The values for [`of_istio`].
+pub(super) fn identity(proxy: &Proxy) -> [Text; 5] {
+    let label = |key| proxy.labels.get(key).cloned().unwrap_or_default();
+    [
+        label("service.istio.io/canonical-revision"),
+        label("service.istio.io/canonical-name"),
+        proxy.traits.cluster.clone(),
+        proxy.traits.mesh_id.clone(),
+        proxy.namespace.clone(),
+    ]
+}
+
+pub(super) fn of_istio(identity: &[Text; 5]) -> impl Iterator<Item = envoy::CustomTag> {
+    let named = IDENTITY.into_iter().zip(identity);
+    let named = named.map(|((name, default), value)| {
+        literal(name, if value.is_empty() { default } else { value })
+    });
+    named.chain(dry_run_verdicts())
+}
+
+fn literal(name: &str, value: &str) -> envoy::CustomTag {
     tag(name.into(), Type::Literal(custom_tag::Literal { value: value.into() }))
 }
 
 /// What dry-run authorization policies would have decided.
-pub(super) fn dry_run_verdicts() -> impl Iterator<Item = envoy::CustomTag> {
+fn dry_run_verdicts() -> impl Iterator<Item = envoy::CustomTag> {
     let verdict = |action: &str, (aspect, key): (&str, &str)| {
         let key = path_segment::Segment::Key(format!("istio_dry_run_{action}_shadow_{key}"));
         let source = custom_tag::Metadata {
@@ -34,12 +64,16 @@ pub(super) fn dry_run_verdicts() -> impl Iterator<Item = envoy::CustomTag> {
 }
 
 /// Gives nothing for a tag that Envoy would reject.
-pub(super) fn custom((name, written): (&Text, &CustomTag)) -> Option<envoy::CustomTag> {
-    if name.is_empty() || written.is_blank() {
-        return None;
-    }
+pub(super) fn custom(
+    name: &Text,
+    written: &CustomTag,
+    version: VersionBand,
+) -> Option<envoy::CustomTag> {
+    written.check(name).ok()?;
     let source = match written {
         CustomTag::Literal { value } => return Some(literal(name, value)),
+        CustomTag::Formatter { .. } if version < VersionBand::V1_29 => return None,
+        CustomTag::Formatter { value } => Type::Value(value.into()),
         CustomTag::Environment(TagSource { name, default_value }) => {
             Type::Environment(custom_tag::Environment {
                 name: name.into(),

@@ -1,247 +1,198 @@
-//! How a connection manager samples requests and where it sends their spans.
+//! Whether a connection manager traces requests, how many, and with which tags.
 
-use mizzen_api::Duration;
-use mizzen_api::mesh_config::{
-    ExtensionProvider, MeshConfig, OpenTelemetry, ProviderHeader, ProxyConfig, TraceContext, Zipkin,
-};
-use mizzen_collections::Text;
-use mizzen_mesh::proxies::{Proxy, ProxyTraits, VersionBand};
-use mizzen_wire::envoy::config::core::v3::{GrpcService, HeaderValue, HttpService, HttpUri, http_uri};
-use mizzen_wire::envoy::config::trace::v3::zipkin_config::{CollectorEndpointVersion, TraceContextOption};
-use mizzen_wire::envoy::config::trace::v3::{
-    DatadogConfig, OpenTelemetryConfig, SkyWalkingConfig, ZipkinConfig, tracing,
-};
+use std::collections::BTreeMap;
+
+use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
+use mizzen_api::telemetry::{TracingRule, WorkloadMode};
+use mizzen_api::{Diagnostic, Kind, Percent};
+use mizzen_collections::{Shared, Singleton, Text};
+use mizzen_mesh::proxies::{Proxy, VersionBand};
+use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing;
-use mizzen_wire::envoy::extensions::tracers::opentelemetry::resource_detectors::v3::{
-    DynatraceResourceDetectorConfig, EnvironmentResourceDetectorConfig,
-};
-use mizzen_wire::envoy::r#type::v3::Percent;
-use mizzen_wire::pack;
+use mizzen_wire::envoy::r#type::v3 as envoy;
 
-use super::{Collector, Telemetry, span_tags};
-use crate::envoy::values::{duration, extension, overwriting_header};
+use super::{Collector, span_tags};
+use crate::envoy::filters::istio::Direction;
 
-/// Envoy requires one.
-const EXPORT_TIMEOUT: Duration = Duration::from_seconds(5);
+/// What mesh config offers for tracing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tracers {
+    /// Those that take spans, and whose service exists.
+    collectors: Vec<Shared<Collector>>,
+    default_provider: Option<Text>,
+    /// Whether proxies for which nothing names a provider use the tracer of their bootstrap.
+    uses_bootstrap: bool,
+    sampling: Percent,
+}
 
+/// How one workload traces the requests of one direction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Tracer {
-    /// Whichever the agent wrote into the bootstrap.
-    Bootstrap,
-    Provider(Box<Collector>),
+pub struct Spans {
+    /// With none, the bootstrap's tracer takes them.
+    collector: Option<Shared<Collector>>,
+    /// Empty unless the collector reads it.
+    service_name: Text,
+    version: VersionBand,
+    sampling: Percent,
+    longest_path: u32,
+    /// The values of the tags that name the workload, if it has Istio's tags.
+    identity: Option<[Text; 5]>,
+    tags: BTreeMap<Text, CustomTag>,
+    keeps_context: bool,
+    pub samples_by_request_id: bool,
 }
 
-/// How spans name their workload. What the tracer in use does not read is left empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SpanOrigin {
-    /// The namespace, canonical name and canonical revision.
-    workload: Option<[Text; 3]>,
-    service_cluster: Text,
-}
-
-impl Tracer {
-    pub(super) fn of_mesh(
-        config: &MeshConfig,
-        locate: impl Fn(&ExtensionProvider) -> Option<Collector>,
-    ) -> Option<Self> {
-        let Some(name) = config.default_providers.tracing.first() else {
-            return config.enable_tracing.then_some(Self::Bootstrap);
-        };
-        let provider = config.provider(name).filter(|provider| {
-            provider.zipkin.is_some()
-                || provider.datadog.is_some()
-                || provider.skywalking.is_some()
-                || provider.opentelemetry.is_some()
-        })?;
-        Some(Self::Provider(locate(provider)?.into()))
+impl Tracers {
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Singleton<Self> {
+        let sampling = settings.trace_sampling;
+        let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
+        let tracers = builder.singleton("tracers", move |context| {
+            let config = context.one(mesh.config.whole);
+            let providers =
+                config.extension_providers.iter().filter(|provider| takes_spans(provider));
+            let collectors =
+                providers.filter_map(|provider| Collector::locate(context, &mesh, provider));
+            let tracers = Self {
+                collectors: collectors.map(Shared::new).collect(),
+                default_provider: config.default_providers.tracing.first().cloned(),
+                uses_bootstrap: config.enable_tracing,
+                sampling,
+            };
+            if let Some(message) = tracers
+                .default_provider
+                .as_ref()
+                .filter(|_| mesh.registry.is_wanted(context))
+                .and_then(|name| tracers.complaint(name))
+            {
+                context.report(Diagnostic::warning(
+                    source.clone(),
+                    "data.mesh.defaultProviders.tracing",
+                    message,
+                ));
+            }
+            tracers
+        });
+        builder.map(
+            "tracing providers in use",
+            mesh.objects.telemetries,
+            move |context, key, object| {
+                for (position, rule) in object.spec.tracing.iter().enumerate() {
+                    // Services are not looked up while no Envoy is connected.
+                    let provider =
+                        rule.providers.first().filter(|_| mesh.registry.is_wanted(context));
+                    if let Some(message) =
+                        provider.and_then(|provider| context.one(tracers).complaint(&provider.name))
+                    {
+                        let field = format!("spec.tracing[{position}].providers");
+                        context.report(Diagnostic::warning(
+                            key.of_kind(Kind::Telemetry),
+                            field,
+                            message,
+                        ));
+                    }
+                }
+                None::<()>
+            },
+        );
+        tracers
     }
-}
 
-impl Telemetry {
-    pub fn span_origin(&self, proxy: &Proxy, config: &ProxyConfig) -> SpanOrigin {
-        let (has_istio_tags, names_service) = match &self.tracer {
-            None => (false, false),
-            Some(Tracer::Bootstrap) => {
-                let chosen = config.tracing.as_ref().and_then(|tracing| tracing.enable_istio_tags);
-                (chosen.unwrap_or(true), false)
-            }
-            Some(Tracer::Provider(collector)) => {
-                let provider = &collector.provider;
-                (true, provider.datadog.is_some() || provider.opentelemetry.is_some())
-            }
+    fn collector(&self, name: &str) -> Option<&Shared<Collector>> {
+        self.collectors.iter().find(|collector| collector.provider.name.eq_ignore_ascii_case(name))
+    }
+
+    fn complaint(&self, name: &str) -> Option<String> {
+        let message =
+            || format!("nothing is traced, since {name:?} is not a tracer whose service exists");
+        self.collector(name).is_none().then(message)
+    }
+
+    /// Gives nothing for requests that are not traced.
+    pub fn spans(
+        &self,
+        context: &Context<'_>,
+        mesh: &Mesh,
+        proxy: &Proxy,
+        config: &ProxyConfig,
+        direction: Direction,
+    ) -> Option<Shared<Spans>> {
+        let objects = mesh.telemetries.of_workload(context, &proxy.namespace, &proxy.labels);
+        let all = Vec::from_iter(objects.into_iter().flat_map(|object| &object.spec.tracing));
+        let other_side = match direction {
+            Direction::Inbound => WorkloadMode::Client,
+            Direction::Outbound => WorkloadMode::Server,
         };
-        let label = |key| proxy.labels.get(key).cloned().unwrap_or_default();
-        SpanOrigin {
-            workload: has_istio_tags.then(|| {
-                [
-                    proxy.namespace.clone(),
-                    label("service.istio.io/canonical-name"),
-                    label("service.istio.io/canonical-revision"),
-                ]
-            }),
-            service_cluster: if names_service {
+        let last_first =
+            || all.iter().copied().rev().filter(|rule| rule.traffic.mode != other_side);
+        let flag = |read: fn(&TracingRule) -> Option<bool>| last_first().find_map(read);
+        let own = config.tracing.clone().unwrap_or_default();
+
+        let (collector, has_istio_tags) = if all.is_empty() && self.default_provider.is_none() {
+            self.uses_bootstrap.then_some((None, own.enable_istio_tags))?
+        } else if flag(|rule| rule.disable_span_reporting) == Some(true) {
+            return None;
+        } else {
+            let named = last_first().find_map(|rule| Some(&rule.providers.first()?.name));
+            let collector = self.collector(named.or(self.default_provider.as_ref())?)?;
+            (Some(collector.clone()), flag(|rule| rule.enable_istio_tags))
+        };
+        let names_service = collector.as_ref().is_some_and(|collector| {
+            collector.provider.datadog.is_some() || collector.provider.opentelemetry.is_some()
+        });
+        let own_sampling = match own.sampling.get() {
+            0.0 => self.sampling,
+            0.0..=100.0 => own.sampling,
+            _ => Percent::new(1.0),
+        };
+        let tags = last_first().map(|rule| &rule.custom_tags).find(|tags| !tags.is_empty());
+        Some(Shared::new(Spans {
+            collector,
+            service_name: if names_service {
                 proxy.claims.service_cluster.clone()
             } else {
                 Text::default()
             },
-        }
-    }
-
-    pub fn tracing(
-        &self,
-        traits: &ProxyTraits,
-        config: &ProxyConfig,
-        origin: &SpanOrigin,
-    ) -> Option<Tracing> {
-        let exporting = match self.tracer.as_ref()? {
-            Tracer::Bootstrap => Tracing::default(),
-            Tracer::Provider(collector) => {
-                collector.exporter(traits.version, &origin.service_cluster)?
-            }
-        };
-        let own = config.tracing.clone().unwrap_or_default();
-        let sampling = match own.sampling.get() {
-            0.0 => self.sampling.get(),
-            chosen if (0.0..=100.0).contains(&chosen) => chosen,
-            _ => 1.0,
-        };
-        let mut custom_tags = Vec::from_iter(own.custom_tags.iter().filter_map(span_tags::custom));
-        if let Some([namespace, name, revision]) = &origin.workload {
-            let identity = [
-                ("istio.canonical_revision", revision, "latest"),
-                ("istio.canonical_service", name, "unknown"),
-                ("istio.cluster_id", &traits.cluster, "unknown"),
-                ("istio.mesh_id", &traits.mesh_id, "unknown"),
-                ("istio.namespace", namespace, "default"),
-            ];
-            let literals = identity.map(|(tag, value, default)| {
-                span_tags::literal(tag, if value.is_empty() { default } else { value })
-            });
-            custom_tags.splice(..0, literals.into_iter().chain(span_tags::dry_run_verdicts()));
-        }
-        custom_tags.sort_by(|left, right| left.tag.cmp(&right.tag));
-        Some(Tracing {
-            client_sampling: Some(Percent { value: 100.0 }),
-            random_sampling: Some(Percent { value: sampling }),
-            overall_sampling: Some(Percent { value: 100.0 }),
-            max_path_tag_length: exporting
-                .max_path_tag_length
-                .or((own.max_path_tag_length != 0).then(|| own.max_path_tag_length.into())),
-            custom_tags,
-            ..exporting
-        })
+            version: proxy.traits.version,
+            sampling: last_first()
+                .find_map(|rule| rule.random_sampling_percentage)
+                .unwrap_or(own_sampling),
+            longest_path: own.max_path_tag_length,
+            identity: (has_istio_tags != Some(false)).then(|| span_tags::identity(proxy)),
+            tags: tags.cloned().unwrap_or(own.custom_tags),
+            keeps_context: flag(|rule| rule.disable_context_propagation) == Some(true),
+            samples_by_request_id: flag(|rule| rule.use_request_id_for_trace_sampling)
+                != Some(false),
+        }))
     }
 }
 
-impl Collector {
-    fn exporter(&self, version: VersionBand, service: &Text) -> Option<Tracing> {
-        let provider = &self.provider;
-        let (name, config, longest_tag) = if let Some(zipkin) = &provider.zipkin {
-            ("zipkin", pack(&self.zipkin(zipkin, version)), zipkin.max_tag_length)
-        } else if let Some(datadog) = &provider.datadog {
-            let config = DatadogConfig {
-                collector_cluster: self.cluster.to_string(),
-                collector_hostname: self.hostname.to_string(),
-                service_name: service.into(),
-                ..Default::default()
-            };
-            ("datadog", pack(&config), datadog.max_tag_length)
-        } else if provider.skywalking.is_some() {
-            let config =
-                SkyWalkingConfig { grpc_service: Some(self.grpc_service()), client_config: None };
-            ("skywalking", pack(&config), 0)
-        } else {
-            let settings = provider.opentelemetry.as_ref()?;
-            (
-                "opentelemetry",
-                pack(&self.open_telemetry(settings, service)),
-                settings.max_tag_length,
-            )
-        };
-        Some(Tracing {
-            provider: Some(tracing::Http {
-                name: format!("envoy.tracers.{name}"),
-                config_type: Some(tracing::http::ConfigType::TypedConfig(config)),
-            }),
-            max_path_tag_length: (longest_tag != 0).then(|| longest_tag.into()),
-            spawn_upstream_span: provider.skywalking.is_some().then(|| true.into()),
-            ..Default::default()
-        })
-    }
+fn takes_spans(provider: &ExtensionProvider) -> bool {
+    provider.zipkin.is_some()
+        || provider.datadog.is_some()
+        || provider.skywalking.is_some()
+        || provider.opentelemetry.is_some()
+}
 
-    fn zipkin(&self, settings: &Zipkin, version: VersionBand) -> ZipkinConfig {
-        let path = if settings.path.is_empty() { "/api/v2/spans" } else { &settings.path };
-        let mut config = ZipkinConfig {
-            collector_endpoint_version: CollectorEndpointVersion::HttpJson.into(),
-            trace_id_128bit: !settings.short_trace_ids,
-            shared_span_context: Some(false.into()),
-            ..Default::default()
-        };
-        if version >= VersionBand::V1_29 {
-            let uri = format!("http://{}{path}", self.hostname);
-            config.collector_service =
-                Some(self.http_service(uri, settings.timeout, &settings.headers));
-        } else {
-            config.collector_cluster = self.cluster.to_string();
-            config.collector_endpoint = path.into();
-            config.collector_hostname = self.hostname.to_string();
-        }
-        if version >= VersionBand::V1_28 && settings.trace_context_option == TraceContext::B3AndW3c
-        {
-            config.trace_context_option = TraceContextOption::UseB3WithW3cPropagation.into();
-        }
-        config
-    }
-
-    fn open_telemetry(&self, settings: &OpenTelemetry, service: &Text) -> OpenTelemetryConfig {
-        let mut config = OpenTelemetryConfig { service_name: service.into(), ..Default::default() };
-        if let Some(http) = &settings.http {
-            let mut uri = self.hostname.to_string();
-            if !http.path.is_empty() {
-                uri = format!("{uri}/{}", http.path.trim_start_matches('/'));
-            }
-            config.http_service = Some(self.http_service(uri, http.timeout, &http.headers));
-        } else {
-            let grpc = settings.grpc.clone().unwrap_or_default();
-            let metadata = |header: &ProviderHeader| HeaderValue {
-                key: header.name.to_string(),
-                value: header.value.to_string(),
-                ..Default::default()
-            };
-            config.grpc_service = Some(GrpcService {
-                timeout: grpc.timeout.map(duration),
-                initial_metadata: grpc.initial_metadata.iter().map(metadata).collect(),
-                ..self.grpc_service()
-            });
-        }
-        let name = |detector| format!("envoy.tracers.opentelemetry.resource_detectors.{detector}");
-        let detectors = settings.resource_detectors;
-        config.resource_detectors.extend((detectors.environment).map(|_| {
-            extension(&name("environment"), &EnvironmentResourceDetectorConfig::default())
-        }));
-        config.resource_detectors.extend(
-            (detectors.dynatrace).map(|_| {
-                extension(&name("dynatrace"), &DynatraceResourceDetectorConfig::default())
-            }),
+impl Spans {
+    pub fn build(&self) -> Tracing {
+        let collector = self.collector.as_ref();
+        let exporting = collector
+            .and_then(|collector| collector.exporter(self.version, &self.service_name))
+            .unwrap_or_default();
+        let mut custom_tags = Vec::from_iter(self.identity.iter().flat_map(span_tags::of_istio));
+        custom_tags.extend(
+            self.tags.iter().filter_map(|(name, tag)| span_tags::custom(name, tag, self.version)),
         );
-        config
-    }
-
-    fn http_service(
-        &self,
-        uri: String,
-        timeout: Option<Duration>,
-        headers: &[ProviderHeader],
-    ) -> HttpService {
-        let mut service = HttpService::default();
-        service.http_uri = Some(HttpUri {
-            uri,
-            timeout: Some(duration(timeout.unwrap_or(EXPORT_TIMEOUT))),
-            http_upstream_type: Some(http_uri::HttpUpstreamType::Cluster(self.cluster.to_string())),
-        });
-        service
-            .request_headers_to_add
-            .extend(headers.iter().map(|header| overwriting_header(&header.name, &header.value)));
-        service
+        custom_tags.sort_by(|left, right| left.tag.cmp(&right.tag));
+        let own_limit = (self.longest_path != 0).then(|| self.longest_path.into());
+        Tracing {
+            client_sampling: Some(envoy::Percent { value: 100.0 }),
+            random_sampling: Some(envoy::Percent { value: self.sampling.get() }),
+            overall_sampling: Some(envoy::Percent { value: 100.0 }),
+            max_path_tag_length: exporting.max_path_tag_length.or(own_limit),
+            custom_tags,
+            no_context_propagation: self.keeps_context && self.version >= VersionBand::V1_30,
+            ..exporting
+        }
     }
 }
