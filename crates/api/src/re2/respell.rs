@@ -195,6 +195,8 @@ impl<'a> Reader<'a> {
             && !name[1..].starts_with(|second: char| second.is_ascii_uppercase());
         let property = match name.len() {
             _ if !is_capitalized || name == "Cn" => None,
+            // Surrogates are no characters, so the parser has no table for them.
+            _ if name == "Cs" => return Ok((r"\x{d7ff}".into(), name != written)),
             _ if name == "Any" => Some(""),
             1 | 2 if name != "Yi" => Some("gc="),
             4 if !SCRIPTS_OF_FOUR_LETTERS.contains(&name) => None,

@@ -3,7 +3,7 @@
 use std::collections::hash_map;
 
 use foldhash::{HashMap, HashSet};
-use mizzen_api::Diagnostic;
+use mizzen_api::{Diagnostic, Severity};
 use mizzen_mesh::Context;
 use mizzen_mesh::registry::{AddressView, Resolution, Service, UNSPECIFIED_ADDRESS};
 
@@ -46,7 +46,7 @@ impl<'a> Hosts<'a> {
                 continue;
             }
             named.insert((&candidate.host, candidate.port), candidate);
-            let wanted = match candidate.entry {
+            let mut wanted = match candidate.entry {
                 Some(entry) => {
                     let port = shows_ports.then_some(candidate.port);
                     without_names_of_others(
@@ -61,8 +61,23 @@ impl<'a> Hosts<'a> {
                     domains.all
                 }
             };
+            if candidate.host != "*" && !viewer.style.is_proxyless && wanted.contains(&"*".into()) {
+                wanted.retain(|domain| domain != "*");
+                let message = "it is not shortened to `*`, which is the domain for unknown hosts";
+                context.report(Diagnostic::departure(
+                    candidate.source.clone(),
+                    "spec.hosts",
+                    message,
+                ));
+            }
             // A request to an HTTP proxy leaves out the port only if it is the default.
             let needs_port = listener_port == ANY_PORT && candidate.port != DEFAULT_PORT;
+            if needs_port
+                && candidate.routing.source().is_some()
+                && named.contains_key(&(&candidate.host, DEFAULT_PORT))
+            {
+                report_default_port(context, candidate);
+            }
             let Some(domains) = hosts.claim(wanted, needs_port) else { continue };
             hosts.specs.push(HostSpec {
                 host: candidate.host.clone(),
@@ -161,4 +176,11 @@ fn report_shadowed(context: &Context<'_>, first: &Candidate<'_>, later: &Candida
         let message = format!("sidecars that also see {winner} take its HTTP rules for {host}");
         context.report(Diagnostic::warning(later.source.clone(), "spec.hosts", message));
     }
+}
+
+/// istiod gives them to any one of the host's ports, and then sends them only if that is the default.
+fn report_default_port(context: &Context<'_>, candidate: &Candidate<'_>) {
+    let message = "behind an HTTP proxy listener, names without a port always lead to port 80";
+    let departure = Diagnostic::departure(candidate.source.clone(), "spec.hosts", message);
+    context.report(Diagnostic { severity: Severity::Note, ..departure });
 }
