@@ -1,5 +1,8 @@
 //! `mizzen compare` beside a real istiod, on Istio's sample application.
 
+mod command;
+mod sidecars;
+
 use std::{fs, process::Output};
 
 use anyhow::{Result, ensure};
@@ -23,7 +26,8 @@ const BOOKINFO: [&str; 4] = [
     "networking/egress-rule-google-apis.yaml",
 ];
 
-async fn bookinfo_cluster(bed: &Bed) -> Result<Cluster> {
+/// With its pods.
+async fn bookinfo_cluster(bed: &Bed) -> Result<(Cluster, Vec<serde_json::Value>)> {
     let cluster = Cluster::start(bed).await?;
     cluster.install_crds(Crds::best()).await?;
     let zone = "{topology.kubernetes.io/region: north, topology.kubernetes.io/zone: north-a}";
@@ -44,7 +48,7 @@ async fn bookinfo_cluster(bed: &Bed) -> Result<Cluster> {
     }
     let pods = cluster.deploy(objects, [10, 0, 0, 1].into()).await?;
     assert_eq!(pods.len(), 6);
-    Ok(cluster)
+    Ok((cluster, pods))
 }
 
 fn istiod(cluster: &Cluster) -> Result<Launch> {
@@ -71,7 +75,7 @@ fn exits_with(code: i32, program: Program) -> Result<String> {
 #[test]
 fn bookinfo_shows_no_difference_by_any_way_in() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = bookinfo_cluster(bed).await?;
+        let (cluster, _) = bookinfo_cluster(bed).await?;
         let _istiod = istiod(&cluster)?.start(bed).await?;
         let mut ztunnel = Ads::ztunnel().await?;
         let reviews = "default/reviews.default.svc.cluster.local";
@@ -92,7 +96,7 @@ fn bookinfo_shows_no_difference_by_any_way_in() -> Result<()> {
 #[test]
 fn a_difference_exits_with_one_and_an_absent_peer_with_two() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = bookinfo_cluster(bed).await?;
+        let (cluster, _) = bookinfo_cluster(bed).await?;
         exits_with(2, compare(&cluster, "http", PLAINTEXT_PORT)?)?;
 
         let _istiod = istiod(&cluster)?.args(["--domain=other.example"]).start(bed).await?;

@@ -8,8 +8,9 @@ use futures::{
     channel::mpsc::{UnboundedSender, unbounded},
     stream::{self, LocalBoxStream},
 };
+use mizzen_inspect::Dump;
 use mizzen_testbed::{controllers::NODE, wait};
-use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION};
+use mizzen_wire::type_url::{ADDRESS, ASSIGNMENT, AUTHORIZATION, CLUSTER, LISTENER, ROUTE};
 use serde_json::Value;
 use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;
@@ -54,6 +55,20 @@ impl Ads {
     /// A ztunnel on the plaintext port that holds every address and authorization.
     pub(crate) async fn ztunnel() -> Result<Self> {
         Self::open_plaintext().await?.synced().await
+    }
+
+    /// A sidecar in `default`, on the plaintext port, that has asked for all that an Envoy would.
+    pub(crate) async fn sidecar(pod: &str, address: &str) -> Result<Self> {
+        let id = format!("sidecar~{address}~{pod}.default~default.svc.cluster.local");
+        let mut ads = Self::open(&Dial::plaintext(), "default", "default").await?;
+        ads.node = ads.node.map(|node| Node { id, ..node });
+        for (naming, named) in [(CLUSTER, ASSIGNMENT), (LISTENER, ROUTE)] {
+            ads.watch_all(naming, &[]).await?;
+            let names = Dump(ads.held.clone()).references_to(named);
+            ads.subscribe(named, &Vec::from_iter(names.iter().map(String::as_str)), &[])?;
+            ads.until(named, |ads| ads.held.contains_key(named)).await?;
+        }
+        Ok(ads)
     }
 
     pub(crate) async fn open_plaintext() -> Result<Self> {
