@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use kube::api::{ApiResource, DynamicObject, GetParams};
 use kube::core::{GroupVersionKind, TypeMeta};
 use kube::{Api, Client};
-use mizzen_testbed::{ETCD_URL, wait};
+use mizzen_testbed::{ETCD_URL, etcd_key, wait};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,20 +44,7 @@ impl Write {
 
 fn locate(object: &Value) -> Result<(ApiResource, String)> {
     let kind = GroupVersionKind::try_from(TypeMeta::deserialize(object)?)?;
-    let resource = ApiResource::from_gvk(&kind);
-    let folder = match resource.plural.as_str() {
-        "nodes" => "minions".into(),
-        "services" => "services/specs".into(),
-        plural if kind.group.ends_with("istio.io") => format!("{}/{plural}", kind.group),
-        plural => plural.into(),
-    };
-    let metadata = &object["metadata"];
-    let name = metadata["name"].as_str().context("an object has no name")?;
-    let key = match metadata["namespace"].as_str() {
-        Some(namespace) => format!("/registry/{folder}/{namespace}/{name}"),
-        None => format!("/registry/{folder}/{name}"),
-    };
-    Ok((resource, key))
+    Ok((ApiResource::from_gvk(&kind), etcd_key(object)?))
 }
 
 pub(crate) struct Store {

@@ -95,7 +95,8 @@ impl Cluster {
     }
 }
 
-fn pod_of(deployment: &Value, address: u32) -> Result<Value> {
+/// A Deployment's one pod.
+pub fn pod_of(deployment: &Value, address: u32) -> Result<Value> {
     let replica_set = format!("{}-{TEMPLATE_HASH}", text(deployment, "/metadata/name")?);
     let mut template = deployment["spec"]["template"].clone();
     template["metadata"]["generateName"] = json!(format!("{replica_set}-"));
@@ -118,7 +119,8 @@ fn pod_of(deployment: &Value, address: u32) -> Result<Value> {
     Ok(pod.fill_in(template))
 }
 
-fn endpoint_slice_of(service: &Value, pods: &[Value]) -> Result<Value> {
+/// The slice of those `pods` that the Service selects.
+pub fn endpoint_slice_of(service: &Value, pods: &[Value]) -> Result<Value> {
     let name = text(service, "/metadata/name")?;
     let namespace = text(service, "/metadata/namespace")?;
     let selector = service["spec"]["selector"].as_object();

@@ -34,6 +34,6 @@ pub use cluster::{Cluster, ETCD_URL, SYSTEM_NAMESPACE};
 pub use control_plane::ControlPlane;
 pub use crds::Crds;
 pub use host::{BED_ADDRESS, Host, Network};
-pub use objects::parse_yaml;
+pub use objects::{etcd_key, parse_yaml};
 pub use process::{Process, Program};
 pub use ztunnel::Ztunnel;

@@ -26,6 +26,25 @@ pub fn parse_yaml(yaml: &str) -> Result<Vec<Value>> {
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
+/// Where the API server keeps an object. What is written there reaches its watchers.
+pub fn etcd_key(object: &Value) -> Result<String> {
+    let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/'));
+    let (group, version) = group.unwrap_or(("", "v1"));
+    let kind = GroupVersionKind::gvk(group, version, object["kind"].as_str().context("no kind")?);
+    let folder = match ApiResource::from_gvk(&kind).plural.as_str() {
+        "nodes" => "minions".into(),
+        "services" => "services/specs".into(),
+        plural if group.ends_with("istio.io") => format!("{group}/{plural}"),
+        plural => plural.into(),
+    };
+    let metadata = &object["metadata"];
+    let name = metadata["name"].as_str().context("an object has no name")?;
+    Ok(match metadata["namespace"].as_str() {
+        Some(namespace) => format!("/registry/{folder}/{namespace}/{name}"),
+        None => format!("/registry/{folder}/{name}"),
+    })
+}
+
 impl Cluster {
     /// Creates or replaces each object of a YAML stream, in order.
     pub async fn apply(&self, yaml: &str) -> Result<()> {

@@ -8,6 +8,7 @@ mod gateway;
 mod kubernetes;
 mod networking;
 mod security;
+mod sidecar;
 mod spoil;
 mod universe;
 
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+pub use self::sidecar::{SidecarMesh, node_of};
 use self::universe::NAMESPACES;
 
 type Maker = fn(&mut Generator) -> Value;

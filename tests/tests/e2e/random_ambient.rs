@@ -1,21 +1,18 @@
 //! `mizzen compare` beside a real istiod, on random ambient meshes.
 
-use std::{collections::BTreeMap, env, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use kube::{
-    Client, Config,
-    api::ApiResource,
-    core::{GroupVersionKind, TypeMeta},
-};
-use mizzen_meshgen::{Generator, identity};
+use kube::{Client, Config};
+use mizzen_meshgen::Generator;
 use mizzen_testbed::{
-    Bed, Cluster, ControlPlane, Crds, ETCD_URL, Program, control_plane::PLAINTEXT_PORT, locate,
-    wait,
+    Bed, Cluster, ControlPlane, Crds, ETCD_URL, Program, control_plane::PLAINTEXT_PORT, etcd_key,
+    locate, wait,
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::support::number_from;
 
 /// istiod says that it is ready a moment before all that it derives has settled.
 const SETTLING: Duration = Duration::from_secs(5);
@@ -28,13 +25,9 @@ const WRITERS: [&str; 4] = [
     "PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER",
 ];
 
-fn number(variable: &str, default: u64) -> Result<u64> {
-    Ok(env::var(variable).map_or(Ok(default), |value| value.parse())?)
-}
-
 #[test]
 fn random_meshes_show_no_unintended_difference() -> Result<()> {
-    let (first, count) = (number("MIZZEN_FIRST_SEED", 0)?, number("MIZZEN_MESHES", 4)?);
+    let (first, count) = (number_from("MIZZEN_FIRST_SEED", 0)?, number_from("MIZZEN_MESHES", 4)?);
     let differing = Bed::run(async |bed| {
         let cluster = Cluster::start(bed).await?;
         cluster.install_crds(Crds::best()).await?;
@@ -104,16 +97,13 @@ async fn create(cluster: &Cluster, mesh: &[Value]) -> Result<()> {
 
 /// istiod breaks ties of age at random, and only etcd takes a creation time from a client.
 async fn backdate(mut stored: Value, created: Value) -> Result<()> {
-    let kind = GroupVersionKind::try_from(TypeMeta::deserialize(&stored)?)?;
-    if !kind.group.ends_with(".istio.io") {
+    if !stored["apiVersion"].as_str().is_some_and(|version| version.contains(".istio.io/")) {
         return Ok(());
     }
-    let ApiResource { group, plural, .. } = ApiResource::from_gvk(&kind);
-    let [_, namespace, name] = identity(&stored);
     stored["metadata"]["creationTimestamp"] = created;
     stored["metadata"]["resourceVersion"].take();
     let entry = json!({
-        "key": BASE64_STANDARD.encode(format!("/registry/{group}/{plural}/{namespace}/{name}")),
+        "key": BASE64_STANDARD.encode(etcd_key(&stored)?),
         "value": BASE64_STANDARD.encode(stored.to_string()),
     });
     let request = http::Request::post("/v3/kv/put").body(entry.to_string().into_bytes())?;

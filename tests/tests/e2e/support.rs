@@ -29,3 +29,7 @@ pub(crate) async fn shop_pod(cluster: &Cluster, name: &str, number: u8) -> Resul
 pub(crate) fn mizzen(cluster: &Cluster) -> Result<Launch> {
     Ok(ControlPlane::discovery(locate::mizzen()?, cluster))
 }
+
+pub(crate) fn number_from(variable: &str, default: u64) -> Result<u64> {
+    Ok(std::env::var(variable).map_or(Ok(default), |value| value.parse())?)
+}

@@ -1,0 +1,217 @@
+//! One API server and one istiod, given mesh after mesh.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+use kube::Api;
+use mizzen_inspect::Dump;
+use mizzen_testbed::{
+    Bed, Cluster, Crds, Process, Program, SYSTEM_NAMESPACE,
+    control_plane::{HTTP_PORT, PLAINTEXT_PORT},
+    http, locate, parse_yaml, wait,
+};
+use serde_json::{Value, json};
+use tonic::transport::Channel;
+
+use super::{
+    case::{Case, Variables},
+    fetch::fetch,
+    store::Store,
+};
+
+/// istiod may only read, so that it changes no object while it is being compared.
+const READER: &str = "
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader},
+ rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reader},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reader},
+ subjects: [{kind: User, name: reader}]}";
+
+/// These make it start and answer sooner, and change nothing that a sidecar is sent.
+const TUNING: [(&str, &str); 8] = [
+    ("PILOT_DEBOUNCE_AFTER", "3ms"),
+    ("PILOT_ENABLE_XDS_CACHE", "false"),
+    ("PILOT_MAX_REQUESTS_PER_SECOND", "10000"),
+    ("ENABLE_CA_SERVER", "false"),
+    ("PILOT_CERT_PROVIDER", "none"),
+    ("VALIDATION_WEBHOOK_CONFIG_NAME", ""),
+    ("INJECT_ENABLED", "false"),
+    ("GOGC", "400"),
+];
+
+/// Istio's kinds, each with a spec that reaches nothing outside its namespace.
+const SENTINELS: [(&str, &str, &str); 8] = [
+    ("networking", "VirtualService", "{exportTo: [.]}"),
+    ("networking", "DestinationRule", "{host: none, exportTo: [.]}"),
+    ("networking", "ServiceEntry", "{hosts: [none.invalid], exportTo: [.]}"),
+    ("networking", "WorkloadEntry", "{address: 10.255.0.2}"),
+    ("networking", "Sidecar", "{}"),
+    ("security", "PeerAuthentication", "{}"),
+    ("security", "RequestAuthentication", "{}"),
+    ("security", "AuthorizationPolicy", "{}"),
+];
+
+pub(super) struct Reference<'a> {
+    bed: &'a Bed,
+    cluster: Cluster,
+    store: Store,
+    /// What the API server makes by itself.
+    built_in: Vec<Value>,
+    variables: Variables,
+    istiod: Option<Process>,
+    sentinels_sent: usize,
+}
+
+impl<'a> Reference<'a> {
+    pub(super) async fn start(bed: &'a Bed) -> Result<Self> {
+        let cluster = cluster_with_istio_crds(bed).await?;
+        cluster.apply(READER).await?;
+        cluster.create_namespace("sentinel").await?;
+        let services = Api::<Service>::all(cluster.client()).list(&Default::default()).await?;
+        let slices = Api::<EndpointSlice>::all(cluster.client()).list(&Default::default()).await?;
+        let mut built_in = Vec::from_iter(services.iter().map(|service| json!(service)));
+        built_in.extend(slices.iter().map(|slice| json!(slice)));
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
+        built_in.push(namespace);
+        let (store, variables) = (Store::connect()?, Variables::default());
+        Ok(Self { bed, cluster, store, built_in, variables, istiod: None, sentinels_sent: 0 })
+    }
+
+    /// Replaces the cluster's objects with the case's, and adds the API server's own to the case.
+    pub(super) async fn load(&mut self, case: &mut Case) -> Result<()> {
+        if case.variables != self.variables {
+            (self.variables, self.istiod) = (case.variables, None);
+        }
+        self.store.clear().await?;
+        // istiod reads these when it sees the rest, and does not always look at them again.
+        let comes_first = |object: &&Value| {
+            matches!(object["kind"].as_str(), Some("Namespace" | "Node" | "ConfigMap" | "Pod"))
+        };
+        let (first, rest): (Vec<_>, Vec<_>) = case.mesh.objects.iter().partition(comes_first);
+        let mesh_config = case.mesh.objects.iter().find(|object| object["kind"] == "ConfigMap");
+        let mesh_config = mesh_config.context("no mesh config")?;
+        for stage in [first, rest] {
+            self.store.put(stage.into_iter()).await?;
+            self.until_seen(mesh_config).await.context(case.name.clone())?;
+        }
+        case.mesh.objects.extend(self.built_in.iter().cloned());
+        Ok(())
+    }
+
+    /// What each proxy is sent, or the line with which istiod crashed.
+    pub(super) async fn answer(&mut self, case: &Case) -> Result<Result<Vec<Dump>, String>> {
+        let answer = async {
+            if self.istiod.is_none() {
+                self.start_istiod().await?;
+            }
+            let address = format!("http://127.0.0.1:{PLAINTEXT_PORT}");
+            let channel = Channel::from_shared(address)?.connect().await?;
+            let mut dumps = Vec::new();
+            for node in &case.mesh.proxies {
+                dumps.push(wait::once("istiod's answer", fetch(channel.clone(), node)).await??);
+            }
+            anyhow::Ok(dumps)
+        };
+        match answer.await {
+            Ok(dumps) => Ok(Ok(dumps)),
+            Err(error) => {
+                let crash = self.crash().ok_or(error).context(case.name.clone())?;
+                self.stop_istiod();
+                Ok(Err(crash))
+            }
+        }
+    }
+
+    /// The next answer then comes from one that has no history.
+    pub(super) fn stop_istiod(&mut self) {
+        self.istiod = None;
+    }
+
+    /// The first of Istio's own functions in the trace of a panic.
+    fn crash(&self) -> Option<String> {
+        let log = self.istiod.as_ref()?.log().ok()?;
+        let (_, trace) = log.split_once("\npanic: ")?;
+        trace.lines().find(|line| line.starts_with("istio.io/")).map(str::to_owned)
+    }
+
+    async fn start_istiod(&mut self) -> Result<()> {
+        let mut program = Program::new(locate::istiod()?)
+            .args(["discovery", "--secureGRPCAddr=", "--httpsAddr=", "--monitoringAddr="])
+            .args(["--ctrlz_port=0", "--log_output_level=default:error"])
+            .flag("--grpcAddr", format!("127.0.0.1:{PLAINTEXT_PORT}"))
+            .flag("--httpAddr", format!("127.0.0.1:{HTTP_PORT}"))
+            .flag("--kubeconfig", self.cluster.kubeconfig_as(self.bed, "reader")?)
+            .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
+            .env("REVISION", "default");
+        for (name, value) in TUNING {
+            program = program.env(name, value);
+        }
+        for (name, is_on) in self.variables.by_name() {
+            program = program.env(name, is_on.to_string());
+        }
+        let istiod = self.istiod.insert(program.spawn(self.bed)?);
+        istiod.until_ready(async || debug("ready").await.map(drop)).await
+    }
+
+    /// Sends a sentinel through the watch of each kind that istiod's debug pages show.
+    async fn until_seen(&mut self, mesh_config: &Value) -> Result<()> {
+        if self.istiod.is_none() {
+            return Ok(());
+        }
+        self.sentinels_sent += 1;
+        let mark = format!("mark-{}-", self.sentinels_sent);
+        self.store.put(sentinels(&mark, mesh_config)?.iter()).await?;
+        let is_seen = async || {
+            if self.crash().is_none() {
+                ensure!(debug("debug/mesh").await?.contains(&mark), "no mesh config");
+                let seen = debug("debug/configz").await?.matches(&mark).count();
+                ensure!(seen >= SENTINELS.len(), "only {seen} kinds");
+                let registry = debug("debug/registryz").await?;
+                ensure!(registry.contains(&mark), "no Service");
+                ensure!(debug("debug/endpointShardz").await?.contains(&mark), "no endpoint");
+            }
+            Ok(())
+        };
+        wait::until("istiod to see the sentinels", is_seen).await
+    }
+}
+
+pub(super) async fn cluster_with_istio_crds(bed: &Bed) -> Result<Cluster> {
+    let cluster = Cluster::start(bed).await?;
+    let definitions = std::fs::read(locate::shared("corpus/crds/istio.yaml")?)?;
+    bed.write("crds/istio.yaml", definitions)?;
+    cluster.install_crds(Crds::Folder(bed.path("crds"))).await?;
+    Ok(cluster)
+}
+
+async fn debug(path: &str) -> Result<String> {
+    http::get(&format!("http://127.0.0.1:{HTTP_PORT}/{path}")).await
+}
+
+fn sentinels(mark: &str, mesh_config: &Value) -> Result<Vec<Value>> {
+    let mut documents = Vec::from(SENTINELS.map(|(group, kind, spec)| {
+        format!("{{apiVersion: {group}.istio.io/v1, kind: {kind}, spec: {spec}}}")
+    }));
+    documents.extend([
+        "{apiVersion: v1, kind: Service, spec: {clusterIP: 10.96.255.1, ports: [{port: 1}]},
+          metadata: {annotations: {networking.istio.io/exportTo: .}}}"
+            .into(),
+        format!(
+            "{{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+              metadata: {{labels: {{kubernetes.io/service-name: {mark}x}}}},
+              ports: [{{port: 1}}], endpoints: [{{addresses: [10.255.0.1]}}]}}"
+        ),
+    ]);
+    let mut objects = parse_yaml(&documents.join("\n---\n"))?;
+    for object in &mut objects {
+        object["metadata"]["namespace"] = "sentinel".into();
+        object["metadata"]["name"] = format!("{mark}x").into();
+    }
+    let mut marked = mesh_config.clone();
+    let mut settings = parse_yaml(marked["data"]["mesh"].as_str().unwrap_or("{}"))?.remove(0);
+    settings["ingressService"] = mark.into();
+    marked["data"]["mesh"] = settings.to_string().into();
+    objects.push(marked);
+    Ok(objects)
+}
