@@ -77,6 +77,22 @@ impl MeshArguments {
             )?,
             derives_endpoints: defaults.derives_endpoints,
             dual_stack: flag("ISTIO_DUAL_STACK", defaults.dual_stack)?,
+            persistent_sessions: flag(
+                "PILOT_ENABLE_PERSISTENT_SESSION_FILTER",
+                defaults.persistent_sessions,
+            )?,
+            sidecar_ingress_tls: flag(
+                "ENABLE_TLS_ON_SIDECAR_INGRESS",
+                defaults.sidecar_ingress_tls,
+            )?,
+            trace_sampling: crate::environment::percent(
+                "PILOT_TRACE_SAMPLING",
+                defaults.trace_sampling,
+            )?,
+            alpn_filter: flag("PILOT_ENABLE_ALPN_FILTER", defaults.alpn_filter)?,
+            metadata_exchange: flag("PILOT_ENABLE_METADATA_EXCHANGE", defaults.metadata_exchange)?,
+            peer_exchange_alpn: !flag("PILOT_DISABLE_MX_ALPN", !defaults.peer_exchange_alpn)?,
+            baggage: flag("AMBIENT_ENABLE_BAGGAGE", defaults.baggage)?,
             ambient: flag("PILOT_ENABLE_AMBIENT", defaults.ambient)?,
             key_fetcher: crate::token_keys::who_fetches()?,
             allocated_addresses: flag(

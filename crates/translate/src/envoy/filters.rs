@@ -13,12 +13,12 @@ use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v
     HttpFilter, http_filter,
 };
 use mizzen_wire::pack;
-use prost::{Message, Name};
+use prost::Name;
 
 /// The mark by which the TPROXY rules know the proxy's own packets.
 const TPROXY_MARK: u32 = 1337;
 
-pub fn http(name: &str, config: &(impl Message + Name)) -> HttpFilter {
+pub fn http(name: &str, config: &impl Name) -> HttpFilter {
     HttpFilter {
         name: name.into(),
         config_type: Some(http_filter::ConfigType::TypedConfig(pack(config))),
@@ -26,11 +26,11 @@ pub fn http(name: &str, config: &(impl Message + Name)) -> HttpFilter {
     }
 }
 
-pub fn network(name: &str, config: &(impl Message + Name)) -> Filter {
+pub fn network(name: &str, config: &impl Name) -> Filter {
     Filter { name: name.into(), config_type: Some(filter::ConfigType::TypedConfig(pack(config))) }
 }
 
-fn listener(name: &str, config: &(impl Message + Name)) -> ListenerFilter {
+fn listener(name: &str, config: &impl Name) -> ListenerFilter {
     ListenerFilter {
         name: format!("envoy.filters.listener.{name}"),
         config_type: Some(listener_filter::ConfigType::TypedConfig(pack(config))),

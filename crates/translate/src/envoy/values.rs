@@ -13,7 +13,7 @@ use mizzen_wire::envoy::config::core::v3::{
 use mizzen_wire::envoy::extensions::common::dynamic_forward_proxy::v3::DnsCacheConfig;
 use mizzen_wire::google::protobuf::{self, ListValue, Struct, value::Kind};
 use mizzen_wire::pack;
-use prost::{Message, Name};
+use prost::Name;
 use serde_json::Value;
 
 pub fn duration(span: Duration) -> protobuf::Duration {
@@ -24,7 +24,7 @@ pub fn strings(texts: &[Text]) -> Vec<String> {
     texts.iter().map(String::from).collect()
 }
 
-pub fn extension(name: &str, config: &(impl Message + Name)) -> TypedExtensionConfig {
+pub fn extension(name: &str, config: &impl Name) -> TypedExtensionConfig {
     TypedExtensionConfig { name: name.into(), typed_config: Some(pack(config)) }
 }
 

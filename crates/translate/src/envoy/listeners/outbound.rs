@@ -1,5 +1,7 @@
 //! An outbound listener: what it is made from, and its encoding.
 
+use std::collections::BTreeMap;
+
 use mizzen_api::{Duration, ObjectRef};
 use mizzen_collections::{Shared, Text};
 use mizzen_mesh::policies::WorkloadPolicies;
@@ -62,8 +64,8 @@ pub(super) struct Outbound {
 pub(super) struct Recipe {
     pub listener: Shared<Outbound>,
     pub options: Shared<Options>,
-    /// Only where [`Outbound::is_guarded`].
-    pub policies: Option<Shared<WorkloadPolicies>>,
+    /// For each of [`Outbound::guarded_namespaces`].
+    pub policies: BTreeMap<Text, Shared<WorkloadPolicies>>,
     /// The length of that end, or zero.
     pub tail_length: usize,
 }
@@ -77,9 +79,14 @@ impl Outbound {
         })
     }
 
-    /// Istio holds connections to dynamically resolved hosts to the client's own policies.
+    /// Istio holds connections to a dynamically resolved host to the policies that would select the
+    /// client in its own namespace or in the host's.
+    pub(super) fn guarded_namespaces(&self) -> impl Iterator<Item = &Text> {
+        self.forwardings().filter_map(|it| Some(&it.dynamic.as_ref()?.namespace))
+    }
+
     pub(super) fn is_guarded(&self) -> bool {
-        self.forwardings().any(|forwarding| forwarding.dynamic.is_some())
+        self.guarded_namespaces().next().is_some()
     }
 
     fn forwardings(&self) -> impl Iterator<Item = &Forwarding> {
@@ -138,7 +145,7 @@ pub(super) fn encode(
                 continue;
             }
         };
-        if let Some(policies) = policies.as_ref().filter(|_| forwarding.dynamic.is_some()) {
+        if let Some(policies) = forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace)) {
             chain.filters = security::network_filters(policies, Peer::Direct);
         }
         chain.filters.extend(forwarding.filters(options, Direction::Outbound));

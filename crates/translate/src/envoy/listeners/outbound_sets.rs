@@ -1,5 +1,6 @@
 //! The outbound listeners that a scope's proxies share, and those that only a workload's do.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ pub(super) struct SharedListeners {
     omissions: Arc<HashMap<IpAddr, Omission>>,
     /// Those whose bytes depend on the workload.
     unfinished: Shared<Vec<Shared<Outbound>>>,
-    is_guarded: bool,
+    guarded_namespaces: BTreeSet<Text>,
 }
 
 /// What a proxy goes without, since its workload's connections to itself are not redirected.
@@ -61,13 +62,15 @@ struct WorkloadAudience {
     listeners: Shared<Vec<Shared<Outbound>>>,
     options: Shared<Options>,
     spans: Option<Shared<Spans>>,
-    policies: Option<Shared<WorkloadPolicies>>,
+    policies: BTreeMap<Text, Shared<WorkloadPolicies>>,
 }
+
+type ManagerSpec = (Shared<Options>, Option<Shared<Spans>>, HttpStyle);
 
 #[derive(Clone)]
 struct Memos {
     listeners: Memo<Recipe, Resource>,
-    managers: Memo<(Shared<Options>, Option<Shared<Spans>>, HttpStyle), Resource>,
+    managers: Memo<ManagerSpec, Resource>,
     entrances: Memo<(Shared<Options>, Text), Resource>,
     tunnels: Memo<Shared<Options>, Resource>,
 }
@@ -130,9 +133,10 @@ impl OutboundSets {
                     listeners: shared.unfinished.clone(),
                     options: options.clone(),
                     spans: outbound_spans.clone(),
-                    policies: (shared.is_guarded).then(|| {
-                        mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels)
-                    }),
+                    policies: BTreeMap::from_iter(shared.guarded_namespaces.iter().map(|theirs| {
+                        let both = [&proxy.namespace, theirs];
+                        (theirs.clone(), mesh.policies.of_workload_in(context, &both, &proxy.labels))
+                    })),
                 })
             },
             move |_, audience| memos.finish(audience),
@@ -192,7 +196,7 @@ impl Memos {
             self.listeners.get(Recipe {
                 listener,
                 options: options.clone(),
-                policies: None,
+                policies: BTreeMap::new(),
                 tail_length: 0,
             })
         };
@@ -203,7 +207,7 @@ impl Memos {
             set: whole.into_iter().map(encode).chain(entrance).chain(tunnel).collect(),
             route_names: Shared::new(route_names),
             omissions: Arc::new(omissions),
-            is_guarded: unfinished.iter().any(|listener| listener.is_guarded()),
+            guarded_namespaces: unfinished.iter().flat_map(|it| it.guarded_namespaces()).cloned().collect(),
             unfinished: Shared::new(unfinished),
         }
     }
@@ -221,7 +225,7 @@ impl Memos {
             let start = self.listeners.get(Recipe {
                 listener: listener.clone(),
                 options: options.clone(),
-                policies: policies.clone().filter(|_| listener.is_guarded()),
+                policies: listener.guarded_namespaces().filter_map(|it| Some((it.clone(), policies.get(it)?.clone()))).collect(),
                 tail_length: tail.as_ref().map_or(0, splice::length),
             });
             match tail {

@@ -10,7 +10,7 @@ use mizzen_mesh::routes::RouteSet;
 use super::condition::Condition;
 use super::outbound::{Action, Chain};
 use super::planner::Planner;
-use super::tcp_proxy::{Forwarding, Tuning, Upstream};
+use super::tcp_proxy::{Dynamic, Forwarding, Tuning, Upstream};
 use crate::envoy::naming::outbound_cluster;
 use crate::envoy::routes::{Backend, host_variants};
 
@@ -170,7 +170,7 @@ impl Planner<'_, '_> {
         let cluster = outbound_cluster(number, "", &service.hostname);
         let forwarding = Forwarding {
             tuning: self.tuning(service, &Text::default()),
-            dynamic: dynamic_host(service).map(|host| (host, port.number)),
+            dynamic: dynamic_host(service).map(|host| Dynamic { host, port: port.number, namespace: service.namespace.clone() }),
             ..Forwarding::to_cluster(cluster, stat_name, port.protocol)
         };
         Chain {

@@ -28,8 +28,16 @@ pub(super) struct Forwarding {
     pub stat_prefix: Text,
     pub decodes_mongo: bool,
     pub tuning: Tuning,
-    /// The wildcard whose hosts are resolved as server names ask for them, and their port.
-    pub dynamic: Option<(Text, u16)>,
+    pub dynamic: Option<Dynamic>,
+}
+
+/// A wildcard whose hosts are resolved as server names ask for them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Dynamic {
+    pub host: Text,
+    pub port: u16,
+    /// That of its ServiceEntry.
+    pub namespace: Text,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -97,7 +105,7 @@ impl Forwarding {
     /// The filters that follow those for metadata exchange and security.
     pub(super) fn filters(&self, options: &Options, direction: Direction) -> Vec<Filter> {
         let mut chain = Vec::from_iter(istio::tcp_stats(options.extensions, direction));
-        if let Some((host, port)) = &self.dynamic {
+        if let Some(Dynamic { host, port, .. }) = &self.dynamic {
             let config = by_sni::FilterConfig {
                 dns_cache_config: Some(dns_cache(host)),
                 port_specifier: Some(by_sni::filter_config::PortSpecifier::PortValue(

@@ -1,17 +1,15 @@
 //! HTTP rules as Envoy's routes: one for each way in which a rule can match.
 
+use mizzen_api::ObjectRef;
 use mizzen_api::networking::{HttpMatch, HttpRoute};
-use mizzen_api::{ObjectKey, ObjectRef};
 use mizzen_mesh::routes::HttpRules;
-use mizzen_wire::envoy::config::core::v3::Metadata;
 use mizzen_wire::envoy::config::route::v3::route::Action;
 use mizzen_wire::envoy::config::route::v3::route_action::ClusterSpecifier;
 use mizzen_wire::envoy::config::route::v3::{Decorator, Route};
-use serde_json::json;
 
 use super::session::Session;
 use super::{Site, answering, filter_configs, forwarding, headers, matching};
-use crate::envoy::values::structure;
+use crate::envoy::values::config_metadata;
 
 /// The routes that can be reached at `site`, in order.
 pub fn routes(HttpRules { source, rules }: &HttpRules, site: &Site) -> Vec<Route> {
@@ -61,7 +59,7 @@ fn route(
         },
         r#match: Some(matcher),
         action: Some(action),
-        metadata: Some(provenance(&source.key)),
+        metadata: Some(config_metadata(source)),
         decorator: Some(Decorator { operation, propagate: None }),
         typed_per_filter_config: filter_configs.into_iter().flatten().collect(),
         request_headers_to_add: request.additions,
@@ -71,14 +69,6 @@ fn route(
         stat_prefix: condition.map(|condition| (&condition.stat_prefix).into()).unwrap_or_default(),
         ..Default::default()
     }
-}
-
-/// Tells Istio's tools which object a route comes from.
-fn provenance(ObjectKey { namespace, name, .. }: &ObjectKey) -> Metadata {
-    let path =
-        format!("/apis/networking.istio.io/v1/namespaces/{namespace}/virtual-service/{name}");
-    let notes = structure(&json!({ "config": path }));
-    Metadata { filter_metadata: [("istio".into(), notes)].into(), ..Default::default() }
 }
 
 /// `host:port` of the one cluster that an action forwards to.

@@ -121,15 +121,12 @@ impl Collector {
         timeout: Option<Duration>,
         headers: &[ProviderHeader],
     ) -> HttpService {
-        let mut service = HttpService::default();
-        service.http_uri = Some(HttpUri {
+        let http_uri = Some(HttpUri {
             uri,
             timeout: Some(duration(timeout.unwrap_or(EXPORT_TIMEOUT))),
             http_upstream_type: Some(http_uri::HttpUpstreamType::Cluster(self.cluster.to_string())),
         });
-        service
-            .request_headers_to_add
-            .extend(headers.iter().map(|header| overwriting_header(&header.name, &header.value)));
-        service
+        let added = headers.iter().map(|header| overwriting_header(&header.name, &header.value));
+        HttpService { http_uri, request_headers_to_add: added.collect(), ..Default::default() }
     }
 }
