@@ -80,8 +80,7 @@ impl Files {
     }
 
     /// Reads the files that changed since they were last read.
-    pub fn refresh(&mut self) -> Vec<Update> {
-        let (found, mut errors) = scan::scan(&self.roots);
+    fn refresh(&mut self, (found, mut errors): scan::Scan) -> Vec<Update> {
         let (mut updates, mut changed) = (Vec::new(), BTreeSet::new());
         // A folder that cannot be listed has not been emptied.
         let is_gone = |id: &&FileId| {
@@ -95,6 +94,8 @@ impl Files {
         for (id, stamp) in found {
             if self.files.get(&id).is_none_or(|file| file.stamp != stamp) {
                 match scan::read(&id.1) {
+                    // It was written after the scan, so it may be half saved. The next scan has it.
+                    Ok(_) if stamp.is_some() && Stamp::of_file(&id.1) != stamp => {}
                     Ok(bytes) => updates.push(self.accept(id, stamp, &bytes, &mut changed)),
                     Err(error) => errors.push(error),
                 }

@@ -21,6 +21,20 @@ pub(super) struct Stamp {
     changed: (i64, i64),
 }
 
+impl Stamp {
+    pub(super) fn of_file(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::new)
+    }
+
+    fn new(metadata: &fs::Metadata) -> Self {
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        Self { inode: metadata.ino(), size: metadata.size(), changed }
+    }
+}
+
+/// The files that were found, and the places that could not be listed.
+pub(super) type Scan = (BTreeMap<FileId, Option<Stamp>>, Vec<Error>);
+
 pub(super) fn is_manifest(path: &Path) -> bool {
     path.extension().is_some_and(|found| {
         ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known))
@@ -28,7 +42,7 @@ pub(super) fn is_manifest(path: &Path) -> bool {
 }
 
 /// A root counts whatever it is called. Hidden entries below it are editors' and Kubernetes' own.
-pub(super) fn scan(roots: &[PathBuf]) -> (BTreeMap<FileId, Option<Stamp>>, Vec<Error>) {
+pub(super) fn scan(roots: &[PathBuf]) -> Scan {
     let (mut found, mut errors) = (BTreeMap::new(), Vec::new());
     for (position, root) in roots.iter().enumerate() {
         // Standard input, or a pipe such as the shell makes for `<(helm template)`.
@@ -44,9 +58,7 @@ pub(super) fn scan(roots: &[PathBuf]) -> (BTreeMap<FileId, Option<Stamp>>, Vec<E
                 Ok((metadata, entry))
                     if metadata.is_file() && (entry.depth() == 0 || is_manifest(entry.path())) =>
                 {
-                    let changed = (metadata.ctime(), metadata.ctime_nsec());
-                    let stamp = Stamp { inode: metadata.ino(), size: metadata.size(), changed };
-                    found.insert((position, entry.path().into()), Some(stamp));
+                    found.insert((position, entry.path().into()), Some(Stamp::new(&metadata)));
                 }
                 Ok(_) => {}
                 // Editors mark an open file with a hidden link to nowhere.

@@ -10,11 +10,12 @@ use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use super::{Files, scan};
+use super::Files;
+use super::scan::{self, Scan};
 use crate::{Sink, blocks_start};
 
 /// Editors save in several steps, between which a file is missing or empty.
-const QUIET: Duration = Duration::from_millis(50);
+const QUIET: Duration = Duration::from_millis(30);
 /// How long a file that is still open for writing, or never quiet, holds up a reload.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// Catches what raises no event, such as an edit behind a link or on a network file system.
@@ -40,15 +41,15 @@ pub fn watch(
     }
 
     while initial.iter().any(holds_unusable_mesh_config) {
-        wait_for_edit(&events, &roots);
-        initial.extend(files.lock().refresh());
+        let settled = next_settled(&events, &roots);
+        initial.extend(files.lock().refresh(settled));
         initial.retain(|update| matches!(update, Update::Health { .. }));
         initial.extend(files.lock().lists());
     }
     let mut listening = sink(initial);
     while listening {
-        wait_for_edit(&events, &roots);
-        listening = sink(files.lock().refresh());
+        let settled = next_settled(&events, &roots);
+        listening = sink(files.lock().refresh(settled));
     }
     Ok(())
 }
@@ -57,12 +58,30 @@ fn holds_unusable_mesh_config(update: &Update) -> bool {
     matches!(update, Update::Listed { kind: Kind::MeshConfig, records, .. } if records.iter().any(blocks_start))
 }
 
-fn wait_for_edit(events: &Receiver<notify::Result<Event>>, roots: &[PathBuf]) {
+type Events = Receiver<notify::Result<Event>>;
+
+/// The files as they are after an edit or a rescan, once they have stayed so for a quiet moment.
+fn next_settled(events: &Events, roots: &[PathBuf]) -> Scan {
+    wait_for_quiet(events, roots, RESCAN);
+    let latest = Instant::now() + LONGEST_WAIT;
+    let mut before = scan::scan(roots);
+    loop {
+        wait_for_quiet(events, roots, QUIET);
+        let after = scan::scan(roots);
+        if after.0 == before.0 || Instant::now() >= latest {
+            return after;
+        }
+        before = after;
+    }
+}
+
+/// Waits `patience` for an edit to begin, and then until it has ended.
+fn wait_for_quiet(events: &Events, roots: &[PathBuf], patience: Duration) {
     let matters = |path: &Path| {
         scan::is_manifest(path) || roots.iter().any(|root| root.file_name() == path.file_name())
     };
     let mut open = HashSet::new();
-    let mut due = Instant::now() + RESCAN;
+    let mut due = Instant::now() + patience;
     let mut latest = None;
     loop {
         let event = match events.recv_timeout(due.saturating_duration_since(Instant::now())) {
@@ -87,5 +106,30 @@ fn wait_for_edit(events: &Receiver<notify::Result<Event>>, roots: &[PathBuf]) {
         }
         let latest = *latest.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
         due = if open.is_empty() { latest.min(Instant::now() + QUIET) } else { latest };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_emptied_between_the_scan_and_the_read_changes_nothing() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let roots = vec![file.path().to_owned()];
+        let node = |zone| {
+            format!(
+                "{{apiVersion: v1, kind: Node, metadata: {{name: a, labels: {{zone: {zone}}}}}}}"
+            )
+        };
+        std::fs::write(&file, node("one")).unwrap();
+        let (mut files, _) = Files::load(Default::default(), roots.clone()).unwrap();
+
+        std::fs::write(&file, node("three")).unwrap();
+        let settled = scan::scan(&roots);
+        std::fs::write(&file, "").unwrap();
+        let is_change = |update: &Update| matches!(update, Update::Changed(_));
+        assert!(!files.refresh(settled).iter().any(is_change));
+        assert!(files.refresh(scan::scan(&roots)).iter().any(is_change));
     }
 }
