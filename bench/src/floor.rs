@@ -5,6 +5,7 @@
 mod script;
 mod watches;
 
+use std::collections::HashMap;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -16,19 +17,23 @@ use futures::future::try_join_all;
 use futures::stream::{self, StreamExt};
 use http::Response;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::broadcast;
+use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 
-use self::script::Prompter;
 pub(crate) use self::script::Script;
+use self::script::{Cue, Prompter};
+use crate::proxy::INDEX_HEADER;
 
-/// How far a connection may fall behind before it is dropped.
-const RESPONSES_QUEUED: usize = 1024;
+struct Audience {
+    opening: Vec<Cue>,
+    streams: Mutex<HashMap<u64, mpsc::UnboundedSender<Bytes>>>,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -51,7 +56,7 @@ pub(crate) struct Options {
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn serve(options: &Options) -> Result<()> {
     let mut prompter = Prompter::open(&options.script)?;
-    let opening = prompter.next_responses()?;
+    let audience = Arc::new(Audience { opening: prompter.next_cues()?, streams: Mutex::default() });
     let client = watches::client(&options.kubeconfig).await?;
     let watches = watches::COLLECTIONS.map(|path| watches::list_then_watch(&client, path));
     let mut events = stream::select_all(try_join_all(watches).await?.into_iter().map(Box::pin));
@@ -59,24 +64,30 @@ pub(crate) async fn serve(options: &Options) -> Result<()> {
     let tls = acceptor(&options.identity)?;
     let proxies = TcpListener::bind(options.xds_address).await?;
     let probes = TcpListener::bind(options.readiness_address).await?;
-    let news = broadcast::Sender::new(RESPONSES_QUEUED);
     loop {
         tokio::select! {
             event = events.next() => {
                 event.context("every watch has ended")??;
-                let responses = prompter.next_responses()?;
-                if !responses.is_empty() {
-                    news.send(responses)?;
-                }
+                prompter.next_cues()?.iter().for_each(|cue| audience.send(cue));
             }
             accepted = proxies.accept() => {
-                tokio::spawn(replay(tls.clone(), accepted?.0, opening.clone(), news.subscribe()));
+                tokio::spawn(replay(tls.clone(), accepted?.0, audience.clone()));
             }
             accepted = probes.accept() => {
                 let ready = hyper::service::service_fn(async |_| anyhow::Ok(Response::new(String::new())));
                 let server = hyper::server::conn::http1::Builder::new();
                 tokio::spawn(server.serve_connection(TokioIo::new(accepted?.0), ready));
             }
+        }
+    }
+}
+
+impl Audience {
+    fn send(&self, cue: &Cue) {
+        let streams = self.streams.lock();
+        let everyone = streams.values().take_while(|_| cue.proxies.is_empty());
+        for stream in cue.proxies.iter().filter_map(|proxy| streams.get(proxy)).chain(everyone) {
+            _ = stream.send(cue.responses.clone());
         }
     }
 }
@@ -92,23 +103,25 @@ fn acceptor(identity: &Path) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
-async fn replay(
-    tls: TlsAcceptor,
-    socket: TcpStream,
-    opening: Bytes,
-    mut news: broadcast::Receiver<Bytes>,
-) -> Result<()> {
+async fn replay(tls: TlsAcceptor, socket: TcpStream, audience: Arc<Audience>) -> Result<()> {
     socket.set_nodelay(true)?;
     let mut connection = h2::server::handshake(tls.accept(socket).await?).await?;
     let (request, mut respond) = connection.accept().await.context("no request")??;
+    let proxy = request.headers().get(INDEX_HEADER).context("no index")?.to_str()?.parse()?;
+    let (sender, mut news) = mpsc::unbounded_channel();
+    audience.streams.lock().insert(proxy, sender);
     let mut requests = request.into_body();
     let head = Response::builder().header("content-type", "application/grpc").body(())?;
     let mut responses = respond.send_response(head, false)?;
-    responses.send_data(opening, false)?;
+    for cue in &audience.opening {
+        if cue.proxies.is_empty() || cue.proxies.binary_search(&proxy).is_ok() {
+            responses.send_data(cue.responses.clone(), false)?;
+        }
+    }
     loop {
         tokio::select! {
             biased;
-            next = news.recv() => responses.send_data(next?, false)?,
+            next = news.recv() => responses.send_data(next.context("the proxy has reconnected")?, false)?,
             closed = poll_fn(|context| connection.poll_closed(context)) => return Ok(closed?),
             request = requests.data() => {
                 let length = request.context("the proxy has left")??.len();

@@ -1,6 +1,8 @@
 //! A mesh as the Kubernetes objects that a cluster would hold.
 
+mod injection;
 mod managed_fields;
+mod networking;
 mod pod;
 mod policy;
 mod service;
@@ -8,6 +10,7 @@ mod service;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+pub(crate) use self::pod::pod;
 use crate::mesh::{Mesh, REGION, ROOT_NAMESPACE, Subject};
 
 const CREATED: &str = "2026-01-05T09:30:00Z";
@@ -15,18 +18,21 @@ const CREATED: &str = "2026-01-05T09:30:00Z";
 /// For a deleted pod, this is its last state.
 pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
     let mut object = match subject {
-        Subject::Namespace(id) => namespace(&mesh.namespaces[id]),
+        Subject::Namespace(id) => namespace(mesh, &mesh.namespaces[id]),
         Subject::Node(id) => node(mesh, id),
         Subject::Account { app } => {
             let app = &mesh.apps[app];
             let metadata = json!({"name": app.name, "namespace": app.namespace});
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
         }
-        Subject::Pod(id) => pod::pod(mesh, &mesh.pods[id]),
+        Subject::Pod(id) => pod(mesh, &mesh.pods[id]),
         Subject::Service(id) => service::service(mesh, &mesh.services[id]),
         Subject::Slice { service, slice } => service::slice(mesh, service, slice),
         Subject::Policy(id) => policy::authorization(mesh, &mesh.policies[id]),
         Subject::StrictMtls => policy::strict_mtls(),
+        Subject::Route { service } => networking::route(mesh, &mesh.services[service]),
+        Subject::Rule { service } => networking::rule(mesh, &mesh.services[service]),
+        Subject::Scope { namespace } => networking::scope(mesh, &mesh.namespaces[namespace]),
     };
     managed_fields::record(&mut object);
     object["metadata"]["uid"] = uid(mesh, subject).into();
@@ -55,10 +61,12 @@ fn owned_by(api_version: &str, kind: &str, name: &str, uid: String) -> Value {
     }])
 }
 
-fn namespace(name: &str) -> Value {
+fn namespace(mesh: &Mesh, name: &str) -> Value {
     let mut labels = json!({"kubernetes.io/metadata.name": name});
-    if name != ROOT_NAMESPACE {
-        labels["istio.io/dataplane-mode"] = "ambient".into();
+    match name {
+        ROOT_NAMESPACE => {}
+        _ if mesh.is_ambient() => labels["istio.io/dataplane-mode"] = "ambient".into(),
+        _ => labels["istio-injection"] = "enabled".into(),
     }
     json!({
         "apiVersion": "v1", "kind": "Namespace",
@@ -104,12 +112,12 @@ fn node(mesh: &Mesh, id: usize) -> Value {
 mod tests {
     use super::*;
     use crate::mesh::ChangeKind;
-    use crate::workload::tests::tiny_mesh;
+    use crate::workload::tests::scoped_mesh;
 
     #[test]
     fn the_seed_alone_decides_the_objects_and_their_changes() {
         let after_changes = |seed| {
-            let mut mesh = tiny_mesh(seed);
+            let mut mesh = scoped_mesh(seed);
             for &kind in <ChangeKind as clap::ValueEnum>::value_variants() {
                 mesh.change(kind).unwrap();
             }
@@ -121,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_change_names_every_object_that_it_alters() {
-        let mut mesh = tiny_mesh(1);
+        let mut mesh = scoped_mesh(1);
         for &kind in <ChangeKind as clap::ValueEnum>::value_variants().iter().cycle().take(15) {
             let before = mesh.clone();
             let written = mesh.change(kind).unwrap();

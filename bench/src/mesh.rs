@@ -11,6 +11,7 @@ pub(crate) use generate::Shape;
 pub(crate) const ROOT_NAMESPACE: &str = "istio-system";
 pub(crate) const REGION: &str = "north";
 pub(crate) const STABLE_VERSION: &str = "v1";
+pub(crate) const CANARY_VERSION: &str = "v2";
 /// Kubernetes starts another EndpointSlice at this size.
 const SLICE_SIZE: usize = 100;
 
@@ -24,8 +25,12 @@ pub(crate) struct Mesh {
     pub pods: Vec<Pod>,
     pub services: Vec<Service>,
     pub policies: Vec<Policy>,
-    /// The DaemonSet of ztunnels.
+    /// The DaemonSet of ztunnels, which follows every other app if the mesh has one.
     pub node_proxy: usize,
+    /// So many of the first pods have a sidecar that connects. An ambient mesh has none.
+    pub sidecars: usize,
+    /// Whether each namespace has a Sidecar resource.
+    pub scoped: bool,
     random: fastrand::Rng,
     /// Pods that no change has touched yet, in the order in which changes take them.
     untouched_pods: Vec<usize>,
@@ -90,6 +95,8 @@ pub(crate) struct Service {
     pub ip: Option<Ipv4Addr>,
     /// Whether the selector also asks for the stable version.
     pub stable_only: bool,
+    /// In percent. Present if it has a route and a destination rule.
+    pub canary_weight: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -115,6 +122,9 @@ pub(crate) enum Subject {
     Slice { service: usize, slice: usize },
     Policy(usize),
     StrictMtls,
+    Route { service: usize },
+    Rule { service: usize },
+    Scope { namespace: usize },
 }
 
 impl Mesh {
@@ -127,6 +137,9 @@ impl Mesh {
             .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
             .chain((0..self.policies.len()).map(Subject::Policy))
             .chain([Subject::StrictMtls])
+            .chain((0..self.services.len()).map(|service| Subject::Route { service }))
+            .chain((0..self.services.len()).map(|service| Subject::Rule { service }))
+            .chain((0..self.namespaces.len()).map(|namespace| Subject::Scope { namespace }))
             .filter(|&subject| self.has(subject))
     }
 
@@ -137,6 +150,12 @@ impl Mesh {
             Subject::Service(id) => id < self.services.len(),
             Subject::Slice { service, slice } => {
                 service < self.services.len() && slice < self.slice_count(service)
+            }
+            Subject::Route { service } | Subject::Rule { service } => {
+                self.services.get(service).is_some_and(|it| it.canary_weight.is_some())
+            }
+            Subject::Scope { namespace } => {
+                self.scoped && self.namespaces[namespace] != ROOT_NAMESPACE
             }
             _ => true,
         }
@@ -153,13 +172,47 @@ impl Mesh {
         self.apps[self.services[service].app].pods.len().div_ceil(SLICE_SIZE)
     }
 
+    pub(crate) fn is_ambient(&self) -> bool {
+        self.sidecars == 0
+    }
+
+    pub(crate) fn hostname(&self, service: &Service) -> String {
+        format!("{}.{}.svc.cluster.local", service.name, self.apps[service.app].namespace)
+    }
+
+    /// The one other namespace that a Sidecar resource imports.
+    pub(crate) fn neighbour(&self, namespace: &str) -> &str {
+        let number = namespace.rsplit('-').next().and_then(|digits| digits.parse().ok());
+        // The last one is the root namespace.
+        &self.namespaces[(number.unwrap_or(0_usize) + 1) % (self.namespaces.len() - 1)]
+    }
+
+    /// Whether sidecars in the namespace `scope` see the services of `other`.
+    pub(crate) fn imports(&self, scope: &str, other: &str) -> bool {
+        !self.scoped || scope == other || self.neighbour(scope) == other
+    }
+
     pub(crate) fn principals(&self, policy: &Policy) -> Vec<String> {
         let callers = policy.callers.iter().map(|&caller| &self.apps[caller]);
         callers.map(|app| format!("cluster.local/ns/{}/sa/{}", app.namespace, app.name)).collect()
     }
 }
 
+impl App {
+    pub(crate) fn workload_name(&self, pod: &Pod) -> String {
+        match self.controller {
+            Controller::ReplicaSet => format!("{}-{}", self.name, pod.version),
+            _ => self.name.clone(),
+        }
+    }
+}
+
 impl Service {
+    /// How its route divides requests between the versions.
+    pub(crate) fn weights(&self) -> Option<[(&'static str, u32); 2]> {
+        self.canary_weight.map(|weight| [(STABLE_VERSION, 100 - weight), (CANARY_VERSION, weight)])
+    }
+
     /// Whether a pod of this service's app backs it.
     pub(crate) fn selects(&self, pod: &Pod) -> bool {
         !pod.deleted && (!self.stable_only || pod.version == STABLE_VERSION)

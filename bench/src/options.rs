@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -47,19 +48,19 @@ pub(crate) struct RunOptions {
     /// Measures only these.
     #[arg(long, value_enum, value_delimiter = ',')]
     only: Vec<Contender>,
-    /// Start-up is always measured.
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "start,single,churn,storm")]
-    pub phases: Vec<Phase>,
+    /// Start-up is always measured. The default depends on the workload.
+    #[arg(long, value_enum, value_delimiter = ',')]
+    phases: Vec<Phase>,
     /// Makes only these kinds of single change.
     #[arg(long, value_enum, value_delimiter = ',')]
     changes: Vec<ChangeKind>,
-    /// How many single changes of each kind.
-    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
-    pub samples: u32,
-    #[arg(long, default_value_t = 15, value_parser = value_parser!(u32).range(1..=3600))]
-    pub churn_seconds: u32,
+    /// How many single changes: of each kind, or of one, as in `10,route-edit=2`. The last wins.
+    #[arg(long, value_delimiter = ',', value_parser = parse_samples)]
+    samples: Vec<(Option<ChangeKind>, u32)>,
+    #[arg(long, value_parser = value_parser!(u32).range(1..=3600))]
+    churn_seconds: Option<u32>,
     /// How long proxies may hold wrong content before the run fails.
-    #[arg(long, default_value_t = 180)]
+    #[arg(long, default_value_t = 420)]
     pub patience_seconds: u32,
     /// Runs `mizzen compare` against default istiod once it has been measured.
     #[arg(long)]
@@ -87,7 +88,7 @@ pub(crate) struct MeshOptions {
     services: Option<usize>,
     #[arg(long)]
     pods: Option<usize>,
-    /// Each has a ztunnel.
+    /// In an ambient mesh, each has a ztunnel.
     #[arg(long)]
     nodes: Option<usize>,
     #[arg(long)]
@@ -154,9 +155,36 @@ impl RunOptions {
             .with_context(|| format!("no binary for {contender} at {}", path.display()))
     }
 
-    pub(crate) fn changes(&self) -> &[ChangeKind] {
-        if self.changes.is_empty() { self.mesh.workload.changes() } else { &self.changes }
+    pub(crate) fn has_phase(&self, phase: Phase) -> bool {
+        let phases =
+            if self.phases.is_empty() { self.mesh.workload.phases() } else { &self.phases };
+        phases.contains(&phase)
     }
+
+    /// The kinds of single change to make, and how many of each.
+    pub(crate) fn changes(&self) -> Vec<(ChangeKind, u32)> {
+        let workload = self.mesh.workload;
+        let kinds = if self.changes.is_empty() { workload.changes() } else { &self.changes };
+        let counted = kinds.iter().filter(|_| self.has_phase(Phase::Single)).map(|&kind| {
+            let given = self.samples.iter().rfind(|(of, _)| of.is_none_or(|of| of == kind));
+            (kind, given.map_or(workload.samples(kind), |&(_, count)| count))
+        });
+        counted.collect()
+    }
+
+    /// Zero without that phase.
+    pub(crate) fn churn_seconds(&self) -> u32 {
+        let seconds = self.churn_seconds.unwrap_or(self.mesh.workload.churn_seconds());
+        if self.has_phase(Phase::Churn) { seconds } else { 0 }
+    }
+}
+
+fn parse_samples(text: &str) -> Result<(Option<ChangeKind>, u32), String> {
+    let (kind, count) = match text.split_once('=') {
+        Some((kind, count)) => (Some(ChangeKind::from_str(kind, false)?), count),
+        None => (None, text),
+    };
+    Ok((kind, count.parse::<NonZeroU32>().map_err(|error| error.to_string())?.get()))
 }
 
 impl MeshOptions {
@@ -169,6 +197,8 @@ impl MeshOptions {
             namespaces: count(self.namespaces, full.namespaces),
             services: count(self.services, full.services),
             pods: count(self.pods, full.pods),
+            sidecars: count(None, full.sidecars),
+            scoped: full.scoped,
             nodes: count(self.nodes, full.nodes),
             policies: count(self.policies, full.policies),
             skew: self.skew.unwrap_or(full.skew),

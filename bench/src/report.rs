@@ -29,7 +29,7 @@ struct Setting {
     workload: Workload,
     seed: u64,
     shape: Shape,
-    samples: u32,
+    samples: Vec<(&'static str, u32)>,
     churn_seconds: u32,
     hardware: String,
 }
@@ -57,8 +57,8 @@ impl Report {
             workload: options.mesh.workload,
             seed: options.mesh.seed,
             shape: options.mesh.shape(),
-            samples: options.samples,
-            churn_seconds: options.churn_seconds,
+            samples: options.changes().iter().map(|&(kind, count)| (kind.label(), count)).collect(),
+            churn_seconds: options.churn_seconds(),
             hardware: hardware()?,
         };
         Ok(Self { setting, figures: IndexMap::new(), comparison: None })
@@ -79,11 +79,13 @@ impl Report {
 
     pub(crate) fn markdown(&self) -> String {
         let Setting { workload, seed, shape, samples, churn_seconds, hardware } = &self.setting;
-        let Shape { namespaces, services, pods, nodes, policies, skew } = shape;
+        let Shape { namespaces, services, pods, sidecars, nodes, policies, skew, .. } = shape;
+        let samples = samples.iter().map(|(kind, count)| format!("{kind}: {count} times. "));
+        let samples = String::from_iter(samples);
         let mut text = format!(
-            "{workload:?} workload, seed {seed}: {services} services, {pods} pods, {nodes} nodes, \
-             {policies} policies, {namespaces} namespaces, skew {skew}.\n\
-             {samples} single changes of each kind, {churn_seconds} s of churn. {hardware}.\n\n{}",
+            "{workload:?} workload, seed {seed}: {services} services, {pods} pods, \
+             {sidecars} sidecars, {nodes} nodes, {policies} policies, {namespaces} namespaces, skew {skew}.\n\
+             {samples}{churn_seconds} s of churn. {hardware}.\n\n{}",
             self.table()
         );
         match &self.comparison {

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use futures::stream::{self, StreamExt, TryStreamExt};
 use mizzen_testbed::{Bed, Cluster, Crds};
 
 use crate::authority::Authority;
@@ -11,6 +12,8 @@ use crate::mesh::Mesh;
 use crate::options::RunOptions;
 use crate::proxy::Client;
 use crate::store::{Store, Write};
+
+const TOKENS_AT_ONCE: usize = 8;
 
 pub(crate) struct Stage<'a> {
     pub bed: &'a Bed,
@@ -39,13 +42,13 @@ impl<'a> Stage<'a> {
 
         let kind = options.mesh.workload.proxy_kind();
         let tls = authority.client_config()?;
-        let mut clients = Vec::new();
-        for (index, pod) in kind.pods(&mesh).into_iter().enumerate() {
+        let clients = kind.pods(&mesh).into_iter().enumerate().map(async |(index, pod)| {
             let app = &mesh.apps[pod.app];
             let token = cluster.token(&app.namespace, &app.name, Some(&pod.name)).await?;
             let node = kind.node(&mesh, pod);
-            clients.push(Client { index, kind, node, token, tls: tls.clone().into() });
-        }
+            anyhow::Ok(Client { index, kind, node, token, tls: tls.clone().into() })
+        });
+        let clients = stream::iter(clients).buffered(TOKENS_AT_ONCE).try_collect().await?;
         Ok(Self { bed, options, cluster, authority, mesh, clients })
     }
 }

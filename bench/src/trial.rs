@@ -15,6 +15,7 @@ use crate::meter::Meter;
 use crate::options::{Contender, Phase};
 use crate::report::{Comparison, Launch, Load, Measure, Report};
 use crate::stage::Stage;
+use crate::workload::Workload;
 
 const CHURN_CHANGES_PER_SECOND: u32 = 20;
 
@@ -33,17 +34,19 @@ pub(crate) async fn run(
     trial.rig.until_quiet(&running).await?;
     let idle_cores = running.meter.idle_cores().await?;
     trial.record(Measure::IdleCpu, idle_cores * 1e3);
-    if options.phases.contains(&Phase::Single) {
-        for &kind in options.changes() {
-            trial.single(&running, idle_cores, kind, options.samples).await?;
-        }
+    for (kind, count) in options.changes() {
+        trial.single(&running, idle_cores, kind, count).await?;
     }
-    if options.phases.contains(&Phase::Churn) {
-        trial.churn(&running, idle_cores, options.churn_seconds).await?;
+    if options.has_phase(Phase::Churn) {
+        trial.churn(&running, idle_cores, options.churn_seconds()).await?;
     }
-    trial.record(Measure::PeakMemory(Launch::First), mebibytes(running.meter.peak_memory()?));
+    let memory = match options.mesh.workload {
+        Workload::Small => Measure::IdleMemory,
+        _ => Measure::PeakMemory(Launch::First),
+    };
+    trial.record(memory, mebibytes(running.meter.peak_memory()?));
 
-    if options.phases.contains(&Phase::Storm) {
+    if options.has_phase(Phase::Storm) {
         running.stop().await;
         running = trial.start(Launch::Storm).await?;
         trial.rig.until_quiet(&running).await?;
@@ -167,10 +170,15 @@ impl Trial<'_> {
 
 fn compare(stage: &Stage<'_>) -> Result<Comparison> {
     eprintln!("comparing Mizzen's output with istiod's");
+    let mesh = &stage.mesh;
+    let (flag, proxy) = match mesh.is_ambient() {
+        true => ("--ztunnel", mesh.nodes[0].name.clone()),
+        false => ("--proxy", format!("{}/{}", mesh.apps[0].namespace, mesh.pods[0].name)),
+    };
     let output = Program::new(&stage.options.mizzen)
         .args(["compare"])
         .flag("--against", format!("http://127.0.0.1:{PLAINTEXT_PORT}"))
-        .flag("--ztunnel", &stage.mesh.nodes[0].name)
+        .flag(flag, proxy)
         .flag("--kubeconfig", stage.cluster.kubeconfig())
         .output()?;
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -11,12 +11,15 @@ use kube::{Client, Config};
 use serde_json::Value;
 
 /// The kinds of a generated mesh that a control plane has to read.
-pub(super) const COLLECTIONS: [&str; 7] = [
+pub(super) const COLLECTIONS: [&str; 10] = [
     "/api/v1/namespaces",
     "/api/v1/nodes",
     "/api/v1/pods",
     "/api/v1/services",
     "/apis/discovery.k8s.io/v1/endpointslices",
+    "/apis/networking.istio.io/v1/destinationrules",
+    "/apis/networking.istio.io/v1/sidecars",
+    "/apis/networking.istio.io/v1/virtualservices",
     "/apis/security.istio.io/v1/authorizationpolicies",
     "/apis/security.istio.io/v1/peerauthentications",
 ];

@@ -2,19 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{CREATED, digits, owned_by, uid};
+use super::{CREATED, digits, injection, owned_by, uid};
 use crate::mesh::{App, Controller, Mesh, Pod};
 
 const TOKEN_VOLUME: &str = "kube-api-access";
 
-pub(super) fn pod(mesh: &Mesh, pod: &Pod) -> Value {
+pub(crate) fn pod(mesh: &Mesh, pod: &Pod) -> Value {
     let app = &mesh.apps[pod.app];
-    json!({
+    let mut object = json!({
         "apiVersion": "v1", "kind": "Pod",
         "metadata": metadata(mesh, app, pod),
         "spec": spec(mesh, app, pod),
         "status": status(mesh, app, pod),
-    })
+    });
+    if !mesh.is_ambient() {
+        injection::inject(&mut object, app, pod);
+    }
+    object
 }
 
 pub(super) fn image_id(mesh: &Mesh, app: &str) -> String {
@@ -42,7 +46,7 @@ fn metadata(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
         "prometheus.io/scrape": "true",
         "backup.example/count": pod.backups.to_string(),
     });
-    if pod.app != mesh.node_proxy {
+    if mesh.is_ambient() && pod.app != mesh.node_proxy {
         annotations["ambient.istio.io/redirection"] = "enabled".into();
     }
     let kind = format!("{:?}", app.controller);

@@ -17,17 +17,20 @@ pub(super) fn authorization(mesh: &Mesh, policy: &Policy) -> Value {
     if !policy.namespace_wide {
         spec["selector"] = json!({"matchLabels": {"app": app.name}});
     }
-    json!({
+    let mut object = json!({
         "apiVersion": "security.istio.io/v1", "kind": "AuthorizationPolicy",
         "metadata": {"name": policy.name, "namespace": app.namespace, "generation": policy.generation},
         "spec": spec,
-        // As in a mesh that has been running, or the first control plane would pay for writing it.
-        "status": {"conditions": [{
+    });
+    // As in a mesh that has been running, or the first control plane would pay for writing it.
+    if mesh.is_ambient() {
+        object["status"] = json!({"conditions": [{
             "type": "ZtunnelAccepted", "status": "True", "reason": "Accepted",
             "message": "attached to ztunnel",
             "observedGeneration": "1", "lastTransitionTime": CREATED,
-        }]},
-    })
+        }]});
+    }
+    object
 }
 
 pub(super) fn strict_mtls() -> Value {

@@ -10,6 +10,8 @@ pub(crate) enum ChangeKind {
     Pod,
     /// An AuthorizationPolicy admits or refuses one more caller.
     PolicyEdit,
+    /// A VirtualService sends one percent more to the canary.
+    RouteEdit,
     /// A Service is created over running pods.
     NewService,
     /// A Service's selector is narrowed to one version, or widened again.
@@ -23,6 +25,7 @@ impl ChangeKind {
         match self {
             Self::Pod => "One pod",
             Self::PolicyEdit => "One policy edit",
+            Self::RouteEdit => "One route edit",
             Self::NewService => "One new service",
             Self::SelectorEdit => "One selector edit",
             Self::Irrelevant => "One irrelevant edit",
@@ -41,6 +44,14 @@ impl Mesh {
                 self.policies[id].callers.push(caller);
                 self.policies[id].generation += 1;
                 vec![Subject::Policy(id)]
+            }
+            ChangeKind::RouteEdit => {
+                let has_room =
+                    |&id: &usize| self.services[id].canary_weight.is_some_and(|it| it < 99);
+                let candidates = Vec::from_iter((0..self.services.len()).filter(has_room));
+                let service = self.random.choice(candidates).context("the mesh has no routes")?;
+                self.services[service].canary_weight.iter_mut().for_each(|weight| *weight += 1);
+                vec![Subject::Route { service }]
             }
             ChangeKind::NewService => {
                 let app = self.draw_app();
@@ -63,7 +74,13 @@ impl Mesh {
 
     fn change_pod(&mut self) -> Result<Vec<Subject>> {
         let mut id = self.take_untouched_pod()?;
-        match self.untouched_pods.len() % 3 {
+        let way = match self.is_ambient() {
+            true => self.untouched_pods.len() % 3,
+            // A sidecar that is connected stays, so only the other pods can go.
+            false if id < self.sidecars => self.untouched_pods.len() % 2,
+            false => 2,
+        };
+        match way {
             0 => id = self.add_pod(self.pods[id].app),
             1 => self.pods[id].ready = false,
             _ => self.pods[id].deleted = true,

@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use anyhow::{Result, ensure};
 
 use super::{
-    App, Controller, Mesh, Node, Pod, Policy, Port, REGION, ROOT_NAMESPACE, SLICE_SIZE,
-    STABLE_VERSION, Service,
+    App, CANARY_VERSION, Controller, Mesh, Node, Pod, Policy, Port, REGION, ROOT_NAMESPACE,
+    SLICE_SIZE, STABLE_VERSION, Service,
 };
 
 const TEAMS: [&str; 8] =
@@ -33,6 +33,9 @@ pub(crate) struct Shape {
     pub services: usize,
     /// Not counting the ztunnel on each node.
     pub pods: usize,
+    /// How many of the pods have a sidecar that connects. With none, the mesh is ambient.
+    pub sidecars: usize,
+    pub scoped: bool,
     pub nodes: usize,
     pub policies: usize,
     /// 1 spreads services over namespaces, and pods over services, evenly. More is more uneven.
@@ -49,6 +52,7 @@ impl Mesh {
             shape.pods >= shape.services * FEWEST_REPLICAS,
             "a mesh needs at least {FEWEST_REPLICAS} pods for each service"
         );
+        ensure!(shape.sidecars <= shape.pods, "a mesh needs a pod for each sidecar");
         ensure!(shape.skew >= 1.0, "the skew must be at least 1");
 
         let mut mesh = Self {
@@ -62,6 +66,8 @@ impl Mesh {
             services: Vec::new(),
             policies: Vec::new(),
             node_proxy: shape.services,
+            sidecars: shape.sidecars,
+            scoped: shape.scoped,
             random: fastrand::Rng::with_seed(seed),
             untouched_pods: Vec::new(),
         };
@@ -76,13 +82,36 @@ impl Mesh {
             let app = mesh.draw_skewed(shape.services, shape.skew);
             mesh.add_pod(app);
         }
-        for _ in 0..shape.policies {
-            mesh.add_policy();
+        mesh.namespaces.push(ROOT_NAMESPACE.into());
+        if mesh.is_ambient() {
+            mesh.finish_ambient(shape);
+        } else {
+            mesh.finish_with_sidecars(shape);
         }
-        mesh.untouched_pods = (0..shape.pods).collect();
-        mesh.random.shuffle(&mut mesh.untouched_pods);
-        mesh.add_node_proxies();
         Ok(mesh)
+    }
+
+    fn finish_ambient(&mut self, shape: Shape) {
+        for _ in 0..shape.policies {
+            let app = self.draw_app();
+            self.add_policy(app);
+        }
+        self.untouched_pods = (0..shape.pods).collect();
+        self.random.shuffle(&mut self.untouched_pods);
+        self.add_node_proxies();
+    }
+
+    /// Gives evenly spaced services a policy, a route and a destination rule.
+    fn finish_with_sidecars(&mut self, shape: Shape) {
+        for app in (0..shape.policies).map(|index| index * shape.services / shape.policies) {
+            self.add_policy(app);
+            self.services[app].canary_weight = Some(10);
+        }
+        // A service's endpoints are one resource, so each service changes once. A headless one has
+        // no such resource, and so no delay to measure.
+        let apps = self.apps.iter().filter(|app| app.controller == Controller::ReplicaSet);
+        self.untouched_pods = apps.filter_map(|app| app.pods.last().copied()).collect();
+        self.random.shuffle(&mut self.untouched_pods);
     }
 
     /// Any app but the node proxy, which comes last.
@@ -102,12 +131,18 @@ impl Mesh {
         } else {
             Controller::ReplicaSet
         };
-        let ports = &PORTS[..self.random.usize(1..=PORTS.len())];
+        let ports = match self.is_ambient() {
+            true => &PORTS[..self.random.usize(1..=PORTS.len())],
+            false => match self.random.u8(..20) {
+                0 => &PORTS[..],
+                1..5 => &PORTS[..2],
+                _ => &PORTS[..1],
+            },
+        };
         self.apps.push(App::new(self.namespaces[namespace].clone(), name, controller, ports));
     }
 
     fn add_node_proxies(&mut self) {
-        self.namespaces.push(ROOT_NAMESPACE.into());
         let name = "ztunnel".into();
         self.apps.push(App::new(ROOT_NAMESPACE.into(), name, Controller::DaemonSet, &PORTS[2..3]));
         for _ in 0..self.nodes.len() {
@@ -121,7 +156,7 @@ impl Mesh {
         let headless = owner.controller == Controller::StatefulSet && owner.services.is_empty();
         let ip = (!headless).then(|| offset(FIRST_SERVICE_IP, id));
         owner.services.push(id);
-        self.services.push(Service { app, name, ip, stable_only: false });
+        self.services.push(Service { app, name, ip, stable_only: false, canary_weight: None });
         id
     }
 
@@ -131,7 +166,7 @@ impl Mesh {
         let ordinal = pods.len();
         pods.push(id);
         let canary = ordinal % 4 == 1 && *controller != Controller::DaemonSet;
-        let version = if canary { "v2" } else { STABLE_VERSION };
+        let version = if canary { CANARY_VERSION } else { STABLE_VERSION };
         let owner = match controller {
             Controller::ReplicaSet => {
                 format!("{name}-{version}-{:09x}", 0x5_7c9d_4f6b + app * 7919 + usize::from(canary))
@@ -158,11 +193,10 @@ impl Mesh {
         id
     }
 
-    fn add_policy(&mut self) {
+    fn add_policy(&mut self, app: usize) {
         let id = self.policies.len();
-        let app = self.draw_app();
         let deny = self.random.u8(..5) == 0;
-        let namespace_wide = self.random.u8(..10) == 0;
+        let namespace_wide = self.is_ambient() && self.random.u8(..10) == 0;
         let callers = (0..self.random.u8(1..=4)).map(|_| self.draw_app()).collect();
         let target = &mut self.apps[app];
         if !namespace_wide {

@@ -1,4 +1,4 @@
-//! One proxy's connection: TLS, a token and a delta stream, with ztunnel's settings.
+//! One proxy's connection: TLS, a token and a delta stream.
 
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
@@ -15,17 +15,18 @@ use hyper::body::{Frame, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use mizzen_testbed::control_plane::{SERVER_NAME, TLS_PORT};
 use mizzen_wire::envoy::config::core::v3::Node;
-use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::framing::frame;
+use super::conversation::Conversation;
 use super::reader::Reader;
 use super::{Ledger, ProxyKind};
 
 const METHOD: &str =
     "envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
+/// Tells the floor, which reads no Node, whose stream it is.
+pub(crate) const INDEX_HEADER: &str = "x-proxy-index";
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
@@ -53,24 +54,19 @@ impl Client {
 
     async fn stream(&self, ledger: &Mutex<Ledger>) -> Result<Infallible> {
         let (requests, outgoing) = mpsc::unbounded();
-        for &type_url in self.kind.wildcard_types() {
-            let node = Some(self.node.clone());
-            let first =
-                DeltaDiscoveryRequest { type_url: type_url.into(), node, ..Default::default() };
-            let known_names = ledger.lock().listing(self.index, type_url);
-            requests.unbounded_send(frame(&first, &known_names))?;
-        }
+        let send =
+            |frames: Vec<_>| frames.into_iter().try_for_each(|it| requests.unbounded_send(it));
+        let mut conversation = Conversation::new(self.index, self.node.clone(), self.kind.types());
+        send(conversation.open(&mut ledger.lock()))?;
         let mut incoming = self.open(outgoing).await?;
         let mut reader = Reader::default();
         while let Some(part) = incoming.frame().await {
             let part = part?;
             part.trailers_ref().map(check_status).transpose()?;
             let Some(chunk) = part.data_ref() else { continue };
-            let responses = reader.read(chunk, &mut ledger.lock(), self.index)?;
-            for DeltaDiscoveryResponse { type_url, nonce, .. } in responses {
-                let ack =
-                    DeltaDiscoveryRequest { type_url, response_nonce: nonce, ..Default::default() };
-                requests.unbounded_send(frame(&ack, &[]))?;
+            let mut ledger = ledger.lock();
+            for response in reader.read(chunk, &mut ledger, self.index)? {
+                send(conversation.answer(&mut ledger, response))?;
             }
         }
         bail!("the control plane ended the stream")
@@ -96,6 +92,7 @@ impl Client {
             .header("te", "trailers")
             .header("authorization", format!("Bearer {}", self.token))
             .header("clusterid", "Kubernetes")
+            .header(INDEX_HEADER, self.index)
             .body(body)?;
         let response = sender.send_request(request).await?;
         check_status(response.headers())?;

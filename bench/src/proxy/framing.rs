@@ -21,15 +21,19 @@ pub(super) fn frame(message: &impl Message, more_fields: &[u8]) -> Bytes {
     frame.into()
 }
 
+fn response(type_url: &str) -> DeltaDiscoveryResponse {
+    DeltaDiscoveryResponse { type_url: type_url.into(), nonce: "0".into(), ..Default::default() }
+}
+
+pub(crate) fn empty_response(type_url: &str) -> Bytes {
+    frame(&response(type_url), &[])
+}
+
 /// The least that a server could send to deliver `resources`: one response for each type.
 pub(crate) fn responses(resources: impl IntoIterator<Item = Expected>) -> Vec<u8> {
     let mut by_type = indexmap::IndexMap::<_, DeltaDiscoveryResponse>::new();
-    for Expected { type_url, name, body } in resources {
-        let response = by_type.entry(type_url).or_insert_with(|| DeltaDiscoveryResponse {
-            type_url: type_url.into(),
-            nonce: "0".into(),
-            ..Default::default()
-        });
+    for Expected { type_url, name, body, .. } in resources {
+        let response = by_type.entry(type_url).or_insert_with(|| response(type_url));
         match body {
             Some(value) => {
                 let resource = Some(Any { type_url: type_url.into(), value });

@@ -1,43 +1,36 @@
-//! Keeps, for proxies that should all hold the same resources, what each does hold.
+//! Keeps what each proxy should hold, and what it does hold.
+
+mod catalogue;
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use bytes::Bytes;
-use foldhash::HashMap;
-use indexmap::{IndexMap, IndexSet};
-use mizzen_wire::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DeltaDiscoveryResponse, Resource,
-};
-use prost::Message;
-use xxhash_rust::xxh3::xxh3_64;
+use anyhow::Result;
+use indexmap::IndexMap;
+use mizzen_wire::envoy::service::discovery::v3::DeltaDiscoveryResponse;
+use mizzen_wire::type_url::CLUSTER;
 
+use self::catalogue::{Catalogue, Edition, Gist};
+pub(crate) use self::catalogue::{EditionId, Slot};
 use super::{Expected, ProxyKind};
 use crate::mesh::{Mesh, Subject};
 
-/// The place of one resource name in a ledger.
+/// One resource name in one proxy.
 #[derive(Clone, Copy)]
-pub(crate) struct Slot(u32);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Content {
-    Absent,
-    /// Held from an earlier connection, and not yet sent again or removed.
-    InDoubt,
-    /// An index into the ledger's bodies.
-    Body(u32),
+struct Cell {
+    expected: Gist,
+    held: EditionId,
+    /// Whether it has to be sent again, or removed, whatever the proxy holds.
+    in_doubt: bool,
+    is_wrong: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Holding(Slot, Content);
+const EMPTY: Cell =
+    Cell { expected: Gist::NONE, held: EditionId::NONE, in_doubt: false, is_wrong: false };
 
-struct Entry {
-    type_url: &'static str,
-    expected: Content,
+#[derive(Clone, Copy)]
+struct Tally {
     proxies_wrong: usize,
     settled_at: Instant,
-    /// The field by which a proxy that reconnects says that it knows this name.
-    listing: Box<[u8]>,
 }
 
 /// Totals over all proxies.
@@ -50,13 +43,14 @@ pub(crate) struct Traffic {
 
 pub(crate) struct Ledger {
     kind: &'static dyn ProxyKind,
-    entries: IndexMap<(&'static str, String), Entry>,
-    bodies: IndexSet<Bytes>,
-    /// By proxy, then by slot.
-    held: Vec<Vec<Content>>,
-    /// By the hash of a resource as it was sent, so that it is decoded once and not once a proxy.
-    recognised: HashMap<u64, Option<Holding>>,
+    catalogue: Catalogue,
+    /// By proxy, then by slot. A row ends with the last slot that has mattered to it.
+    cells: Vec<Vec<Cell>>,
+    tallies: Vec<Tally>,
     unsettled: usize,
+    /// By proxy, the types that the running control plane has yet to answer.
+    awaited: Vec<Vec<&'static str>>,
+    answered_at: Instant,
     pub traffic: Traffic,
     /// Why a proxy last lost its stream.
     pub last_failure: Option<String>,
@@ -66,11 +60,12 @@ impl Ledger {
     pub(crate) fn new(kind: &'static dyn ProxyKind, proxies: usize) -> Self {
         Self {
             kind,
-            entries: IndexMap::new(),
-            bodies: IndexSet::new(),
-            held: vec![Vec::new(); proxies],
-            recognised: HashMap::default(),
+            catalogue: Catalogue::new(kind),
+            cells: vec![Vec::new(); proxies],
+            tallies: Vec::new(),
             unsettled: 0,
+            awaited: vec![Vec::new(); proxies],
+            answered_at: Instant::now(),
             traffic: Traffic::default(),
             last_failure: None,
         }
@@ -82,177 +77,197 @@ impl Ledger {
         mesh: &Mesh,
         subjects: impl IntoIterator<Item = Subject>,
     ) -> Vec<Slot> {
-        let kind = self.kind;
-        let mut changed = Vec::new();
-        for Expected { type_url, name, body } in
-            subjects.into_iter().flat_map(|subject| kind.expected(mesh, subject))
-        {
-            let slot = self.slot(type_url, name);
-            let expected = body.map_or(Content::Absent, |body| self.intern(body));
-            let index = slot.0 as usize;
-            if self.entries[index].expected != expected {
-                self.entries[index].expected = expected;
-                let wrong = self.held.iter().filter(|held| held[index] != expected).count();
-                self.set_wrong(index, wrong, Instant::now());
-                changed.push(slot);
+        let everyone = Vec::from_iter(0..self.cells.len());
+        let (mut changed, now) = (Vec::new(), Instant::now());
+        for expected in self.kind.expected(mesh, &Vec::from_iter(subjects)) {
+            let slot = self.catalogue.slot(expected.type_url, expected.name);
+            let gist = self.catalogue.intern(expected.body);
+            for &proxy in expected.holders.as_deref().unwrap_or(&everyone) {
+                if self.cell(proxy, slot).expected != gist {
+                    self.edit(proxy, slot, now, |cell| cell.expected = gist);
+                    changed.extend(Some(slot).filter(|slot| changed.last() != Some(slot)));
+                }
             }
         }
+        changed.sort();
+        changed.dedup();
         changed
     }
 
-    pub(crate) fn expectations(&self, slots: &[Slot]) -> Vec<Expected> {
-        let entries = slots.iter().filter_map(|slot| self.entries.get_index(slot.0 as usize));
-        entries
-            .map(|((type_url, name), entry)| Expected {
+    /// What has yet to be sent for these slots to settle.
+    pub(crate) fn owed(&self, slots: &[Slot]) -> Vec<Expected> {
+        let mut owed = Vec::new();
+        for &slot in slots {
+            let mut by_gist = IndexMap::<_, Vec<_>>::new();
+            for (proxy, cell) in self.wrong_cells(slot) {
+                by_gist.entry(cell.expected).or_default().push(proxy);
+            }
+            let (type_url, name) = self.name(slot);
+            owed.extend(by_gist.into_iter().map(|(gist, proxies)| Expected {
                 type_url,
-                name: name.clone(),
-                body: self.body(entry.expected).cloned(),
-            })
-            .collect()
+                name: name.into(),
+                body: self.catalogue.bytes(gist).cloned(),
+                holders: (proxies.len() < self.cells.len()).then(|| proxies.into()),
+            }));
+        }
+        owed
     }
 
     pub(crate) fn slots(&self) -> Vec<Slot> {
-        (0..self.entries.len() as u32).map(Slot).collect()
+        (0..self.tallies.len() as u32).map(Slot).collect()
     }
 
-    /// Whether every proxy holds exactly what is expected.
+    /// Whether every proxy has been answered and holds exactly what is expected.
     pub(crate) fn is_settled(&self) -> bool {
-        self.unsettled == 0
+        self.unsettled == 0 && self.awaited.iter().all(Vec::is_empty)
     }
 
     /// When the last proxy came to hold the last of these.
     pub(crate) fn settled_at(&self, slots: &[Slot]) -> Option<Instant> {
-        slots.iter().map(|slot| self.entries[slot.0 as usize].settled_at).max()
+        let last = slots.iter().map(|slot| self.tallies[slot.0 as usize].settled_at).max()?;
+        Some(last.max(self.answered_at))
     }
 
     /// Describes one thing that keeps the ledger from settling.
     pub(crate) fn complaint(&self) -> String {
-        let mut wrongs =
-            self.entries.iter().enumerate().filter(|(_, (_, entry))| entry.proxies_wrong > 0);
-        let Some((index, ((type_url, name), entry))) = wrongs.next() else {
-            return "every proxy is right".into();
+        let failure = self.last_failure.as_deref().unwrap_or("none");
+        let mut wrongs = self
+            .slots()
+            .into_iter()
+            .filter_map(|slot| Some((slot, self.wrong_cells(slot).next()?)));
+        let Some((slot, (proxy, cell))) = wrongs.next() else {
+            let waiting = self.awaited.iter().filter(|types| !types.is_empty()).count();
+            return format!("{waiting} proxies have no answer\n  last stream failure: {failure}");
         };
-        let show = |content| match self.body(content) {
+        let (type_url, name) = self.name(slot);
+        let show = |gist| match self.catalogue.bytes(gist) {
             Some(body) => mizzen_wire::json::from_encoded(type_url, body)
                 .map_or_else(|error| error.to_string(), |json| json.to_string()),
-            None => "nothing from this control plane".into(),
+            None => "nothing".into(),
         };
-        let held = self.held.iter().map(|held| held[index]).find(|&held| held != entry.expected);
         format!(
-            "{} resources are wrong, such as {name} in {} proxies\n  expected {}\n  received {}\n  last stream failure: {}",
+            "{} resources are wrong, such as {name} in proxy {proxy}\n  expected {}\n  holds {}{}\n  last stream failure: {failure}",
             self.unsettled,
-            entry.proxies_wrong,
-            show(entry.expected),
-            held.map(show).unwrap_or_default(),
-            self.last_failure.as_deref().unwrap_or("none"),
+            show(cell.expected),
+            show(self.catalogue.gist(cell.held)),
+            if cell.in_doubt { ", which had to be sent again" } else { "" },
         )
     }
 
-    /// Identifies an encoded `Resource`. One that is foreign to the mesh is nothing.
-    pub(super) fn recognise(&mut self, encoded: &[u8]) -> Result<Option<Holding>> {
+    pub(super) fn recognise(&mut self, encoded: &[u8]) -> Result<EditionId> {
         self.traffic.resources += 1;
-        let hash = xxh3_64(encoded);
-        if let Some(&holding) = self.recognised.get(&hash) {
-            return Ok(holding);
-        }
-        let Resource { name, resource, .. } = Resource::decode(encoded)?;
-        let any = resource.with_context(|| format!("{name} has no content"))?;
-        let body = self.kind.canonical(&any.type_url, any.value)?;
-        let holding = self.place(&any.type_url, name).map(|slot| Holding(slot, self.intern(body)));
-        self.recognised.insert(hash, holding);
-        Ok(holding)
+        self.catalogue.recognise(encoded)
     }
 
     pub(super) fn deliver(
         &mut self,
         proxy: usize,
-        mut holdings: Vec<Holding>,
+        editions: Vec<EditionId>,
         response: &DeltaDiscoveryResponse,
-    ) {
+    ) -> Result<()> {
+        let (type_url, now) = (self.catalogue.known_type(&response.type_url)?, Instant::now());
+        for id in editions {
+            let Some(new) = self.catalogue.edition(id) else { continue };
+            let slot = new.slot;
+            // Envoy warms a changed cluster until its endpoints come, changed or not.
+            let old = self.catalogue.edition(self.cell(proxy, slot).held);
+            if type_url == CLUSTER && old.is_some_and(|old| old.digest != new.digest) {
+                for assignment in new.dependencies.clone() {
+                    self.edit(proxy, assignment, now, |cell| cell.in_doubt = true);
+                }
+            }
+            self.edit(proxy, slot, now, |cell| (cell.held, cell.in_doubt) = (id, false));
+        }
         self.traffic.resources += response.removed_resources.len() as u64;
         for name in &response.removed_resources {
-            let slot = self.place(&response.type_url, name.clone());
-            holdings.extend(slot.map(|slot| Holding(slot, Content::Absent)));
+            let slot = self.catalogue.slot(type_url, name.clone());
+            self.discard(proxy, slot);
         }
-        let now = Instant::now();
-        for Holding(slot, content) in holdings {
-            self.hold(proxy, slot.0 as usize, content, now);
+        if let Some(position) = self.awaited[proxy].iter().position(|&url| url == type_url) {
+            self.awaited[proxy].swap_remove(position);
+            self.answered_at = now;
         }
+        Ok(())
     }
 
-    /// Counts nothing that `proxy` holds as right until it is sent again. It reports no versions,
-    /// so a server that skipped a resource could not know that to be safe.
+    pub(super) fn discard(&mut self, proxy: usize, slot: Slot) {
+        let empty = |cell: &mut Cell| (cell.held, cell.in_doubt) = (EditionId::NONE, false);
+        self.edit(proxy, slot, Instant::now(), empty);
+    }
+
+    /// Makes `proxy` wait for a new control plane. If it reports no versions, nothing that it holds
+    /// counts as right until it is sent again: a server could not know that skipping it is safe.
     pub(crate) fn doubt(&mut self, proxy: usize) {
         let now = Instant::now();
-        for index in 0..self.entries.len() {
-            if self.held[proxy][index] != Content::Absent {
-                self.hold(proxy, index, Content::InDoubt, now);
+        for slot in (0..self.cells[proxy].len() as u32).map(Slot) {
+            if self.cell(proxy, slot).expected == Gist::NONE {
+                continue;
+            }
+            let (type_url, _) = self.name(slot);
+            if !self.awaited[proxy].contains(&type_url) {
+                self.awaited[proxy].push(type_url);
+            }
+            if !self.kind.reports_versions() {
+                self.edit(proxy, slot, now, |cell| cell.in_doubt = true);
             }
         }
     }
 
-    /// The fields of a first request that list the names `proxy` knows, with empty versions.
+    /// The fields of a first request that list what `proxy` holds.
     pub(super) fn listing(&self, proxy: usize, type_url: &str) -> Vec<u8> {
-        let mut fields = Vec::new();
-        for (entry, &held) in self.entries.values().zip(&self.held[proxy]) {
-            if held != Content::Absent && entry.type_url == type_url {
-                fields.extend_from_slice(&entry.listing);
+        Vec::from_iter(self.held(proxy, type_url).map(|edition| &edition.listing[..])).concat()
+    }
+
+    /// What the resources of one type in `proxy` name, in order and once each.
+    pub(super) fn dependencies(&self, proxy: usize, type_url: &str) -> Vec<Slot> {
+        let named = self.held(proxy, type_url).flat_map(|edition| &edition.dependencies);
+        let mut slots = Vec::from_iter(named.copied());
+        slots.sort();
+        slots.dedup();
+        slots
+    }
+
+    /// With its type.
+    pub(super) fn name(&self, slot: Slot) -> (&'static str, &str) {
+        let (type_url, name) = &self.catalogue.names[slot.0 as usize];
+        (type_url, name)
+    }
+
+    fn held(&self, proxy: usize, type_url: &str) -> impl Iterator<Item = &Edition> {
+        let editions =
+            self.cells[proxy].iter().filter_map(|cell| self.catalogue.edition(cell.held));
+        editions.filter(move |edition| self.name(edition.slot).0 == type_url)
+    }
+
+    fn cell(&self, proxy: usize, slot: Slot) -> Cell {
+        self.cells[proxy].get(slot.0 as usize).copied().unwrap_or(EMPTY)
+    }
+
+    fn wrong_cells(&self, slot: Slot) -> impl Iterator<Item = (usize, Cell)> {
+        let cells = (0..self.cells.len()).map(move |proxy| (proxy, self.cell(proxy, slot)));
+        cells.filter(|(_, cell)| cell.is_wrong)
+    }
+
+    fn edit(&mut self, proxy: usize, slot: Slot, now: Instant, change: impl FnOnce(&mut Cell)) {
+        let (index, row) = (slot.0 as usize, &mut self.cells[proxy]);
+        row.resize(row.len().max(index + 1), EMPTY);
+        let untouched = Tally { proxies_wrong: 0, settled_at: now };
+        self.tallies.resize(self.tallies.len().max(index + 1), untouched);
+
+        let (cell, tally) = (&mut row[index], &mut self.tallies[index]);
+        change(cell);
+        let is_wrong = cell.in_doubt || self.catalogue.gist(cell.held) != cell.expected;
+        match (std::mem::replace(&mut cell.is_wrong, is_wrong), is_wrong) {
+            (false, true) => {
+                self.unsettled += usize::from(tally.proxies_wrong == 0);
+                tally.proxies_wrong += 1;
             }
-        }
-        fields
-    }
-
-    fn hold(&mut self, proxy: usize, index: usize, content: Content, now: Instant) {
-        let before = std::mem::replace(&mut self.held[proxy][index], content);
-        let Entry { expected, proxies_wrong, .. } = self.entries[index];
-        let wrong =
-            proxies_wrong + usize::from(content != expected) - usize::from(before != expected);
-        self.set_wrong(index, wrong, now);
-    }
-
-    fn set_wrong(&mut self, index: usize, wrong: usize, now: Instant) {
-        let entry = &mut self.entries[index];
-        match (std::mem::replace(&mut entry.proxies_wrong, wrong), wrong) {
-            (0, 1..) => self.unsettled += 1,
-            (1.., 0) => {
-                self.unsettled -= 1;
-                entry.settled_at = now;
+            (true, false) => {
+                tally.proxies_wrong -= 1;
+                self.unsettled -= usize::from(tally.proxies_wrong == 0);
+                tally.settled_at = now;
             }
             _ => {}
-        }
-    }
-
-    fn place(&mut self, type_url: &str, name: String) -> Option<Slot> {
-        let type_url = self.kind.wildcard_types().iter().find(|&&known| known == type_url)?;
-        (!self.kind.is_foreign(&name)).then(|| self.slot(type_url, name))
-    }
-
-    fn slot(&mut self, type_url: &'static str, name: String) -> Slot {
-        let place = self.entries.entry((type_url, name));
-        let slot = Slot(place.index() as u32);
-        place.or_insert_with_key(|(_, name)| {
-            self.held.iter_mut().for_each(|held| held.push(Content::Absent));
-            let initial_resource_versions = [(name.clone(), String::new())].into();
-            let listing = DeltaDiscoveryRequest { initial_resource_versions, ..Default::default() };
-            Entry {
-                type_url,
-                expected: Content::Absent,
-                proxies_wrong: 0,
-                settled_at: Instant::now(),
-                listing: listing.encode_to_vec().into(),
-            }
-        });
-        slot
-    }
-
-    fn intern(&mut self, body: Bytes) -> Content {
-        Content::Body(self.bodies.insert_full(body).0 as u32)
-    }
-
-    fn body(&self, content: Content) -> Option<&Bytes> {
-        match content {
-            Content::Body(index) => Some(&self.bodies[index as usize]),
-            Content::Absent | Content::InDoubt => None,
         }
     }
 }

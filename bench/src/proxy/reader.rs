@@ -10,7 +10,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::framing::PREFIX_LENGTH;
-use super::ledger::{Holding, Ledger};
+use super::ledger::{EditionId, Ledger};
 
 const RESOURCES_FIELD: u32 = 2;
 /// A key and a length, as varints.
@@ -21,7 +21,7 @@ pub(super) struct Reader {
     unread: BytesMut,
     /// How much of the current response has yet to be read, if one has begun.
     remaining: Option<usize>,
-    resources: Vec<Holding>,
+    resources: Vec<EditionId>,
     other_fields: Vec<u8>,
 }
 
@@ -46,7 +46,7 @@ impl Reader {
                 }
                 Some(0) => {
                     let response = DeltaDiscoveryResponse::decode(&self.other_fields[..])?;
-                    ledger.deliver(proxy, mem::take(&mut self.resources), &response);
+                    ledger.deliver(proxy, mem::take(&mut self.resources), &response)?;
                     complete.push(response);
                     self.other_fields.clear();
                     self.remaining = None;
@@ -57,6 +57,10 @@ impl Reader {
                     self.remaining = Some(remaining - length);
                 }
             }
+        }
+        // It grows to the largest resource, which is too much to keep for every proxy.
+        if self.unread.is_empty() {
+            self.unread = BytesMut::new();
         }
         Ok(complete)
     }
@@ -74,7 +78,7 @@ impl Reader {
         ensure!(length <= remaining, "field {number} runs past the end of its response");
         let Some(value) = rest.get(..value_length) else { return Ok(None) };
         if number == RESOURCES_FIELD {
-            self.resources.extend(ledger.recognise(value)?);
+            self.resources.push(ledger.recognise(value)?);
         } else {
             self.other_fields.extend(&self.unread[..length]);
         }
@@ -86,8 +90,8 @@ impl Reader {
 mod tests {
     use super::*;
     use crate::mesh::{ChangeKind, Mesh, Subject};
-    use crate::proxy::{Expected, ProxyKind, Ztunnel, responses};
-    use crate::workload::tests::tiny_mesh;
+    use crate::proxy::{Envoy, Expected, ProxyKind, Ztunnel, responses};
+    use crate::workload::tests::{scoped_mesh, tiny_mesh};
 
     /// Sends in pieces that split prefixes, keys and values.
     fn send(ledger: &mut Ledger, proxy: usize, resources: impl IntoIterator<Item = Expected>) {
@@ -101,7 +105,7 @@ mod tests {
         let mesh = tiny_mesh(1);
         let mut ledger = Ledger::new(&Ztunnel, 2);
         let slots = ledger.expect(&mesh, mesh.subjects());
-        let everything = ledger.expectations(&slots);
+        let everything = ledger.owed(&slots);
         for proxy in 0..2 {
             assert!(!ledger.is_settled());
             send(&mut ledger, proxy, everything.clone());
@@ -116,7 +120,7 @@ mod tests {
         for kind in [ChangeKind::Pod; 3].into_iter().chain([ChangeKind::SelectorEdit]) {
             let written = mesh.change(kind).unwrap();
             let slots = ledger.expect(&mesh, written);
-            let news = ledger.expectations(&slots);
+            let news = ledger.owed(&slots);
             send(&mut ledger, 0, news.clone());
             assert!(!ledger.is_settled());
             send(&mut ledger, 1, news);
@@ -125,10 +129,34 @@ mod tests {
     }
 
     #[test]
+    fn a_sidecar_must_hold_what_is_in_its_scope_and_nothing_else() {
+        let mut mesh = scoped_mesh(1);
+        let mut ledger = Ledger::new(&Envoy, mesh.sidecars);
+        let mut written = Vec::from_iter(mesh.subjects());
+        for next in [ChangeKind::PolicyEdit, ChangeKind::RouteEdit, ChangeKind::Pod] {
+            let slots = ledger.expect(&mesh, written);
+            for resource in ledger.owed(&slots) {
+                let everyone = || (0..mesh.sidecars).collect();
+                for &proxy in resource.holders.clone().unwrap_or_else(everyone).iter() {
+                    assert!(!ledger.is_settled());
+                    send(&mut ledger, proxy, [resource.clone()]);
+                }
+            }
+            assert!(ledger.is_settled() && !slots.is_empty());
+            written = mesh.change(next).unwrap();
+        }
+        let cluster = Envoy.expected(&mesh, &written).remove(0);
+        let holders = cluster.holders.clone().unwrap();
+        let stranger = (0..mesh.sidecars).find(|proxy| !holders.contains(proxy)).unwrap();
+        send(&mut ledger, stranger, [cluster]);
+        assert!(!ledger.is_settled());
+    }
+
+    #[test]
     fn wrong_content_is_rejected_and_shown() {
         let (mut mesh, mut ledger) = converged();
         mesh.pods[0].ready = false;
-        send(&mut ledger, 1, Ztunnel.expected(&mesh, Subject::Pod(0)));
+        send(&mut ledger, 1, Ztunnel.expected(&mesh, &[Subject::Pod(0)]));
         assert!(!ledger.is_settled());
         let complaint = ledger.complaint();
         assert!(complaint.contains(&mesh.pods[0].name) && complaint.contains("UNHEALTHY"));
@@ -138,7 +166,7 @@ mod tests {
     fn a_resource_that_should_not_exist_is_rejected() {
         let (mut mesh, mut ledger) = converged();
         mesh.policies[0].name = "stray".into();
-        send(&mut ledger, 0, Ztunnel.expected(&mesh, Subject::Policy(0)));
+        send(&mut ledger, 0, Ztunnel.expected(&mesh, &[Subject::Policy(0)]));
         assert!(!ledger.is_settled());
     }
 

@@ -1,9 +1,8 @@
 //! What a ztunnel says of itself, and what it should be told, worked out from the mesh alone.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytes::Bytes;
 use mizzen_wire::envoy::config::core::v3::Node;
-use mizzen_wire::google::protobuf::{Struct, Value, value::Kind};
 use mizzen_wire::istio::security::{
     Action, Authorization, Group, Match, Rules, Scope, StringMatch, string_match::MatchType,
 };
@@ -13,12 +12,11 @@ use mizzen_wire::istio::workload::{
 use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION};
 use prost::Message;
 
-use super::{Expected, ProxyKind};
-use crate::mesh::{
-    App, Controller, Mesh, Pod, Policy, Port, REGION, ROOT_NAMESPACE, Service, Subject,
-};
+use super::node::{self, CLUSTER_ID};
+use super::{Expected, ProxyKind, Reading, Subscription};
+use crate::mesh::{Mesh, Pod, Policy, Port, REGION, ROOT_NAMESPACE, Service, Subject};
 
-const CLUSTER: &str = "Kubernetes";
+const API_SERVER: &str = "default/kubernetes.default.svc.cluster.local";
 const STRICT_MTLS: &str = "istio_converted_static_strict";
 
 pub(crate) struct Ztunnel;
@@ -29,52 +27,42 @@ impl ProxyKind for Ztunnel {
     }
 
     fn node(&self, mesh: &Mesh, pod: &Pod) -> Node {
-        let Pod { name, ip, .. } = pod;
-        let metadata = [
-            ("NAME", name.as_str()),
-            ("NAMESPACE", ROOT_NAMESPACE),
-            ("INSTANCE_IPS", &ip.to_string()),
-            ("NODE_NAME", &mesh.nodes[pod.node].name),
-            ("CLUSTER_ID", CLUSTER),
-            ("ENABLE_HBONE", "true"),
-            ("ISTIO_VERSION", "1.30.3"),
+        node::describe("ztunnel", mesh, pod, serde_json::json!({"ENABLE_HBONE": "true"}))
+    }
+
+    fn types(&self) -> &'static [Subscription] {
+        &[
+            Subscription { type_url: ADDRESS, named_by: None, follows_warming: false },
+            Subscription { type_url: AUTHORIZATION, named_by: None, follows_warming: false },
         ]
-        .map(|(key, text)| (key.into(), Value { kind: Some(Kind::StringValue(text.into())) }));
-        Node {
-            id: format!("ztunnel~{ip}~{name}.{ROOT_NAMESPACE}~{ROOT_NAMESPACE}.svc.cluster.local"),
-            metadata: Some(Struct { fields: metadata.into() }),
-            ..Node::default()
-        }
     }
 
-    fn wildcard_types(&self) -> &'static [&'static str] {
-        &[ADDRESS, AUTHORIZATION]
+    fn reports_versions(&self) -> bool {
+        false
     }
 
-    fn expected(&self, mesh: &Mesh, subject: Subject) -> Vec<Expected> {
-        match subject {
+    fn expected(&self, mesh: &Mesh, subjects: &[Subject]) -> Vec<Expected> {
+        let of_subject = |&subject: &Subject| match subject {
             Subject::Pod(id) => vec![workload(mesh, &mesh.pods[id])],
             Subject::Service(id) => {
                 let app = &mesh.apps[mesh.services[id].app];
                 let members = app.pods.iter().map(|&pod| workload(mesh, &mesh.pods[pod]));
-                members.chain([service(app, &mesh.services[id])]).collect()
+                members.chain([service(mesh, &mesh.services[id])]).collect()
             }
             Subject::Policy(id) => vec![authorization(mesh, &mesh.policies[id])],
             Subject::StrictMtls => vec![strict_mtls()],
             _ => Vec::new(),
-        }
+        };
+        subjects.iter().flat_map(of_subject).collect()
     }
 
-    fn canonical(&self, type_url: &str, body: Bytes) -> Result<Bytes> {
-        match type_url {
-            ADDRESS => Ok(encode_address(Address::decode(body)?)),
-            AUTHORIZATION => Ok(Authorization::decode(body)?.encode_to_vec().into()),
-            _ => bail!("a ztunnel never asks for {type_url}"),
-        }
-    }
-
-    fn is_foreign(&self, name: &str) -> bool {
-        name == "default/kubernetes.default.svc.cluster.local"
+    fn read(&self, type_url: &str, name: &str, body: Bytes) -> Result<Reading> {
+        let gist = match type_url {
+            ADDRESS if name == API_SERVER => None,
+            ADDRESS => Some(encode_address(Address::decode(body)?)),
+            _ => Some(Authorization::decode(body)?.encode_to_vec().into()),
+        };
+        Ok(Reading { gist, dependencies: Vec::new() })
     }
 }
 
@@ -87,21 +75,17 @@ fn encode_address(mut address: Address) -> Bytes {
 
 fn address(name: String, content: Option<Type>) -> Expected {
     let body = content.map(|content| encode_address(Address { r#type: Some(content) }));
-    Expected { type_url: ADDRESS, name, body }
+    Expected { type_url: ADDRESS, name, body, holders: None }
 }
 
-fn hostname(app: &App, service: &Service) -> String {
-    format!("{}.{}.svc.cluster.local", service.name, app.namespace)
-}
-
-fn service_key(app: &App, service: &Service) -> String {
-    format!("{}/{}", app.namespace, hostname(app, service))
+fn service_key(mesh: &Mesh, service: &Service) -> String {
+    format!("{}/{}", mesh.apps[service.app].namespace, mesh.hostname(service))
 }
 
 fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
     let app = &mesh.apps[pod.app];
     let node = &mesh.nodes[pod.node];
-    let uid = format!("{CLUSTER}//Pod/{}/{}", app.namespace, pod.name);
+    let uid = format!("{CLUSTER_ID}//Pod/{}/{}", app.namespace, pod.name);
     let ports = app.ports.iter().map(|port| wire::Port {
         service_port: port.service.into(),
         target_port: port.container.into(),
@@ -112,10 +96,6 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
     let services = services.filter(|service| service.selects(pod));
     let policies =
         app.policies.iter().map(|&id| format!("{}/{}", app.namespace, mesh.policies[id].name));
-    let workload_name = match app.controller {
-        Controller::ReplicaSet => format!("{}-{}", app.name, pod.version),
-        _ => app.name.clone(),
-    };
     let captured = pod.app != mesh.node_proxy;
     let workload = wire::Workload {
         uid: uid.clone(),
@@ -128,13 +108,13 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
         canonical_name: app.name.clone(),
         canonical_revision: pod.version.into(),
         workload_type: wire::WorkloadType::Pod.into(),
-        workload_name,
+        workload_name: app.workload_name(pod),
         authorization_policies: policies
             .chain([format!("{ROOT_NAMESPACE}/{STRICT_MTLS}")])
             .collect(),
         status: if pod.ready { WorkloadStatus::Healthy } else { WorkloadStatus::Unhealthy }.into(),
-        cluster_id: CLUSTER.into(),
-        services: services.map(|service| (service_key(app, service), ports.clone())).collect(),
+        cluster_id: CLUSTER_ID.into(),
+        services: services.map(|service| (service_key(mesh, service), ports.clone())).collect(),
         locality: Some(wire::Locality {
             region: REGION.into(),
             zone: node.zone.clone(),
@@ -145,7 +125,8 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
     address(uid, (!pod.deleted).then_some(Type::Workload(workload)))
 }
 
-fn service(app: &App, service: &Service) -> Expected {
+fn service(mesh: &Mesh, service: &Service) -> Expected {
+    let app = &mesh.apps[service.app];
     let addresses = service.ip.iter().map(|ip| wire::NetworkAddress {
         address: ip.octets().to_vec().into(),
         ..Default::default()
@@ -153,14 +134,14 @@ fn service(app: &App, service: &Service) -> Expected {
     let content = wire::Service {
         name: service.name.clone(),
         namespace: app.namespace.clone(),
-        hostname: hostname(app, service),
+        hostname: mesh.hostname(service),
         addresses: addresses.collect(),
         ports: app.ports.iter().map(service_port).collect(),
         ip_families: wire::IpFamilies::Ipv4Only.into(),
         canonical: true,
         ..Default::default()
     };
-    address(service_key(app, service), Some(Type::Service(content)))
+    address(service_key(mesh, service), Some(Type::Service(content)))
 }
 
 fn service_port(port: &Port) -> wire::Port {
@@ -214,5 +195,5 @@ fn one_group_policy(
         dry_run: false,
     };
     let body = Some(policy.encode_to_vec().into());
-    Expected { type_url: AUTHORIZATION, name: format!("{namespace}/{name}"), body }
+    Expected { type_url: AUTHORIZATION, name: format!("{namespace}/{name}"), body, holders: None }
 }

@@ -29,6 +29,8 @@ pub(crate) enum Measure {
     SentAtLaunch(Launch),
     GeneratorCpuAtLaunch(Launch),
     IdleCpu,
+    /// The peak of a run that makes no changes.
+    IdleMemory,
     MeanCpu(Load),
     /// Single changes are judged by this. Go collects garbage every two minutes whatever happens,
     /// and a collection that fell among a few changes would multiply istiod's mean.
@@ -81,6 +83,7 @@ impl Measure {
             Self::CpuToConfigured(launch) => (launch.label(), "CPU to configured, s"),
             Self::SentAtLaunch(launch) => (launch.label(), "sent, MiB"),
             Self::GeneratorCpuAtLaunch(launch) => (launch.label(), "generator's CPU, s"),
+            Self::IdleMemory => ("Idle", "peak memory, MiB"),
             Self::IdleCpu => ("Idle", "CPU, ms a second"),
             Self::MeanCpu(load) => (load.label(), "mean CPU a change, ms"),
             Self::MedianCpu(load) => (load.label(), "median CPU a change, ms"),
@@ -101,6 +104,7 @@ impl Measure {
     pub(super) fn target(self) -> Option<Target> {
         Some(Target::Shares(match self {
             Self::PeakMemory(_) | Self::MedianCpu(_) => &[(IstiodDefault, 10)],
+            Self::IdleMemory => &[(IstiodDefault, 5)],
             Self::TimeToConfigured(_) => &[(IstiodTuned, 3)],
             Self::CpuToConfigured(_) => &[(IstiodTuned, 5)],
             Self::DelayP99(Load::Single(_)) => &[(IstiodDefault, 5), (IstiodTuned, 2)],

@@ -52,7 +52,8 @@ impl<'a> Rig<'a> {
         contender: Contender,
         binary: &Path,
     ) -> Result<Self> {
-        let mut launch = ControlPlane::discovery(binary, &stage.cluster);
+        let mut launch = ControlPlane::discovery(binary, &stage.cluster)
+            .env("PILOT_ENABLE_AMBIENT", stage.mesh.is_ambient().to_string());
         let mut script = None;
         match contender {
             Contender::IstiodDefault | Contender::Mizzen => {}
@@ -88,8 +89,8 @@ impl<'a> Rig<'a> {
         self.stage.clients.iter().for_each(|client| ledger.doubt(client.index));
         let slots = ledger.slots();
         if let Some(script) = &mut self.script {
-            script.clear()?;
-            script.append(ledger.expectations(&slots))?;
+            script.restart(self.stage.options.mesh.workload.proxy_kind().types())?;
+            script.append(ledger.owed(&slots))?;
         }
         Ok(slots)
     }
@@ -112,7 +113,7 @@ impl<'a> Rig<'a> {
             subjects.iter().map(|&subject| Write::of(subject, &self.mesh, &self.mesh)).collect();
         let slots = self.ledger.lock().expect(&self.mesh, subjects);
         if let Some(script) = &mut self.script {
-            script.append(self.ledger.lock().expectations(&slots))?;
+            script.append(self.ledger.lock().owed(&slots))?;
         }
         let written = Instant::now();
         self.store.write(writes).await?;

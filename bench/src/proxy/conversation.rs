@@ -1,0 +1,93 @@
+//! What a proxy says on one stream: its subscriptions, as they follow what it holds, and its ACKs.
+
+use bytes::Bytes;
+use mizzen_wire::envoy::config::core::v3::Node;
+use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
+
+use super::framing::frame;
+use super::{Ledger, Slot};
+
+/// One type that a kind of proxy asks for.
+pub(crate) struct Subscription {
+    pub type_url: &'static str,
+    /// The type whose resources name those to ask for. Without one, it asks for all.
+    pub named_by: Option<&'static str>,
+    /// Whether a proxy that starts asks only once every earlier request has been answered.
+    pub follows_warming: bool,
+}
+
+#[derive(Default)]
+struct Watch {
+    is_open: bool,
+    is_answered: bool,
+    names: Vec<Slot>,
+}
+
+pub(super) struct Conversation {
+    proxy: usize,
+    /// Until the first request has taken it.
+    node: Option<Node>,
+    watches: Vec<(&'static Subscription, Watch)>,
+}
+
+impl Conversation {
+    pub(super) fn new(proxy: usize, node: Node, types: &'static [Subscription]) -> Self {
+        let watches = types.iter().map(|subscription| (subscription, Watch::default())).collect();
+        Self { proxy, node: Some(node), watches }
+    }
+
+    pub(super) fn open(&mut self, ledger: &mut Ledger) -> Vec<Bytes> {
+        self.subscribe(ledger, None)
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        ledger: &mut Ledger,
+        DeltaDiscoveryResponse { type_url, nonce, .. }: DeltaDiscoveryResponse,
+    ) -> Vec<Bytes> {
+        for (subscription, watch) in &mut self.watches {
+            watch.is_answered |= subscription.type_url == type_url;
+        }
+        let mut requests = self.subscribe(ledger, Some(&type_url));
+        let ack = DeltaDiscoveryRequest { type_url, response_nonce: nonce, ..Default::default() };
+        requests.push(frame(&ack, &[]));
+        requests
+    }
+
+    /// The requests that are due at the start of a stream, or now that a type has been `answered`.
+    fn subscribe(&mut self, ledger: &mut Ledger, answered: Option<&str>) -> Vec<Bytes> {
+        let (mut requests, mut is_warming) = (Vec::new(), false);
+        for (subscription, watch) in &mut self.watches {
+            let Subscription { type_url, named_by, follows_warming } = **subscription;
+            let mut request = DeltaDiscoveryRequest::default();
+            if let Some(parent) = named_by.filter(|&parent| answered.is_none_or(|it| it == parent))
+            {
+                let wanted = ledger.dependencies(self.proxy, parent);
+                let name = |&slot: &Slot| ledger.name(slot).1.to_owned();
+                let dropped = difference(&watch.names, &wanted);
+                request.resource_names_subscribe =
+                    difference(&wanted, &watch.names).iter().map(name).collect();
+                request.resource_names_unsubscribe = dropped.iter().map(name).collect();
+                dropped.into_iter().for_each(|slot| ledger.discard(self.proxy, slot));
+                watch.names = wanted;
+            }
+            let listing = match answered {
+                None => ledger.listing(self.proxy, type_url),
+                Some(_) => Vec::new(),
+            };
+            let must_wait = follows_warming && is_warming && listing.is_empty();
+            let opens = named_by.is_none() && !watch.is_open && !must_wait;
+            if opens || request != DeltaDiscoveryRequest::default() {
+                (request.type_url, request.node) = (type_url.into(), self.node.take());
+                requests.push(frame(&request, &listing));
+                watch.is_open = true;
+            }
+            is_warming |= watch.is_open && !watch.is_answered;
+        }
+        requests
+    }
+}
+
+fn difference(these: &[Slot], sorted_others: &[Slot]) -> Vec<Slot> {
+    these.iter().copied().filter(|slot| sorted_others.binary_search(slot).is_err()).collect()
+}
