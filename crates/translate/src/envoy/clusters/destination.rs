@@ -102,17 +102,19 @@ impl Destination<'_> {
         }
     }
 
-    /// Whether the proxy will ask for its endpoints. gRPC has no other way to find any.
+    /// Whether the proxy gets its endpoints by EDS. gRPC gets them no other way.
     pub fn uses_eds(&self, proxy: &ClusterTraits) -> bool {
         let is_refused = || {
             Choice::make(proxy, self, &[], false)
                 .is_some_and(|choice| choice.is_impossible(proxy, self))
         };
-        proxy.is_grpc
-            || (self.discovery(proxy) == DiscoveryType::Eds
-                && !self.is_dynamic()
-                && !passes_through(&self.policy)
-                && !is_refused())
+        if proxy.is_grpc {
+            return !matches!(self.service.resolution, Resolution::Dns | Resolution::DnsRoundRobin);
+        }
+        self.discovery(proxy) == DiscoveryType::Eds
+            && !self.is_dynamic()
+            && !passes_through(&self.policy)
+            && !is_refused()
     }
 
     /// Whether its endpoints are host names, which the cluster itself lists.

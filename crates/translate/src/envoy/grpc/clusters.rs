@@ -1,7 +1,7 @@
 //! The clusters of a gRPC client, with the little of a DestinationRule that gRPC can carry out.
 
 use mizzen_api::networking::{ClientTlsMode, SimpleBalancer, TrafficPolicy};
-use mizzen_api::{Diagnostic, Kind, Proxies};
+use mizzen_api::{Diagnostic, Kind, Protocol, Proxies};
 use mizzen_collections::{Collection, Shared, Text};
 use mizzen_mesh::destination_rules::ClientRules;
 use mizzen_mesh::proxies::ProxyId;
@@ -58,7 +58,8 @@ fn spec(
 ) -> Option<Spec> {
     let ["outbound", port, subset, host] = Vec::from_iter(name.split('|'))[..] else { return None };
     let service = scope.service(&host.into())?;
-    let port = service.port(port.parse().ok()?)?.number;
+    let port = port.parse().ok()?;
+    service.ports.iter().find(|own| own.number == port && own.protocol != Protocol::Udp)?;
     let rule = rules.rule(&service.hostname, &service.namespace);
     let subset = if subset.is_empty() { None } else { Some(rule?.subset(subset)?) };
     let policy = rule.map(|rule| rule.policy(port, subset)).unwrap_or_default();

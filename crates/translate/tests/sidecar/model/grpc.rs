@@ -33,6 +33,18 @@ fn a_client_gets_what_it_names_and_nothing_else() {
 }
 
 #[test]
+fn a_udp_port_has_no_cluster_and_a_dns_entry_no_endpoints() {
+    let spec = "hosts: [pay.example], resolution: DNS, endpoints: [{address: 192.0.2.1}],
+                ports: [{name: grpc, number: 80}, {name: udp, number: 53, protocol: UDP}]";
+    let [tcp, udp] = ["outbound|80||pay.example", "outbound|53||pay.example"];
+    let requested = RequestedNames { clusters: vec![tcp.into(), udp.into()], ..Default::default() };
+    let own = ProxyClaims { requested, ..claims(json!({ "GENERATOR": "grpc" })) };
+    let world = World::with(&Settings::default(), own, &[&istio("ServiceEntry", "shop/pay", spec)]);
+    assert_eq!(Vec::from_iter(world.sent(type_url::CLUSTER).keys()), [tcp]);
+    assert!(world.endpoints(tcp).is_empty());
+}
+
+#[test]
 fn a_server_follows_its_peer_authentication_and_policies() {
     let security = |kind, spec| object("security.istio.io/v1", kind, "shop/p", "", spec);
     let chain = |world: &World| world.sent(type_url::LISTENER)[SERVER]["filterChains"][0].clone();
