@@ -25,7 +25,8 @@ pub struct Record {
 /// The problems found in one object, by field.
 #[derive(Default)]
 pub struct Faults {
-    found: Vec<(Severity, String, String)>,
+    /// Each with its field, its message and whether istiod acts otherwise.
+    found: Vec<(Severity, String, String, bool)>,
     unreadable: bool,
 }
 
@@ -39,7 +40,12 @@ impl Faults {
         field: impl Into<String>,
         message: impl Into<String>,
     ) {
-        self.found.push((severity, field.into(), message.into()));
+        self.found.push((severity, field.into(), message.into(), false));
+    }
+
+    /// An error for a value that is left out, where istiod sends it and a proxy rejects it.
+    pub(crate) fn left_out(&mut self, field: String, message: String) {
+        self.found.push((Severity::Error, field, message, true));
     }
 
     pub(crate) fn error(&mut self, field: impl Into<String>, message: impl Into<String>) {
@@ -145,8 +151,9 @@ impl Record {
         let namespace = if kind.info().namespaced { metadata.namespace } else { Text::default() };
         let name = ObjectRef { kind, key: installation.key(namespace, metadata.name) };
         if installation.admits(&name, &metadata.labels) {
-            let diagnose = |(severity, field, message)| {
-                Diagnostic::new(severity, name.clone(), field, message)
+            let diagnose = |(severity, field, message, departs)| Diagnostic {
+                departs,
+                ..Diagnostic::new(severity, name.clone(), field, message)
             };
             let mut diagnostics: Vec<_> = faults.found.into_iter().map(diagnose).collect();
             let consequence = match kind {

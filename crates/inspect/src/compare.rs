@@ -10,12 +10,13 @@ use serde_json::Value;
 use crate::Dump;
 
 /// Lists whose order has no effect on a proxy.
-const UNORDERED: [&str; 7] = [
+const UNORDERED: [&str; 8] = [
     "authorizationPolicies",
     "endpoints",
     "filterChains",
     "ips",
     "lbEndpoints",
+    "queryParameters",
     "subjectAltNames",
     "virtualHosts",
 ];

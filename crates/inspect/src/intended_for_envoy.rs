@@ -4,6 +4,8 @@
 //! object. Any other counts only in the resources, or the virtual hosts, that mention its object or
 //! one of its hosts. Each reaches only the types that its object can shape.
 
+use std::collections::HashMap;
+
 use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Subject};
 use mizzen_collections::Text;
 use mizzen_mesh::proxies::ProxyId;
@@ -40,6 +42,21 @@ pub fn mark_intended_for_envoy(
             let reaches = |departure: &&Departure<'_>| departure.reaches(difference, &surroundings);
             let departure = departures.iter().find(reaches);
             difference.intended = departure.map(|departure| departure.diagnostic.to_string());
+        }
+    }
+    follow_clusters(differences);
+}
+
+/// Only one side has a cluster's endpoints where only one side's cluster asks for them.
+fn follow_clusters(differences: &mut [Difference]) {
+    let of_clusters = differences.iter().filter(|difference| difference.type_url == CLUSTER);
+    let reasons = HashMap::<_, _>::from_iter(
+        of_clusters.filter_map(|it| Some((it.name.clone(), it.intended.clone()?))),
+    );
+    for difference in differences {
+        if difference.type_url == ASSIGNMENT && difference.field.is_empty() {
+            difference.intended =
+                difference.intended.take().or_else(|| reasons.get(&difference.name).cloned());
         }
     }
 }

@@ -113,12 +113,26 @@ impl Policies {
         namespace: &Text,
         labels: &Labels,
     ) -> Shared<WorkloadPolicies> {
+        self.of_workload_in(context, &[namespace], labels)
+    }
+
+    /// The same, as if the workload were in each of `namespaces`.
+    pub fn of_workload_in(
+        &self,
+        context: &Context<'_>,
+        namespaces: &[&Text],
+        labels: &Labels,
+    ) -> Shared<WorkloadPolicies> {
         // A policy with no namespace was unreadable, and applies everywhere.
-        let mut scopes =
-            vec![namespace.clone(), context.one(self.root_namespace).clone(), Text::default()];
-        scopes.dedup();
+        let (wider, mut scopes) =
+            ([context.one(self.root_namespace), &Text::default()], Vec::new());
+        for &scope in namespaces.iter().chain(&wider) {
+            if !scopes.contains(&scope) {
+                scopes.push(scope);
+            }
+        }
         let (mut access, mut token_rules) = (Vec::new(), Vec::new());
-        for scope in &scopes {
+        for scope in scopes {
             let matching = context.selecting(self.access, scope, labels);
             access.extend(matching.into_iter().map(|(_, found)| found.policy.clone()));
             let mut matching = context.selecting(self.tokens, scope, labels);

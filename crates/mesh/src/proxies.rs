@@ -68,12 +68,12 @@ impl Proxies {
 
             let labels = workload_labels(context, registry, claims, &key, pod);
             let locality = Locality::of_topology_labels(&labels)
-                .or_else(|| Locality::of_label(&labels))
+                .or_else(|| Locality::of_claimed_label(&labels))
                 .unwrap_or_else(|| claims.locality.clone());
             let topology = Topology {
                 cluster: cluster.clone(),
                 network: claims.traits.network.clone(),
-                locality,
+                locality: locality.path(),
                 node: claims.node.clone(),
             };
             let labels = topology.added_to(&labels);
@@ -85,7 +85,7 @@ impl Proxies {
                 traits: Shared::new(ProxyTraits { in_dual_stack_mesh, ..(*claims.traits).clone() }),
                 namespace: claims.namespace.clone(),
                 labels,
-                locality: topology.locality,
+                locality,
                 scope: ScopeKey {
                     namespace: claims.namespace.clone(),
                     sidecar: sidecar.map(|(key, _)| key.clone()),

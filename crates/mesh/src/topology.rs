@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mizzen_api::names::label;
-use mizzen_collections::{Labels, Text};
+use mizzen_collections::{Labels, Text, text};
 
 use crate::workloads::Locality;
 
@@ -12,7 +12,8 @@ use crate::workloads::Locality;
 pub(crate) struct Topology {
     pub(crate) cluster: Text,
     pub(crate) network: Text,
-    pub(crate) locality: Locality,
+    /// As `region/zone/subzone`, or a start of that.
+    pub(crate) locality: Text,
     pub(crate) node: Text,
 }
 
@@ -20,10 +21,11 @@ impl Topology {
     /// Of these, only a network label that is already set is left as it is.
     pub(crate) fn added_to(&self, labels: &Labels) -> Labels {
         let network = labels.get(label::NETWORK).filter(|network| !network.is_empty());
+        let locality = Locality::of_path(&self.locality);
         let added = [
-            (label::REGION, &self.locality.region),
-            (label::ZONE, &self.locality.zone),
-            (label::SUBZONE, &self.locality.subzone),
+            (label::REGION, &locality.region),
+            (label::ZONE, &locality.zone),
+            (label::SUBZONE, &locality.subzone),
             (label::CLUSTER, &self.cluster),
             (label::HOSTNAME, &self.node),
             (label::NETWORK, network.unwrap_or(&self.network)),
@@ -48,10 +50,25 @@ impl Locality {
     }
 
     /// From the one label that overrides a node's. A label cannot hold slashes, so dots may stand in.
-    pub(crate) fn of_label(labels: &Labels) -> Option<Self> {
-        let written = label::LOCALITIES.into_iter().find_map(|key| labels.get(key))?;
+    pub(crate) fn path_in(labels: &Labels) -> Option<Text> {
+        let written = written(labels)?;
         let separator = if written.contains('/') { "/" } else { "." };
-        Self::parse(&written.replace(separator, "/")).map(Arc::unwrap_or_clone)
+        Some(written.replace(separator, "/").into())
+    }
+
+    /// The same label where a proxy's Node is all that has it. Its dots then separate nothing.
+    pub(crate) fn of_claimed_label(labels: &Labels) -> Option<Self> {
+        written(labels).map(|path| Self::of_path(path))
+    }
+
+    pub(crate) fn of_path(path: &str) -> Self {
+        Self::parse(path).map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    /// With all three parts, unless none is known.
+    pub(crate) fn path(&self) -> Text {
+        let Self { region, zone, subzone } = self;
+        if *self == Self::default() { Text::default() } else { text!("{region}/{zone}/{subzone}") }
     }
 
     /// From the labels that [`Topology::added_to`] adds.
@@ -63,4 +80,8 @@ impl Locality {
             Self { region, zone, subzone }
         })
     }
+}
+
+fn written(labels: &Labels) -> Option<&Text> {
+    label::LOCALITIES.into_iter().find_map(|key| labels.get(key)).filter(|it| !it.is_empty())
 }

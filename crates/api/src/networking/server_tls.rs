@@ -3,6 +3,28 @@
 use mizzen_collections::Text;
 use serde::Deserialize;
 
+use crate::{Faults, Severity};
+
+/// Those that Envoy's TLS library offers, and the word for all of them.
+const CIPHER_SUITES: [&str; 16] = [
+    "ALL",
+    "AES128-GCM-SHA256",
+    "AES128-SHA",
+    "AES256-GCM-SHA384",
+    "AES256-SHA",
+    "DES-CBC3-SHA",
+    "ECDHE-ECDSA-AES128-GCM-SHA256",
+    "ECDHE-ECDSA-AES128-SHA",
+    "ECDHE-ECDSA-AES256-GCM-SHA384",
+    "ECDHE-ECDSA-AES256-SHA",
+    "ECDHE-ECDSA-CHACHA20-POLY1305",
+    "ECDHE-RSA-AES128-GCM-SHA256",
+    "ECDHE-RSA-AES128-SHA",
+    "ECDHE-RSA-AES256-GCM-SHA384",
+    "ECDHE-RSA-AES256-SHA",
+    "ECDHE-RSA-CHACHA20-POLY1305",
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServerTls {
@@ -57,4 +79,21 @@ pub enum TlsVersion {
     V1_2,
     #[serde(rename = "TLSV1_3")]
     V1_3,
+}
+
+impl ServerTls {
+    /// Reports and drops the cipher suites that are unknown or repeated. `path` leads to the settings.
+    pub(crate) fn check(&mut self, path: &str, faults: &mut Faults) {
+        for suite in std::mem::take(&mut self.cipher_suites) {
+            // Groups and exclusions, such as `[A|B]` and `!A`, are left for Envoy to read.
+            let is_name = suite.starts_with(|first: char| first.is_ascii_alphanumeric());
+            if self.cipher_suites.contains(&suite) || (is_name && !CIPHER_SUITES.contains(&&*suite))
+            {
+                let message = format!("{suite:?} is unknown or repeated, so it is left out");
+                faults.add(Severity::Warning, format!("{path}.cipherSuites"), message);
+            } else {
+                self.cipher_suites.push(suite);
+            }
+        }
+    }
 }

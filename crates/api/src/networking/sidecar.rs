@@ -131,6 +131,9 @@ impl Shape for Sidecar {
             if let Some(pool) = &mut listener.connection_pool {
                 pool.check(&format!("spec.ingress[{index}].connectionPool"), faults);
             }
+            if let Some(tls) = &mut listener.tls {
+                tls.check(&format!("spec.ingress[{index}].tls"), faults);
+            }
         }
         if let Some(pool) = &mut spec.inbound_connection_pool {
             pool.check("spec.inboundConnectionPool", faults);

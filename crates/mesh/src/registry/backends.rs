@@ -40,7 +40,7 @@ impl Backend {
 #[derive(Clone, Copy)]
 pub(crate) struct Backends {
     sources: Sources,
-    node_localities: Collection<ObjectKey, Locality>,
+    node_localities: Collection<ObjectKey, Text>,
     pub(super) pods: ByObject<Backend>,
     /// By namespace, as are the rest.
     pub(super) pods_by_label: LabelIndex<Text, ObjectKey, Arc<Backend>>,
@@ -53,7 +53,7 @@ impl Backends {
     pub(super) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
         let objects = sources.objects;
         let node_localities = builder.map("node topology", objects.nodes, |_, _, node| {
-            Some(Locality::of_node(&node.metadata.labels))
+            Some(Locality::of_node(&node.metadata.labels).path())
         });
         let selecting_namespaces = builder.distinct(
             "namespaces whose entries select",
@@ -107,7 +107,7 @@ impl Backends {
 fn pod_topology(
     context: &Context<'_>,
     sources: Sources,
-    node_localities: Collection<ObjectKey, Locality>,
+    node_localities: Collection<ObjectKey, Text>,
     key: &ObjectKey,
     pod: &Pod,
 ) -> Topology {
@@ -116,7 +116,7 @@ fn pod_topology(
     Topology {
         cluster: key.cluster.clone(),
         network: network(context, sources, labels),
-        locality: Locality::of_label(labels).or_else(of_node).unwrap_or_default(),
+        locality: Locality::path_in(labels).or_else(of_node).unwrap_or_default(),
         node: pod.node.clone(),
     }
 }
@@ -185,11 +185,11 @@ pub(super) fn of_entry(
 ) -> Backend {
     let addresses: SmallVec<_> =
         [&spec.address].into_iter().filter(|address| !address.is_empty()).cloned().collect();
-    let written = Locality::parse(&spec.locality).map(Arc::unwrap_or_clone);
+    let written = Some(spec.locality.clone()).filter(|path| !path.is_empty());
     let topology = Topology {
         cluster: owner.cluster.clone(),
         network: spec.network.clone(),
-        locality: written.or_else(|| Locality::of_label(labels)).unwrap_or_default(),
+        locality: written.or_else(|| Locality::path_in(labels)).unwrap_or_default(),
         node: Text::default(),
     };
     let mut workload = placed(context, sources, topology, labels, &addresses);
@@ -274,7 +274,8 @@ fn placed(
         cluster: topology.cluster,
         network: topology.network,
         node: topology.node,
-        locality: topology.locality,
+        locality: Locality::of_path(&topology.locality),
+        locality_path: topology.locality,
         tls_mode: WITHOUT_MTLS.into(),
         ..EndpointWorkload::default()
     }

@@ -30,6 +30,8 @@ pub struct EndpointWorkload {
     pub network: Text,
     pub node: Text,
     pub locality: Locality,
+    /// The locality as it was written. istiod keeps `a/b` apart from `a/b/`, which a node gives.
+    pub locality_path: Text,
     /// Zero is the default weight.
     pub weight: u32,
     /// `istio` if it accepts Istio's mutual TLS. Otherwise usually `disabled`.

@@ -1,5 +1,6 @@
 //! The endpoints of ServiceEntries.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mizzen_api::networking::{EntryPort, ServiceEntry};
@@ -19,7 +20,7 @@ pub(super) fn declare(
     backends: Backends,
 ) -> Collection<GroupKey, Arc<Group>> {
     let (selects_pods, dual_stack) = (settings.service_entries_select_pods, settings.dual_stack);
-    builder.flat_map(
+    let groups = builder.flat_map(
         "entry endpoints",
         catalog.of_entries,
         Contest::default(),
@@ -37,10 +38,32 @@ pub(super) fn declare(
                 Some(_) => selected(context, backends, service, selects_pods).map(member).collect(),
             };
             let is_round_robin = service.resolution == Resolution::DnsRoundRobin;
-            let group = Group { service: service.key(), members, is_round_robin };
-            vec![(GroupKey::Entry(rank.clone()), Arc::new(group))]
+            let group = Arc::new(Group { service: service.key(), members });
+            vec![(GroupKey::Entry(rank.clone()), (group, is_round_robin))]
         },
-    )
+    );
+    let by_service =
+        builder.index("entry endpoints by service", groups, |_, (it, _)| [it.service.clone()]);
+    builder.map("usable entry endpoints", groups, move |context, key, (group, is_round_robin)| {
+        if !is_round_robin {
+            return Some(group.clone());
+        }
+        let rivals = context.lookup(by_service, &group.service).into_iter();
+        let older = rivals.filter(|(other, _)| *other < key).map(|(_, (group, _))| &**group);
+        Some(Arc::new(one_for_each_port(group, older)))
+    })
+}
+
+/// DNS_ROUND_ROBIN gives a port one endpoint, and none if an older entry gives it some.
+fn one_for_each_port<'a>(group: &Group, older: impl Iterator<Item = &'a Group>) -> Group {
+    let taken = older.flat_map(|group| &group.members).flat_map(|member| member.bindings.iter());
+    let taken = BTreeSet::from_iter(taken.map(|binding| binding.number));
+    let members = group.members.first().map(|first| {
+        let free = first.bindings.iter().filter(|binding| !taken.contains(&binding.number));
+        Member { endpoint: first.endpoint.clone(), bindings: Shared::new(free.cloned().collect()) }
+    });
+    let members = members.into_iter().filter(|member| !member.bindings.is_empty()).collect();
+    Group { service: group.service.clone(), members }
 }
 
 fn resolves_names(service: &Service) -> bool {

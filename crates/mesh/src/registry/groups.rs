@@ -27,8 +27,6 @@ pub(super) enum GroupKey {
 pub(super) struct Group {
     pub(super) service: ServiceKey,
     pub(super) members: Vec<Member>,
-    /// Whether it can give a port only one endpoint, and none if an older entry gives it some.
-    pub(super) is_round_robin: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,17 +88,12 @@ impl Groups {
         let mut endpoints = Vec::new();
         // An endpoint that moves between slices is in both for a while.
         let mut in_slices = HashSet::default();
-        let mut served_numbers = BTreeSet::new();
         for (key, group) in context.lookup(self.by_service, service) {
             for Member { endpoint, bindings } in &group.members {
                 for binding in bindings.iter() {
-                    let is_first =
-                        binding.number.is_none_or(|number| served_numbers.insert(number));
                     let is_kept = is_wanted(binding)
-                        && match key {
-                            GroupKey::Slice(_) => in_slices.insert(endpoint.addresses.first()),
-                            _ => is_first || !group.is_round_robin,
-                        };
+                        && (!matches!(key, GroupKey::Slice(_))
+                            || in_slices.insert(endpoint.addresses.first()));
                     if is_kept {
                         endpoints.push((endpoint, binding.target));
                     }
@@ -118,7 +111,8 @@ fn declare_identities(
     groups: Collection<GroupKey, Arc<Group>>,
 ) -> Collection<ServiceKey, Shared<Vec<Text>>> {
     let presented = builder.distinct("presented identities", groups, |_, group| {
-        let all = group.members.iter().map(|member| &member.endpoint.workload.identity);
+        let serving = group.members.iter().filter(|member| !member.bindings.is_empty());
+        let all = serving.map(|member| &member.endpoint.workload.identity);
         let distinct = HashSet::from_iter(all.filter(|identity| !identity.is_empty()));
         Vec::from_iter(
             distinct.into_iter().map(|identity| (group.service.clone(), identity.clone())),

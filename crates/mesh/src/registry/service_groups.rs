@@ -20,7 +20,7 @@ fn owner(key: &ObjectKey, slice: &EndpointSlice) -> Option<ObjectKey> {
 }
 
 fn group(service: &Service, members: Vec<Member>) -> Arc<Group> {
-    Arc::new(Group { service: service.key(), members, is_round_robin: false })
+    Arc::new(Group { service: service.key(), members })
 }
 
 pub(super) fn declare_slices(
@@ -123,7 +123,7 @@ pub(super) fn declare_selections(
             let entries = entries.into_iter().filter(|(_, entry)| !entry.needs_resolving());
             let members = entries.map(|(_, entry)| Member {
                 endpoint: entry.endpoint.clone(),
-                bindings: bindings(ports, |port| entry_target(entry, port)),
+                bindings: bindings(ports, |port| entry_target(entry, ports, port)),
             });
             groups
                 .push((GroupKey::SelectedEntries(key.clone()), group(service, members.collect())));
@@ -177,8 +177,14 @@ fn bindings(
     Shared::new(ports.iter().filter_map(binding).collect())
 }
 
-/// A WorkloadEntry's own number for the port's name beats the Service's number.
-pub(super) fn entry_target(entry: &Backend, port: &ServicePort) -> Option<u16> {
+/// A WorkloadEntry's own number for the port's name beats the Service's number. Of a UDP and a TCP
+/// port with one number, the first decides for both.
+pub(super) fn entry_target(
+    entry: &Backend,
+    all: &[ServicePort],
+    port: &ServicePort,
+) -> Option<u16> {
+    let port = all.iter().find(|other| other.port == port.port)?;
     match port.target() {
         TargetPort::Number(number) if port.name.is_empty() => Some(number),
         TargetPort::Number(number) => entry.port_named(&port.name).or(Some(number)),

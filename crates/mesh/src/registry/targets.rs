@@ -1,6 +1,6 @@
 //! The service ports that lead to one proxy's workload.
 
-use mizzen_api::kubernetes::{Pod, ServicePort, TargetPort};
+use mizzen_api::kubernetes::{Pod, ServicePort, TargetPort, Transport};
 use mizzen_api::{ObjectKey, Protocol};
 use mizzen_collections::{Contest, Index, Labels, SelectorIndex, Shared, Text};
 
@@ -94,19 +94,18 @@ impl Targets {
         is_in_cluster: bool,
         pod: Option<&Pod>,
     ) -> Vec<ServiceTarget> {
-        let listings = self.listings(context, claims);
-        let listed = |of_kubernetes: bool| {
-            let own = listings.iter().filter(move |it| it.service.is_kubernetes() == of_kubernetes);
-            own.flat_map(|listing| listing.targets())
+        let listed = |addresses: usize, of_kubernetes: bool| {
+            let listings = self.listings(context, claims, addresses).into_iter();
+            let own = listings.filter(move |it| it.service.is_kubernetes() == of_kubernetes);
+            own.flat_map(Listing::targets)
         };
         let mut targets = Vec::new();
-        if is_in_cluster {
-            targets = self.selected(context, claims, pod);
-            if targets.is_empty() && pod.is_some() {
-                targets.extend(listed(true));
-            }
+        match is_in_cluster.then(|| self.selected(context, claims, pod)) {
+            Some(Some(selected)) => targets = selected,
+            Some(None) if pod.is_some() => targets.extend(listed(1, true)),
+            _ => {}
         }
-        targets.extend(listed(false));
+        targets.extend(listed(usize::MAX, false));
         targets.sort_by_key(|target| (target.service.age.created, target.service.hostname.clone()));
         targets
     }
@@ -117,21 +116,29 @@ impl Targets {
         context: &Context<'a>,
         claims: &ProxyClaims,
     ) -> Option<&'a Labels> {
-        let mut listings = self.listings(context, claims).into_iter();
+        let mut listings = self.listings(context, claims, usize::MAX).into_iter();
         listings.find(|listing| !listing.service.is_kubernetes()).map(|listing| &listing.labels)
     }
 
-    fn listings<'a>(&self, context: &Context<'a>, claims: &ProxyClaims) -> Vec<&'a Listing> {
-        let found = places(claims).flat_map(|place| context.lookup(self.listings, &place));
+    /// Those at the first so many of the proxy's addresses.
+    fn listings<'a>(
+        &self,
+        context: &Context<'a>,
+        claims: &ProxyClaims,
+        addresses: usize,
+    ) -> Vec<&'a Listing> {
+        let found =
+            places(claims).take(addresses).flat_map(|place| context.lookup(self.listings, &place));
         found.map(|(_, listing)| listing).collect()
     }
 
+    /// Absent if no Service selects the workload.
     fn selected(
         &self,
         context: &Context<'_>,
         claims: &ProxyClaims,
         pod: Option<&Pod>,
-    ) -> Vec<ServiceTarget> {
+    ) -> Option<Vec<ServiceTarget>> {
         let entries = places(claims)
             .take(1)
             .flat_map(|place| context.lookup(self.backends.entries_by_address, &place));
@@ -142,24 +149,35 @@ impl Targets {
             (_, Some(pod)) => &pod.metadata.labels,
             _ => &claims.labels,
         };
-        let target_port = |service: &Service, port: &ServicePort| match (entry, port.target()) {
-            (Some(entry), _) => entry_target(entry, port).filter(|_| {
+        let target_port = |service: &Service, all: &[ServicePort], port: &ServicePort| match (
+            entry,
+            port.target(),
+        ) {
+            (Some(entry), _) => entry_target(entry, all, port).filter(|_| {
                 service.resolution == Resolution::Endpoints
                     && port.application_protocol() != Protocol::Udp
             }),
             (_, TargetPort::Number(number)) => Some(number),
             (_, TargetPort::Name(name)) => match pod {
                 Some(pod) => pod.port_for(&name, port.protocol),
+                None if port.protocol != Transport::Tcp => None,
                 None => claims.pod_ports.iter().find(|(own, _)| *own == name).map(|port| port.1),
             },
         };
 
         let mut targets: Vec<ServiceTarget> = Vec::new();
-        for (key, service) in context.selecting(self.selecting, &claims.namespace, labels) {
+        let services = context.selecting(self.selecting, &claims.namespace, labels);
+        for &(key, service) in &services {
             let earlier = targets.len();
             let object = context.get(self.sources.objects.services, key);
-            for written in object.into_iter().flat_map(|object| &object.spec.ports) {
-                let Some(target_port) = target_port(service, written) else { continue };
+            let ports = object.map_or(&[][..], |object| &object.spec.ports);
+            for written in ports {
+                let target_port = match target_port(service, ports, written) {
+                    Some(number) => number,
+                    // What a proxy says of itself counts only if it explains every port.
+                    None if entry.is_none() && pod.is_none() => return Some(Vec::new()),
+                    None => continue,
+                };
                 let port = from_kubernetes::port(written);
                 let is_repeat = targets[earlier..].iter().any(|other| {
                     other.target_port == target_port && other.port.protocol == port.protocol
@@ -169,7 +187,7 @@ impl Targets {
                 }
             }
         }
-        targets
+        (!services.is_empty()).then_some(targets)
     }
 }
 

@@ -7,6 +7,7 @@ mod grpc;
 mod inbound_listeners;
 mod nodes;
 mod outbound_listeners;
+mod quirks;
 mod routes;
 mod scopes;
 mod telemetry;

@@ -59,7 +59,8 @@ impl Place<'_> {
     }
 
     fn report(&mut self, field: &str, rule: &str) {
-        self.faults.error(format!("{}.{field}", self.path), format!("{rule}, so it is left out"));
+        self.faults
+            .left_out(format!("{}.{field}", self.path), format!("{rule}, so it is left out"));
     }
 
     fn require<T: Default>(

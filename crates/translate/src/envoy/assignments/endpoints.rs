@@ -33,13 +33,14 @@ impl AssignmentSpec {
         for member in members {
             let workload = &member.endpoint.workload;
             let distance = preference.map(|preference| preference.distance(workload));
-            let group = groups.entry((&workload.locality, distance)).or_default();
+            let group =
+                groups.entry((&workload.locality, &workload.locality_path, distance)).or_default();
             group.push(balanced(member, self.sight.tunnels));
         }
         // Envoy wants priorities without gaps.
-        let distances = BTreeSet::from_iter(groups.keys().map(|&(_, distance)| distance));
+        let distances = BTreeSet::from_iter(groups.keys().map(|&(.., distance)| distance));
         let mut localities =
-            Vec::from_iter(groups.into_iter().map(|((locality, distance), lb_endpoints)| {
+            Vec::from_iter(groups.into_iter().map(|((locality, _, distance), lb_endpoints)| {
                 let weights =
                     lb_endpoints.iter().filter_map(|endpoint| endpoint.load_balancing_weight);
                 let weight = weights.fold(0_u32, |sum, weight| sum.saturating_add(weight.value));

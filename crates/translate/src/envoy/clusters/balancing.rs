@@ -64,9 +64,15 @@ impl Draft {
 }
 
 fn algorithm(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
-    if let Some(hash) = &balancer.consistent_hash {
-        return hashing(hash);
-    }
+    let (policy, config) = simple(balancer);
+    let Some((policy, own)) = balancer.consistent_hash.as_ref().map(hashing) else {
+        return (policy, config);
+    };
+    // istiod leaves the settings of a warm-up in, where Envoy ignores them.
+    (policy, own.or(config))
+}
+
+fn simple(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
     let warmup = slow_start(balancer).map(Some);
     match balancer.simple {
         SimpleBalancer::Random => (LbPolicy::Random, None),
