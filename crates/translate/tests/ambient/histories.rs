@@ -1,17 +1,16 @@
 //! Output depends on the current objects only, whatever happened before.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use fastrand::Rng;
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Record, Update};
+use mizzen_api::{Diagnostic, Update};
 use mizzen_collections::Text;
 use mizzen_mesh::Settings;
 use mizzen_meshgen::Generator;
 use mizzen_translate::Pipeline;
 use mizzen_wire::{Resource, json};
 
-use crate::support::record;
+use crate::history::History;
 
 const SEEDS: u64 = 24;
 const COMMITS: usize = 40;
@@ -43,54 +42,6 @@ const FEATURES: &[&str] = &[
     "denies all connections in its scope",
     "it is STRICT until",
 ];
-
-struct History {
-    generator: Generator,
-    random: Rng,
-    objects: BTreeMap<ObjectRef, Record>,
-}
-
-impl History {
-    fn write(&mut self) -> Record {
-        let mut object = self.generator.object();
-        if self.random.u8(..10) == 0 {
-            self.generator.spoil(&mut object);
-        }
-        let record = record(&object);
-        self.objects.insert(record.name.clone(), record.clone());
-        record
-    }
-
-    fn delete(&mut self) -> Option<Record> {
-        let name = self.random.choice(self.objects.keys())?.clone();
-        self.objects.remove(&name).map(|_| Record::absent(name))
-    }
-
-    fn list(&self, kind: Kind) -> Update {
-        let records = self.objects.values().filter(|record| record.name.kind == kind).cloned();
-        let cluster = Settings::default().installation.cluster;
-        Update::Listed { cluster, kind, records: records.collect() }
-    }
-
-    fn next_batch(&mut self) -> Vec<Update> {
-        let count = self.random.usize(1..8);
-        let changes = Vec::from_iter((0..count).filter_map(|_| {
-            if self.random.u8(..4) == 0 { self.delete() } else { Some(self.write()) }
-        }));
-        if self.random.u8(..6) == 0 {
-            // The watches missed these changes, and list again.
-            let kinds = BTreeSet::from_iter(changes.iter().map(|record| record.name.kind));
-            return kinds.into_iter().map(|kind| self.list(kind)).collect();
-        }
-        changes.into_iter().map(Update::Changed).collect()
-    }
-
-    fn evaluated_afresh(&self, settings: &Settings) -> Pipeline {
-        let mut pipeline = Pipeline::new(settings);
-        pipeline.apply(Kind::ALL.iter().map(|&kind| self.list(kind)));
-        pipeline
-    }
-}
 
 fn resources(pipeline: &Pipeline) -> Vec<(&'static str, &Resource)> {
     let view = pipeline.graph.view();
@@ -129,8 +80,7 @@ fn after_every_commit_the_output_equals_that_of_a_fresh_pipeline() {
             dry_run_authorizations: seed % 3 == 0,
             ..Settings::default()
         };
-        let (generator, random) = (Generator::new(seed), Rng::with_seed(!seed));
-        let mut history = History { generator, random, objects: BTreeMap::new() };
+        let mut history = History::new(seed, Generator::object);
         let mut pipeline = history.evaluated_afresh(&settings);
         let empty_sizes = Vec::from_iter(pipeline.graph.sizes());
 

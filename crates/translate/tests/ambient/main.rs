@@ -5,6 +5,8 @@
 mod authorization;
 mod fail_closed;
 mod histories;
+#[path = "../common/history.rs"]
+mod history;
 mod instances;
 mod mtls;
 mod services;

@@ -1,11 +1,12 @@
 //! A pipeline that is fed YAML, and the objects that tests are made of.
 
-use mizzen_api::{Installation, Kind, Record, Severity, Update, yaml};
+use mizzen_api::{Installation, Record, Severity, Update, yaml};
 use mizzen_mesh::Settings;
 use mizzen_source::files::Files;
 use mizzen_translate::Pipeline;
 use mizzen_wire::istio::workload::{Address, Service, Workload, address};
-use serde_json::Value;
+
+use crate::history::record;
 
 pub(crate) const ROOT: &str = "istio-system";
 pub(crate) const WEB: &str = "selector: {matchLabels: {app: web}}";
@@ -57,12 +58,6 @@ impl Mesh {
     pub(crate) fn has_errors(&self) -> bool {
         self.0.graph.diagnostics().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
-}
-
-pub(crate) fn record(object: &Value) -> Record {
-    let group = object["apiVersion"].as_str().unwrap().split_once('/').unwrap_or_default().0;
-    let kind = Kind::find(group, object["kind"].as_str().unwrap()).unwrap();
-    Record::from_value(&Installation::default(), kind, object)
 }
 
 pub(crate) fn parsed(document: &str) -> Record {

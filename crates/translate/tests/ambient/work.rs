@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use mizzen_api::{Update, yaml};
 
-use crate::support::{Mesh, mesh_config, parsed, pod, policy, record, service, slice};
+use crate::history::record;
+use crate::support::{Mesh, mesh_config, parsed, pod, policy, service, slice};
 
 const PODS_PER_APP: usize = 10;
 const PINNED: [&str; 5] = [

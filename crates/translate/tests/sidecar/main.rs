@@ -2,5 +2,8 @@
 
 #![cfg(test)]
 
+mod histories;
+#[path = "../common/history.rs"]
+mod history;
 mod model;
 mod security;
