@@ -9,6 +9,7 @@ mod destination_rule;
 mod entries;
 mod mesh_config;
 mod pods;
+mod providers;
 mod proxies;
 mod scope;
 mod services;

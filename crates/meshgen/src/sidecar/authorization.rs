@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::authentication::attachment;
-use super::mesh_config::AUTHORIZERS;
+use super::providers::AUTHORIZERS;
 use super::universe::SECURITY;
 use crate::{Generator, merged};
 

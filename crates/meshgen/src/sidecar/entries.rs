@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::universe::{
-    DISTRIBUTIONS, NETWORKING, OUTSIDE_HOSTS, PORTS, export_to, locality, serial, service_host,
-    subject_alt_names,
+    DISTRIBUTIONS, NETWORKING, OUTSIDE_HOSTS, export_to, locality, port_number, serial,
+    service_host, subject_alt_names,
 };
 use super::{items, pods, text};
 use crate::universe::{ACCOUNTS, NETWORKS, TARGET_PORTS};
@@ -53,8 +53,12 @@ pub(super) fn service_entry(dice: &mut Generator) -> Value {
         "labels": {
             "networking.istio.io/enable-autoallocate-ip": dice.maybe(10, &["false"]),
             "service.istio.io/canonical-name": dice.maybe(10, &["outside"]),
+            "istio.io/persistent-session": dice.maybe(15, &["visit"]),
         },
-        "annotations": {"networking.istio.io/traffic-distribution": dice.maybe(10, &DISTRIBUTIONS)},
+        "annotations": {
+            "networking.istio.io/traffic-distribution": dice.maybe(10, &DISTRIBUTIONS),
+            "istio.io/connect-strategy": dice.maybe(10, &["RACE_FIRST_TCP_CONNECT"]),
+        },
     });
     let mut entry =
         dice.namespaced(NETWORKING, "ServiceEntry", json!({"metadata": metadata, "spec": spec}));
@@ -80,7 +84,8 @@ fn hosts(dice: &mut Generator, resolution: &str) -> Vec<String> {
 }
 
 fn ports(dice: &mut Generator) -> Value {
-    let mut numbers = dice.few(&PORTS);
+    let candidates = [port_number(dice), port_number(dice)];
+    let mut numbers = dice.few(&candidates);
     numbers.dedup();
     let named = numbers.into_iter().zip(dice.few(&PORT_NAMES));
     Value::from_iter(named.map(|(number, name)| {

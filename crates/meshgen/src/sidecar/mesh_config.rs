@@ -4,15 +4,15 @@
 use serde_json::{Value, json};
 
 use super::destination_rule::{keepalive, locality_setting};
-use super::universe::{OUTSIDE_HOSTS, service_host};
+use super::providers::{LOGGERS, TRACERS, authorizers, observers};
 use crate::universe::NAMESPACES;
 use crate::{Generator, merged, without_nulls};
 
-pub(super) const AUTHORIZERS: [&str; 2] = ["gate-http", "gate-grpc"];
-
 pub(super) fn config_map(dice: &mut Generator) -> Value {
     let mesh = [visibility, traffic, security, observation].map(|part| part(dice));
-    let mesh = without_nulls(mesh.into_iter().fold(json!({}), merged));
+    let mut mesh = without_nulls(mesh.into_iter().fold(json!({}), merged));
+    let providers = [authorizers(dice), observers(dice)].concat();
+    mesh["extensionProviders"] = without_nulls(providers.into());
     let map = dice.envelope("v1", "ConfigMap", Some(NAMESPACES[0]), "istio");
     merged(map, json!({"data": {"mesh": mesh.to_string()}}))
 }
@@ -73,43 +73,8 @@ fn security(dice: &mut Generator) -> Value {
         "tlsDefaults": dice.sometimes(8, |dice| {
             merged(tls(dice), json!({"ecdhCurves": dice.maybe_few(2, &["P-256", "X25519"])}))
         }),
-        "extensionProviders": (!dice.one_in(4)).then(|| authorizers(dice)),
+        "caCertificates": dice.maybe(15, &[json!([{"pem": "", "trustDomains": ["partner.example"]}])]),
     })
-}
-
-fn authorizers(dice: &mut Generator) -> Value {
-    let common = |dice: &mut Generator| {
-        let body = json!({
-            "maxRequestBytes": 4096,
-            "allowPartialMessage": dice.maybe_flag(2),
-            "packAsBytes": dice.maybe_flag(2),
-        });
-        let host =
-            if dice.one_in(4) { dice.pick(&OUTSIDE_HOSTS).into() } else { service_host(dice) };
-        json!({
-            "service": format!("{}{host}", dice.pick(&["", "", "shop/"])),
-            "port": dice.pick(&[80, 9090]),
-            "timeout": dice.maybe_duration(3),
-            "failOpen": dice.maybe_flag(3),
-            "clearRouteCache": dice.maybe_flag(4),
-            "statusOnError": dice.maybe(3, &["503", "401"]),
-            "includeRequestBodyInCheck": dice.maybe(3, &[body]),
-        })
-    };
-    let names = ["authorization", "x-gate-*", "*-token"];
-    let http = json!({
-        "pathPrefix": dice.maybe(2, &["/check"]),
-        "includeHeadersInCheck": dice.maybe_few(5, &names),
-        "includeRequestHeadersInCheck": dice.maybe_few(2, &names),
-        "includeAdditionalHeadersInCheck": dice.maybe(3, &[json!({"x-mesh": "shop", "x-from": "in"})]),
-        "headersToUpstreamOnAllow": dice.maybe_few(3, &names),
-        "headersToDownstreamOnDeny": dice.maybe_few(3, &names),
-        "headersToDownstreamOnAllow": dice.maybe_few(3, &names),
-    });
-    json!([
-        {"name": AUTHORIZERS[0], "envoyExtAuthzHttp": merged(common(dice), http)},
-        {"name": AUTHORIZERS[1], "envoyExtAuthzGrpc": common(dice)},
-    ])
 }
 
 fn observation(dice: &mut Generator) -> Value {
@@ -131,7 +96,8 @@ fn observation(dice: &mut Generator) -> Value {
         "outboundClusterStatName": dice.maybe(8, &names),
         "defaultProviders": {
             "metrics": (!dice.one_in(4)).then_some(["prometheus"]),
-            "accessLogging": dice.maybe_few(12, &["envoy"]),
+            "accessLogging": dice.maybe_few(6, &LOGGERS),
+            "tracing": dice.sometimes(6, |dice| json!([dice.pick(&TRACERS)])),
         },
     })
 }

@@ -14,6 +14,7 @@ pub(super) fn labels(dice: &mut Generator) -> Value {
         "service.istio.io/canonical-revision": dice.maybe(5, &["r1"]),
         "app.kubernetes.io/name": dice.maybe(10, &["named"]),
         "istio-locality": dice.maybe(10, &["south.two", "north.one.shelf"]),
+        "topology.istio.io/locality": dice.maybe(25, &["west.one"]),
         "networking.istio.io/tunnel": dice.maybe(5, &["http"]),
         "topology.istio.io/network": dice.maybe(25, &["east"]),
         "istio.io/draining": dice.maybe(25, &["true"]),
@@ -45,11 +46,12 @@ pub(super) fn pod(dice: &mut Generator) -> Value {
         },
         "spec": {
             "serviceAccountName": dice.pick(&ACCOUNTS),
+            "hostNetwork": dice.maybe(20, &[true]),
             "nodeName": dice.pick(&NODES)[0],
             "containers": [{"name": "app", "image": "app", "ports": Value::from_iter(ports)}],
         },
         "status": {
-            "phase": "Running",
+            "phase": if dice.one_in(15) { dice.pick(&["Pending", "Succeeded", "Failed"]) } else { "Running" },
             "podIP": addresses[0],
             "podIPs": Value::from_iter(addresses.iter().map(|address| json!({"ip": address}))),
             "conditions": [{"type": "Ready", "status": if dice.one_in(6) { "False" } else { "True" }}],

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::universe::{DISTRIBUTIONS, OUTSIDE_HOSTS, PORTS, export_to, serial, service_host};
+use super::universe::{DISTRIBUTIONS, OUTSIDE_HOSTS, export_to, port_number, serial, service_host};
 use super::{items, text};
 use crate::universe::TARGET_PORTS;
 use crate::{Generator, identity, merged};
@@ -38,7 +38,7 @@ pub(super) fn service(dice: &mut Generator) -> Value {
 fn ports(dice: &mut Generator) -> Vec<Value> {
     let mut ports = Vec::<Value>::new();
     for _ in 0..dice.random.usize(1..=3) {
-        let number = dice.pick(&PORTS);
+        let number = port_number(dice);
         let targets = [json!(number), json!(8080), json!(9090), json!("http"), json!("grpc-api")];
         let port = json!({
             "name": dice.pick(PORT_NAMES),
@@ -78,11 +78,14 @@ fn backed(dice: &mut Generator, serial: usize) -> Value {
     }
     .into_iter()
     .unzip();
-    if dice.one_in(4) {
+    let is_balanced = dice.one_in(12);
+    if !is_balanced && dice.one_in(4) {
         addresses = vec!["None".into()];
     }
     json!({
-        "type": "ClusterIP",
+        "type": if is_balanced { "LoadBalancer" } else { "ClusterIP" },
+        "externalIPs": dice.maybe_few(20, &["203.0.113.1"]),
+        "sessionAffinity": dice.maybe(20, &["ClientIP"]),
         "clusterIP": addresses[0],
         "clusterIPs": addresses,
         "ipFamilyPolicy": if families.len() == 1 { "SingleStack" } else { "RequireDualStack" },
@@ -156,6 +159,7 @@ fn by_hand(dice: &mut Generator, spec: &Value, family: &Value) -> (Value, Value)
 /// The ports on which a pod backs a Service, and its endpoint.
 fn member(service: &Value, pod: &Value, family: &Value) -> Option<(Value, Value)> {
     let mut addresses = items(&pod["status"]["podIPs"]).iter().map(|entry| text(&entry["ip"]));
+    let is_running = pod["status"]["phase"] == "Running";
     let address = addresses.find(|address| address.contains(':') == (family == "IPv6"))?;
     let ports = items(&service["spec"]["ports"]).iter().filter_map(|port| {
         let target = &port["targetPort"];
@@ -175,5 +179,5 @@ fn member(service: &Value, pod: &Value, family: &Value) -> Option<(Value, Value)
         "nodeName": spec["nodeName"],
         "targetRef": {"kind": "Pod", "namespace": namespace, "name": name, "uid": pod["metadata"]["uid"]},
     });
-    Some((ports.collect(), endpoint))
+    is_running.then(|| (ports.collect(), endpoint))
 }

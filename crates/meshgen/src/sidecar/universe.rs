@@ -48,6 +48,12 @@ pub(super) fn namespaces(dice: &mut Generator) -> Vec<Value> {
     NAMESPACES.map(namespace).into()
 }
 
+/// Now and then one that a sidecar uses itself, or whose protocol is taken for granted.
+pub(super) fn port_number(dice: &mut Generator) -> u16 {
+    let special = [25, 53, 15001, 15006, 15008, 15020, 15021, 15090, 27017];
+    if dice.one_in(15) { dice.pick(&special) } else { dice.pick(&PORTS) }
+}
+
 pub(super) fn service_host(dice: &mut Generator) -> String {
     format!("{}.{}.svc.cluster.local", dice.pick(&NAMES), dice.some_namespace())
 }

@@ -63,23 +63,14 @@ fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<()> {
     let tally = Bed::run(async |bed| {
         let (mut reference, mut tally) = (Reference::start(bed).await?, Tally::default());
         for mut case in cases {
-            reference.load(&mut case).await?;
-            let mut verdict = Verdict::default();
-            // istiod's answer can depend on what it saw before, and on chance.
-            for attempt in 0..=confirmations {
-                if attempt > 0 {
-                    reference.stop_istiod();
-                }
-                match reference.answer(&case).await? {
-                    Ok(answer) => case.answers.push(answer),
-                    Err(crash) => {
-                        eprintln!("{}: istiod crashed: {crash}", case.name);
-                        break;
-                    }
-                }
-                verdict = case.judge()?;
-                if verdict.unintended.is_empty() {
-                    break;
+            case.mesh.objects.extend_from_slice(reference.built_in());
+            let mut verdict = settle(&mut reference, &mut case, confirmations).await?;
+            // A departure excuses whole resources, in which other differences could hide.
+            if verdict.unintended.is_empty() && !verdict.departures.is_empty() {
+                let mut plain = case.without_departing_objects()?;
+                let strict = settle(&mut reference, &mut plain, confirmations).await?;
+                if !strict.unintended.is_empty() {
+                    (case, verdict) = (plain, strict);
                 }
             }
             tally.add(&case, &verdict);
@@ -90,6 +81,32 @@ fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<()> {
         Ok(tally)
     })?;
     tally.finish()
+}
+
+/// istiod's answer can depend on what it saw before, and on chance, so new ones confirm a difference.
+async fn settle(
+    reference: &mut Reference<'_>,
+    case: &mut Case,
+    confirmations: u64,
+) -> Result<Verdict> {
+    let mut verdict = Verdict::default();
+    for attempt in 0..=confirmations {
+        if attempt > 0 {
+            reference.stop_istiod();
+        }
+        match reference.answer(case).await? {
+            Ok(answer) => case.answers.push(answer),
+            Err(crash) => {
+                eprintln!("{}: istiod crashed in {crash}", case.name);
+                break;
+            }
+        }
+        verdict = case.judge()?;
+        if verdict.unintended.is_empty() {
+            break;
+        }
+    }
+    Ok(verdict)
 }
 
 #[derive(Default)]

@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use mizzen_api::{Kind, Record, Update};
+use mizzen_api::{Kind, ObjectRef, Proxies, Record, Subject, Update};
 use mizzen_inspect::{Difference, Dump, compare, mark_intended_for_envoy};
 use mizzen_mesh::{Settings, proxies::ProxyId};
-use mizzen_meshgen::SidecarMesh;
+use mizzen_meshgen::{SidecarMesh, identity};
 use mizzen_translate::{Pipeline, envoy::node};
 use mizzen_wire::json;
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,22 @@ impl Case {
             verdict.unintended.extend(standing.into_iter().flatten().map(|it| (position, it)));
         }
         Ok(verdict)
+    }
+
+    /// The same case, less the objects of Istio's kinds for which Mizzen departs from istiod.
+    pub(super) fn without_departing_objects(&self) -> Result<Self> {
+        let (pipeline, mut mesh) = (self.evaluate()?, self.mesh.clone());
+        for diagnostic in pipeline.graph.diagnostics() {
+            if let Subject::Object(ObjectRef { kind, key }) = &diagnostic.subject
+                && diagnostic.departs
+                && diagnostic.concerns(Proxies::Envoy)
+                && kind.is_istio()
+            {
+                let departing = [kind.info().name, &key.namespace, &key.name];
+                mesh.objects.retain(|object| identity(object) != departing);
+            }
+        }
+        Ok(Self::new(format!("{}-plain", self.name), self.variables, mesh))
     }
 
     fn evaluate(&self) -> Result<Pipeline> {

@@ -14,7 +14,10 @@ use mizzen_wire::{
 use serde_json::{Value, json};
 use tonic::transport::Channel;
 
-pub(super) async fn fetch(channel: Channel, node: &Value) -> Result<Dump> {
+use super::reference::debug;
+
+/// With `after_a_push`, the answer is the one to a full push that follows the connection.
+pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) -> Result<Dump> {
     let (requests, outgoing) = mpsc::unbounded();
     let mut client = AggregatedDiscoveryServiceClient::new(channel);
     let first = DeltaDiscoveryRequest {
@@ -24,6 +27,11 @@ pub(super) async fn fetch(channel: Channel, node: &Value) -> Result<Dump> {
     };
     requests.unbounded_send(first)?;
     let mut responses = client.delta_aggregated_resources(outgoing).await?.into_inner();
+
+    if after_a_push {
+        responses.message().await?;
+        debug("debug/adsz?push=true").await?;
+    }
 
     let mut dump = Dump::default();
     for type_url in [CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE] {

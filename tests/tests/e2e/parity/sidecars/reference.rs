@@ -55,7 +55,6 @@ pub(super) struct Reference<'a> {
     bed: &'a Bed,
     cluster: Cluster,
     store: Store,
-    /// What the API server makes by itself.
     built_in: Vec<Value>,
     variables: Variables,
     istiod: Option<Process>,
@@ -78,38 +77,28 @@ impl<'a> Reference<'a> {
         Ok(Self { bed, cluster, store, built_in, variables, istiod: None, sentinels_sent: 0 })
     }
 
-    /// Replaces the cluster's objects with the case's, and adds the API server's own to the case.
-    pub(super) async fn load(&mut self, case: &mut Case) -> Result<()> {
-        if case.variables != self.variables {
-            (self.variables, self.istiod) = (case.variables, None);
-        }
-        self.store.clear().await?;
-        // istiod reads these when it sees the rest, and does not always look at them again.
-        let comes_first = |object: &&Value| {
-            matches!(object["kind"].as_str(), Some("Namespace" | "Node" | "ConfigMap" | "Pod"))
-        };
-        let (first, rest): (Vec<_>, Vec<_>) = case.mesh.objects.iter().partition(comes_first);
-        let mesh_config = case.mesh.objects.iter().find(|object| object["kind"] == "ConfigMap");
-        let mesh_config = mesh_config.context("no mesh config")?;
-        for stage in [first, rest] {
-            self.store.put(stage.into_iter()).await?;
-            self.until_seen(mesh_config).await.context(case.name.clone())?;
-        }
-        case.mesh.objects.extend(self.built_in.iter().cloned());
-        Ok(())
+    /// What the API server makes by itself, which Mizzen must be given too.
+    pub(super) fn built_in(&self) -> &[Value] {
+        &self.built_in
     }
 
-    /// What each proxy is sent, or the line with which istiod crashed.
+    /// What each proxy is sent, or the function in which istiod crashed.
     pub(super) async fn answer(&mut self, case: &Case) -> Result<Result<Vec<Dump>, String>> {
         let answer = async {
-            if self.istiod.is_none() {
-                self.start_istiod().await?;
-            }
+            self.load(case).await?;
             let address = format!("http://127.0.0.1:{PLAINTEXT_PORT}");
             let channel = Channel::from_shared(address)?.connect().await?;
             let mut dumps = Vec::new();
             for node in &case.mesh.proxies {
-                dumps.push(wait::once("istiod's answer", fetch(channel.clone(), node)).await??);
+                let own = ["NAMESPACE", "NAME"].map(|key| &node["metadata"][key]);
+                let has_pod = case.mesh.objects.iter().any(|object| {
+                    let place = ["namespace", "name"].map(|key| &object["metadata"][key]);
+                    object["kind"] == "Pod" && place == own
+                });
+                // Without a Pod, istiod looks for a proxy's Services only from the first push on.
+                let after_a_push = !has_pod && case.answers.len().is_multiple_of(2);
+                let fetched = fetch(channel.clone(), node, after_a_push);
+                dumps.push(wait::once("istiod's answer", fetched).await??);
             }
             anyhow::Ok(dumps)
         };
@@ -123,6 +112,28 @@ impl<'a> Reference<'a> {
         }
     }
 
+    async fn load(&mut self, Case { variables, mesh, .. }: &Case) -> Result<()> {
+        self.store.clear().await?;
+        if self.istiod.is_none() || *variables != self.variables {
+            (self.variables, self.istiod) = (*variables, None);
+            self.start_istiod().await?;
+        }
+        let mesh_config = mesh.objects.iter().find(|object| object["kind"] == "ConfigMap");
+        let mesh_config = mesh_config.context("no mesh config")?;
+        // istiod reads the kinds of one stage when it sees those of the next, and not always again.
+        let stage_of = |object: &Value| match object["kind"].as_str() {
+            Some("Namespace" | "Node" | "ConfigMap") => 0,
+            Some("Pod" | "Service") => 1,
+            _ => 2,
+        };
+        for stage in 0..3 {
+            let own = mesh.objects.iter().filter(|object| !self.built_in.contains(object));
+            self.store.put(own.filter(|object| stage_of(object) == stage)).await?;
+            self.until_seen(mesh_config).await?;
+        }
+        Ok(())
+    }
+
     /// The next answer then comes from one that has no history.
     pub(super) fn stop_istiod(&mut self) {
         self.istiod = None;
@@ -132,7 +143,8 @@ impl<'a> Reference<'a> {
     fn crash(&self) -> Option<String> {
         let log = self.istiod.as_ref()?.log().ok()?;
         let (_, trace) = log.split_once("\npanic: ")?;
-        trace.lines().find(|line| line.starts_with("istio.io/")).map(str::to_owned)
+        let call = trace.lines().find(|line| line.starts_with("istio.io/"))?;
+        Some(call.rsplit_once('(')?.0.to_owned())
     }
 
     async fn start_istiod(&mut self) -> Result<()> {
@@ -156,9 +168,6 @@ impl<'a> Reference<'a> {
 
     /// Sends a sentinel through the watch of each kind that istiod's debug pages show.
     async fn until_seen(&mut self, mesh_config: &Value) -> Result<()> {
-        if self.istiod.is_none() {
-            return Ok(());
-        }
         self.sentinels_sent += 1;
         let mark = format!("mark-{}-", self.sentinels_sent);
         self.store.put(sentinels(&mark, mesh_config)?.iter()).await?;
@@ -185,7 +194,7 @@ pub(super) async fn cluster_with_istio_crds(bed: &Bed) -> Result<Cluster> {
     Ok(cluster)
 }
 
-async fn debug(path: &str) -> Result<String> {
+pub(super) async fn debug(path: &str) -> Result<String> {
     http::get(&format!("http://127.0.0.1:{HTTP_PORT}/{path}")).await
 }
 
