@@ -22,6 +22,7 @@ pub struct MeshConfig {
     pub trust_domain: Text,
     /// Sorted, each once.
     pub trust_domain_aliases: Vec<Text>,
+    pub ca_certificates: Vec<ExtraRoot>,
     /// With any, only namespaces that match one of them are part of the mesh.
     pub discovery_selectors: Vec<LabelSelector>,
     pub default_config: ProxyConfig,
@@ -66,6 +67,13 @@ pub struct MeshConfig {
     pub default_providers: DefaultProviders,
 }
 
+/// A root beside the mesh's own. Its certificate is not read: proxies must get that elsewhere.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExtraRoot {
+    pub trust_domains: Vec<Text>,
+}
+
 impl Default for MeshConfig {
     fn default() -> Self {
         let everywhere = vec![Text::from("*")];
@@ -73,6 +81,7 @@ impl Default for MeshConfig {
             root_namespace: "istio-system".into(),
             trust_domain: "cluster.local".into(),
             trust_domain_aliases: Vec::new(),
+            ca_certificates: Vec::new(),
             discovery_selectors: Vec::new(),
             default_config: ProxyConfig::default(),
             default_service_export_to: everywhere.clone(),

@@ -17,6 +17,8 @@ pub struct Config {
     pub root_namespace: Singleton<Text>,
     pub trust_domain: Singleton<Text>,
     pub trust_domain_aliases: Singleton<Vec<Text>>,
+    /// Those of `caCertificates`.
+    pub foreign_trust_domains: Singleton<Vec<Text>>,
     pub default_config: Singleton<Shared<ProxyConfig>>,
     pub default_service_export_to: Singleton<Vec<Text>>,
     pub default_virtual_service_export_to: Singleton<Vec<Text>>,
@@ -80,6 +82,9 @@ impl Config {
             trust_domain: settings.project("trust domain", |mesh| mesh.trust_domain.clone()),
             trust_domain_aliases: settings
                 .project("trust domain aliases", |mesh| mesh.trust_domain_aliases.clone()),
+            foreign_trust_domains: settings.project("foreign trust domains", |mesh| {
+                mesh.ca_certificates.iter().flat_map(|root| root.trust_domains.clone()).collect()
+            }),
             default_config: settings
                 .project("default config", |mesh| Shared::new(mesh.default_config.clone())),
             default_service_export_to: settings.project("default service export to", |mesh| {

@@ -79,17 +79,12 @@ impl Policies {
         registry: Registry,
     ) -> Self {
         let trust_domains = builder.singleton("trust domains", move |context| {
-            let mut domains = vec![context.one(config.trust_domain).clone()];
-            for alias in context.one(config.trust_domain_aliases) {
-                if !alias.is_empty() && !domains.contains(alias) {
-                    domains.push(alias.clone());
-                }
-            }
-            domains
+            let own = vec![context.one(config.trust_domain).clone()];
+            followed_by_new(own, context.one(config.trust_domain_aliases).as_slice())
         });
         let tls = builder.singleton("mesh TLS", move |context| {
             Shared::new(MeshTls {
-                trust_domains: context.one(trust_domains).clone(),
+                trust_domains: followed_by_new(context.one(trust_domains).clone(), context.one(config.foreign_trust_domains).as_slice()),
                 mutual: context.one(config.mesh_mtls).clone().unwrap_or_default(),
                 defaults: context.one(config.tls_defaults).clone().unwrap_or_default(),
             })
@@ -153,6 +148,15 @@ impl<T> Selecting<T> {
             policy,
         }
     }
+}
+
+fn followed_by_new(mut domains: Vec<Text>, more: impl AsRef<[Text]>) -> Vec<Text> {
+    for domain in more.as_ref() {
+        if !domain.is_empty() && !domains.contains(domain) {
+            domains.push(domain.clone());
+        }
+    }
+    domains
 }
 
 fn by_selector<T>(

@@ -94,10 +94,8 @@ impl Proxies {
                 targets: Shared::new(registry.targets.of(context, claims, is_in_cluster, pod)),
             }))
         });
-        let sidecars = builder.map("sidecars", all, |_, _, proxy| {
-            let is_sidecar = proxy.traits.kind == ProxyKind::Sidecar && !proxy.traits.is_grpc;
-            is_sidecar.then(|| proxy.clone())
-        });
+        let sidecars = builder
+            .map("sidecars", all, |_, _, proxy| proxy.traits.is_sidecar().then(|| proxy.clone()));
         let grpc = builder
             .map("gRPC clients", all, |_, _, proxy| proxy.traits.is_grpc.then(|| proxy.clone()));
         Self { connected, all, sidecars, grpc }

@@ -3,6 +3,7 @@
 mod cli;
 mod compare;
 mod environment;
+mod injected_node;
 mod logging;
 mod offline;
 mod render;

@@ -3,14 +3,15 @@
 
 pub mod assignments;
 pub mod clusters;
+pub mod filters;
 pub mod grpc;
 pub mod listeners;
 mod name_table;
 pub mod naming;
 pub mod node;
-pub mod filters;
 pub mod routes;
 pub mod security;
+mod shares;
 pub mod telemetry;
 pub mod tls;
 pub mod values;
@@ -18,13 +19,15 @@ pub mod values;
 use std::sync::Arc;
 
 use mizzen_collections::Collection;
-use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::proxies::{Proxy, ProxyId, ProxyKind};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::{AssignmentId, ProxyResources, Resource, ResourceSet, type_url};
 
+use self::shares::Generator;
+
 #[derive(Clone, Copy)]
 pub struct Envoy {
-    /// For every connected proxy.
+    /// For every connected proxy, unless a panic has cost it a part.
     pub resources: Collection<ProxyId, Arc<ProxyResources>>,
     /// Those that some proxy's [`ProxyResources::assignments`] refers to.
     pub assignments: Collection<AssignmentId, Resource>,
@@ -35,26 +38,19 @@ impl Envoy {
         let audiences = clusters::Audiences::declare(builder, settings, mesh);
         let assignments = assignments::Assignments::declare(builder, mesh, audiences);
         let listeners = listeners::Listeners::declare(builder, settings, mesh);
-        let generators: Vec<Collection<ProxyId, ProxyResources>> = vec![
-            clusters::declare(builder, settings, mesh, audiences),
-            assignments.tables,
-            listeners.shares,
-            routes::declare(builder, settings, mesh, listeners.route_names),
-            name_table::declare(builder, mesh),
-            grpc::declare(builder, settings, mesh),
+        let generators: Vec<Generator<Arc<Proxy>>> = vec![
+            (clusters::declare(builder, settings, mesh, audiences), |it| it.traits.is_sidecar()),
+            (assignments.tables, |it| it.traits.kind == ProxyKind::Sidecar),
+            (listeners.shares, |it| it.traits.is_sidecar()),
+            (routes::declare(builder, settings, mesh, listeners.route_names), |it| {
+                it.traits.is_sidecar()
+            }),
+            (name_table::declare(builder, mesh), |it| {
+                it.traits.is_sidecar() && it.traits.captures_dns
+            }),
+            (grpc::declare(builder, settings, mesh), |it| it.traits.is_grpc),
         ];
-        let resources = builder.map("proxy resources", mesh.proxies.all, move |context, id, _| {
-            let mut whole = ProxyResources::default();
-            for share in generators.iter().filter_map(|&shares| context.get(shares, id)).cloned() {
-                whole.clusters.extend(share.clusters);
-                whole.listeners.extend(share.listeners);
-                whole.omitted_listeners.extend(share.omitted_listeners);
-                whole.routes.extend(share.routes);
-                whole.assignments.extend(share.assignments);
-                whole.name_table = whole.name_table.or(share.name_table);
-            }
-            Some(Arc::new(whole))
-        });
+        let resources = shares::gather(builder, mesh.proxies.all, generators);
         Self { resources, assignments: assignments.all }
     }
 

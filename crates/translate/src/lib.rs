@@ -3,6 +3,7 @@
 
 pub mod envoy;
 pub mod memo;
+mod pieces;
 mod pipeline;
 pub mod ztunnel;
 

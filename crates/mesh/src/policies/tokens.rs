@@ -62,29 +62,44 @@ pub(super) fn declare(
                 policy.spec.jwt_rules.iter().filter(|rule| remote(context, rule).is_none());
             fetched.filter_map(|rule| Some((rule.key_source()?, rule.fetch_timeout()))).collect()
         });
-    let policies = builder.map("token rules", of_workloads, move |context, key, policy| {
-        let rules = policy.spec.jwt_rules.iter().enumerate().map(|(position, rule)| {
-            let report = |field: &str,
-                          diagnostic: fn(_, String, String) -> Diagnostic,
-                          message: &str| {
-                let name = key.of_kind(Kind::RequestAuthentication);
-                let field = format!("spec.jwtRules[{position}].{field}");
-                context.report(diagnostic(name, field, message.into()).only_for(Proxies::Envoy));
-            };
-            let mut rule = rule.clone();
-            rule.mend(|field, message| report(field, Diagnostic::departure, message));
-            let keys = remote(context, &rule).unwrap_or_else(|| {
-                TokenKeys::Known(match rule.key_source() {
-                    Some(source) => fetched_keys(context, inputs, &source, |message| {
-                        report("jwksUri", Diagnostic::warning, message)
-                    }),
-                    None => rule.jwks.clone(),
-                })
+    let policies = builder.map_with_fallback(
+        "token rules",
+        of_workloads,
+        move |context, key, policy| {
+            let rules = policy.spec.jwt_rules.iter().enumerate().map(|(position, rule)| {
+                let report = |field: &str,
+                              diagnostic: fn(_, String, String) -> Diagnostic,
+                              message: &str| {
+                    let name = key.of_kind(Kind::RequestAuthentication);
+                    let field = format!("spec.jwtRules[{position}].{field}");
+                    context
+                        .report(diagnostic(name, field, message.into()).only_for(Proxies::Envoy));
+                };
+                let mut rule = rule.clone();
+                rule.mend(|field, message| report(field, Diagnostic::departure, message));
+                let keys = remote(context, &rule).unwrap_or_else(|| {
+                    TokenKeys::Known(match rule.key_source() {
+                        Some(source) => fetched_keys(context, inputs, &source, |message| {
+                            report("jwksUri", Diagnostic::warning, message)
+                        }),
+                        None => rule.jwks.clone(),
+                    })
+                });
+                Shared::new(TokenRule { rule, keys })
             });
-            Shared::new(TokenRule { rule, keys })
-        });
-        Some(Selecting::new(key, &policy.spec.selector, (policy.metadata.age(), rules.collect())))
-    });
+            Some(Selecting::new(
+                key,
+                &policy.spec.selector,
+                (policy.metadata.age(), rules.collect()),
+            ))
+        },
+        |key, policy| {
+            let rejecting =
+                TokenRule { rule: JwtRule::default(), keys: TokenKeys::Known(rejecting_keys()) };
+            let rules = vec![Shared::new(rejecting)];
+            Some(Selecting::new(key, &policy.spec.selector, (policy.metadata.age(), rules)))
+        },
+    );
     (policies, wanted)
 }
 

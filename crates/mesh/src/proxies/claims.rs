@@ -152,6 +152,13 @@ impl ProxyClaims {
     }
 }
 
+impl ProxyTraits {
+    /// Whether it is an Envoy beside a workload.
+    pub fn is_sidecar(&self) -> bool {
+        self.kind == ProxyKind::Sidecar && !self.is_grpc
+    }
+}
+
 impl Default for IstioExtensions {
     fn default() -> Self {
         Self {

@@ -77,8 +77,9 @@ impl Assignments {
                 "proxies' assignment tables",
                 of_proxy,
                 move |context, _, views| {
-                    let tables = views.iter().filter_map(|view| context.get(tables, view));
-                    let assignments = tables.map(|table| table.names.clone()).collect();
+                    let tables =
+                        views.iter().map(|view| Some(context.get(tables, view)?.names.clone()));
+                    let assignments = tables.collect::<Option<_>>()?;
                     Some(ProxyResources { assignments, ..ProxyResources::default() })
                 },
             ),

@@ -51,9 +51,9 @@ pub(crate) fn declare(
             Some(ResourceSet::from_iter(clusters))
         });
     builder.map("proxies' clusters", audiences.cluster_views, move |context, id, views| {
-        let outbound = views.iter().filter_map(|view| context.get(outbound, view));
-        let others = others.into_iter().filter_map(|sets| context.get(sets, id));
-        let clusters = outbound.chain(others).cloned().collect();
+        let outbound = views.iter().map(|view| context.get(outbound, view).cloned());
+        let others = others.into_iter().map(|sets| context.get(sets, id).cloned());
+        let clusters = outbound.chain(others).collect::<Option<_>>()?;
         Some(ProxyResources { clusters, ..ProxyResources::default() })
     })
 }

@@ -33,11 +33,10 @@ pub(super) fn declare(
     let servers = Memo::new(server::build);
     builder.map("gRPC resources", mesh.proxies.grpc, move |context, id, proxy| {
         let servers = server::specs(context, &mesh, proxy).map(|spec| servers.get(spec));
-        let clients = context.get(clients, id).cloned();
         Some(ProxyResources {
-            listeners: clients.into_iter().chain([ResourceSet::from_iter(servers)]).collect(),
-            clusters: context.get(clusters, id).into_iter().cloned().collect(),
-            ..context.get(routes, id).cloned().unwrap_or_default()
+            listeners: vec![context.get(clients, id)?.clone(), ResourceSet::from_iter(servers)],
+            clusters: vec![context.get(clusters, id)?.clone()],
+            ..context.get(routes, id)?.clone()
         })
     })
 }

@@ -34,6 +34,7 @@ use self::options::{MeshOptions, Options};
 use self::outbound_sets::OutboundSets;
 use super::filters::istio::Direction;
 use super::telemetry::tracing::{Spans, Tracers};
+use crate::pieces::Pieces;
 
 #[derive(Clone, Copy)]
 pub struct Listeners {
@@ -101,6 +102,8 @@ fn declare_inbound(
     mesh: Mesh,
     profiles: Collection<ProxyId, Profile>,
 ) -> Collection<ProxyId, Vec<ResourceSet>> {
+    // These are large, and differ from one workload to the next in little but a few names.
+    let pieces = Pieces::new();
     let of_workload = builder.map_shared(
         [
             "inbound listener keys",
@@ -119,10 +122,11 @@ fn declare_inbound(
                 tls: context.one(mesh.policies.tls).clone(),
             }))
         },
-        |_, inbound| {
+        move |_, inbound| {
             let accepts_hbone = inbound.options.accepts_hbone();
             let terminating = accepts_hbone.then(|| hbone::terminating(inbound));
-            let set = ResourceSet::from_iter(inbound.listeners().into_iter().chain(terminating));
+            let listeners = inbound.listeners().into_iter().chain(terminating);
+            let set = ResourceSet::from_iter(listeners.map(|listener| pieces.share(&listener)));
             (set, accepts_hbone.then(|| Arc::new(Interior::new(inbound))))
         },
     );

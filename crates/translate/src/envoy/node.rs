@@ -12,10 +12,17 @@ use mizzen_mesh::proxies::{
 use mizzen_mesh::workloads::Locality;
 use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::google::protobuf::{Struct, Value, value::Kind};
+use prost::Message;
 use serde_json::Value as Json;
+
+/// What a node says stays in memory for a while after its stream has ended. A pod's annotations,
+/// the largest part, are at most 256 KiB.
+const LARGEST_NODE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("the node is over {LARGEST_NODE_BYTES} bytes")]
+    Size,
     #[error("node.id {0:?} is not of the form type~ip~pod.namespace~domain")]
     Shape(String),
     #[error("node.id has the type {0:?}, not sidecar, router, waypoint or ztunnel")]
@@ -27,6 +34,9 @@ pub enum Error {
 }
 
 pub fn claims(node: &Node) -> Result<ProxyClaims, Error> {
+    if node.encoded_len() > LARGEST_NODE_BYTES {
+        return Err(Error::Size);
+    }
     let metadata = Metadata(node.metadata.as_ref());
     let [kind, address, name, dns_domain] = Vec::from_iter(node.id.splitn(5, '~'))[..] else {
         return Err(Error::Shape(node.id.clone()));

@@ -16,6 +16,7 @@ fn a_bad_node_is_refused_with_the_reason() {
         (json!({ "id": good, "metadata": { "DNS_CAPTURE": "maybe" } }), "DNS_CAPTURE"),
         (json!({ "id": good, "metadata": { "LABELS": { "app": 1 } } }), "LABELS"),
         (json!({ "id": good, "metadata": { "POD_PORTS": "[" } }), "POD_PORTS"),
+        (json!({ "id": good, "cluster": "c".repeat(1 << 20) }), "is over"),
     ] {
         let error = read(node).unwrap_err();
         assert!(error.contains(reason), "{error}");

@@ -148,3 +148,13 @@ fn unknown_and_repeated_cipher_suites_are_left_out() {
     let listeners = World::with(&settings, claims(json!({})), &documents).sent(type_url::LISTENER);
     assert!(mentions(&listeners["virtualInbound"], r#"["AES256-SHA","!AES128-SHA"]"#));
 }
+
+#[test]
+fn the_trust_domains_of_extra_roots_are_accepted_and_their_certificates_reported() {
+    let mesh = "data: {mesh: 'caCertificates: [{pem: text, trustDomains: [partner.example]}]'}";
+    let world = World::new(&[&object("v1", "ConfigMap", "istio-system/istio", "", mesh)]);
+    let inbound = &world.sent(type_url::LISTENER)["virtualInbound"];
+    assert!(mentions(inbound, "spiffe://partner.example/"));
+    let unread = world.0.graph.diagnostics().find(|it| it.field.ends_with("pem"));
+    assert_eq!(unread.map(|it| it.severity), Some(mizzen_api::Severity::Warning));
+}

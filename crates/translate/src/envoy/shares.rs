@@ -1,0 +1,59 @@
+//! Putting a proxy's resources together from what each generator gives it.
+
+use std::sync::Arc;
+
+use mizzen_collections::{Collection, Value};
+use mizzen_mesh::Builder;
+use mizzen_mesh::proxies::ProxyId;
+use mizzen_wire::ProxyResources;
+
+/// What a generator gives, and the test for the proxies that it owes a share.
+pub(super) type Generator<P> = (Collection<ProxyId, ProxyResources>, fn(&P) -> bool);
+
+/// A share that is owed is missing only after a panic. The proxy then has no entry, and so keeps
+/// what it was last sent: the other shares alone would tell it to drop its listeners or clusters.
+pub(super) fn gather<P: Value>(
+    builder: &mut Builder,
+    proxies: Collection<ProxyId, P>,
+    generators: Vec<Generator<P>>,
+) -> Collection<ProxyId, Arc<ProxyResources>> {
+    builder.map("proxy resources", proxies, move |context, id, proxy| {
+        let mut whole = ProxyResources::default();
+        for &(shares, _) in generators.iter().filter(|(_, owes)| owes(proxy)) {
+            let share = context.get(shares, id)?.clone();
+            whole.clusters.extend(share.clusters);
+            whole.listeners.extend(share.listeners);
+            whole.omitted_listeners.extend(share.omitted_listeners);
+            whole.routes.extend(share.routes);
+            whole.assignments.extend(share.assignments);
+            whole.name_table = whole.name_table.or(share.name_table);
+        }
+        Some(Arc::new(whole))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_whose_generator_panics_gets_nothing_in_place_of_a_part() {
+        let mut builder = Builder::default();
+        let input = builder.input::<ProxyId, &str>("proxies");
+        let proxies = input.collection();
+        let sound = builder.map("sound", proxies, |_, _, _| Some(ProxyResources::default()));
+        let faulty = builder.map("faulty", proxies, |_, _, proxy| {
+            assert_eq!(*proxy, "ordinary");
+            Some(ProxyResources::default())
+        });
+        let generators: Vec<Generator<&str>> =
+            vec![(sound, |_| true), (faulty, |proxy| *proxy != "unconcerned")];
+        let resources = gather(&mut builder, proxies, generators);
+        let mut graph = builder.build();
+        let served = ["ordinary", "odd", "unconcerned"].map(|proxy| {
+            let commit = graph.commit(|transaction| transaction.insert(input, 0, proxy));
+            commit.view().get(resources, &0).is_some()
+        });
+        assert_eq!(served, [true, false, true]);
+    }
+}
