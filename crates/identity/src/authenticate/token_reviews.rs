@@ -6,11 +6,16 @@ use std::time::Duration;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
 use kube::api::{Api, PostParams};
 use mizzen_collections::Text;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::{Bearer, Error};
 use crate::identity::{Pod, ServiceAccount};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Each review under way takes a connection to the API server, which is then kept for the next.
+const MOST_AT_ONCE: usize = 32;
+const LONGEST_QUEUE: Duration = Duration::from_secs(30);
 const ACCOUNT_GROUP: &str = "system:serviceaccounts";
 const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
@@ -20,6 +25,7 @@ const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
 pub struct TokenReviews {
     client: kube::Client,
     audiences: Vec<String>,
+    slots: Semaphore,
 }
 
 impl TokenReviews {
@@ -28,17 +34,25 @@ impl TokenReviews {
 
     /// A token must be meant for one of `audiences`. With none, every token is refused.
     pub fn new(client: kube::Client, audiences: Vec<String>) -> Self {
-        Self { client, audiences }
+        Self { client, audiences, slots: Semaphore::new(MOST_AT_ONCE) }
     }
 
     pub(super) async fn review(&self, token: &str) -> Result<Bearer, Error> {
+        let _slot = timeout(LONGEST_QUEUE, self.slots.acquire())
+            .await
+            .map_err(|_| Error::ReviewUnavailable("too many tokens are waiting".to_owned()))?;
+        // Boxed, so that those who wait do not each hold room for a request.
+        Box::pin(self.ask(token)).await
+    }
+
+    async fn ask(&self, token: &str) -> Result<Bearer, Error> {
         let spec = TokenReviewSpec {
             token: token.to_owned().into(),
             audiences: Some(self.audiences.clone()),
         };
         let request = TokenReview { spec, ..TokenReview::default() };
         let api = Api::<TokenReview>::all(self.client.clone());
-        let answer = tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), &request))
+        let answer = timeout(TIMEOUT, api.create(&PostParams::default(), &request))
             .await
             .map_err(|_| Error::ReviewUnavailable(format!("no answer in {TIMEOUT:?}")))?
             .map_err(|error| Error::ReviewUnavailable(error.to_string()))?;

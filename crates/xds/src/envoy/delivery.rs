@@ -17,6 +17,10 @@ use crate::requests::{HeldVersion, Protocol, Request};
 use crate::turns::Lane;
 use crate::{Interest, Register};
 
+/// The graph builds something for each name of a gRPC client, while every other change waits.
+const MOST_REGISTERED: usize = 20_000;
+const MOST_REGISTERED_BYTES: usize = 2 << 20;
+
 pub(crate) struct Delivery {
     register: Register,
     /// For a gRPC client, the names that it is registered with.
@@ -72,7 +76,7 @@ impl Delivery {
         let supply = match self.supply.take() {
             Some(supply) => supply,
             None => {
-                let interest = self.interest();
+                let interest = self.interest()?;
                 (self.register)(interest).await?
             }
         };
@@ -269,17 +273,24 @@ impl Delivery {
         }
     }
 
-    fn interest(&self) -> Interest {
+    fn interest(&self) -> Result<Interest, Status> {
+        let of_kind = |kind: Kind| self.registered.iter().flat_map(move |all| all[kind].iter());
+        let all = || Kind::ALL.into_iter().flat_map(of_kind);
+        let bytes: usize = all().map(|name| name.len()).sum();
+        if all().count() > MOST_REGISTERED || bytes > MOST_REGISTERED_BYTES {
+            return Err(Status::resource_exhausted(format!(
+                "a gRPC client may ask for {MOST_REGISTERED} names, of {MOST_REGISTERED_BYTES} bytes in all"
+            )));
+        }
         let sorted = |kind| {
-            let names = self.registered.iter().flat_map(|all: &ByKind<Names>| all[kind].iter());
-            let mut names = Vec::from_iter(names.cloned());
+            let mut names = Vec::from_iter(of_kind(kind).cloned());
             names.sort();
             names
         };
-        Interest {
+        Ok(Interest {
             listeners: sorted(Kind::Listener),
             routes: sorted(Kind::Route),
             clusters: sorted(Kind::Cluster),
-        }
+        })
     }
 }

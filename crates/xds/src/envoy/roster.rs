@@ -86,6 +86,7 @@ impl<K> Default for Roster<K> {
 impl<K: Clone + Eq + Hash> Roster<K> {
     /// Takes in one whole commit. A proxy whose own resources changed hears of it at once, with the
     /// endpoints of the same commit. Other proxies' endpoints wait for [`release`](Self::release).
+    /// A proxy whose resources have gone keeps the last ones.
     pub fn commit<'a>(
         &mut self,
         assignments: impl Iterator<Item = Change<'a, AssignmentId, Resource>>,

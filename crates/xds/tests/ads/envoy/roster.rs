@@ -53,6 +53,17 @@ async fn endpoints_wait_for_their_round_unless_the_proxy_has_other_news() {
     assert_eq!(envoy.settle(), whole);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_proxy_for_which_nothing_could_be_built_keeps_what_it_has() {
+    let mut mesh = Mesh::new();
+    let mut envoy = mesh.started(Protocol::Delta);
+    let lost = Change { key: &0, old: Some(&Arc::default()), new: None };
+    mesh.roster.lock().commit([].into_iter(), [lost].into_iter());
+    assert_eq!(envoy.read(), NOTHING);
+    mesh.set(CLUSTER, "new", "v1").commit();
+    assert_eq!(envoy.settle(), ["Cluster +new", "ClusterLoadAssignment +new"]);
+}
+
 #[test]
 fn a_proxy_lingers_for_a_minute_after_its_last_stream() {
     let (mut roster, start) = (Roster::default(), Instant::now());

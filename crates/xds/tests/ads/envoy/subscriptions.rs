@@ -187,6 +187,19 @@ async fn a_grpc_client_registers_its_names_and_is_answered_with_all_of_them() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_grpc_client_that_asks_for_too_much_is_not_registered() {
+    let many = Vec::from_iter((0..20_001).map(|number| number.to_string()));
+    for names in [many, vec!["a".repeat(3 << 20)]] {
+        let mesh = Mesh::new();
+        let mut client = mesh.connect_as(Protocol::StateOfTheWorld, Role::Grpc);
+        client.subscribe(ROUTE, &Vec::from_iter(names.iter().map(String::as_str)));
+        assert_eq!(client.read(), NOTHING);
+        assert_eq!(client.stream.ended.unwrap().code(), Code::ResourceExhausted);
+        assert!(mesh.interests.lock().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn versions_depend_on_content_alone() {
     let version = |mesh: &Mesh| {
         let mut envoy = mesh.connect(Protocol::StateOfTheWorld);
