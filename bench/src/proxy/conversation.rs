@@ -91,3 +91,56 @@ impl Conversation {
 fn difference(these: &[Slot], sorted_others: &[Slot]) -> Vec<Slot> {
     these.iter().copied().filter(|slot| sorted_others.binary_search(slot).is_err()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use mizzen_wire::envoy::config::cluster::v3::{Cluster, cluster::EdsClusterConfig};
+    use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, short_name};
+    use prost::Message;
+
+    use super::*;
+    use crate::proxy::framing::PREFIX_LENGTH;
+    use crate::proxy::reader::Reader;
+    use crate::proxy::{Envoy, Expected, ProxyKind, responses};
+
+    fn summary(frames: Vec<Bytes>) -> String {
+        let requests = frames.iter().map(|frame| {
+            let request = DeltaDiscoveryRequest::decode(&frame[PREFIX_LENGTH..]).unwrap();
+            let marked = (request.resource_names_subscribe.iter().map(|name| format!(" +{name}")))
+                .chain(request.resource_names_unsubscribe.iter().map(|name| format!(" -{name}")))
+                .chain(request.initial_resource_versions.keys().map(|name| format!(" has {name}")));
+            let ack = if request.response_nonce.is_empty() { "" } else { " ACK" };
+            format!("{}{}{ack}", short_name(&request.type_url), String::from_iter(marked))
+        });
+        Vec::from_iter(requests).join(", ")
+    }
+
+    #[test]
+    fn an_envoy_warms_its_clusters_before_it_asks_for_listeners_and_resumes_what_it_holds() {
+        let connect = || Conversation::new(0, Node::default(), Envoy.types());
+        let (mut ledger, mut conversation) = (Ledger::new(&Envoy, 1), connect());
+        assert_eq!(summary(conversation.open(&mut ledger)), "Cluster");
+
+        let mut send = |ledger: &mut Ledger, type_url, body: Option<Vec<u8>>| {
+            let (name, body) = ("web".into(), body.map(Bytes::from));
+            let bytes = responses([Expected { type_url, name, body, holders: None }]);
+            let response = Reader::default().read(&bytes, ledger, 0).unwrap().remove(0);
+            summary(conversation.answer(ledger, response))
+        };
+        let discovery = EdsClusterConfig { service_name: "web".into(), ..Default::default() };
+        let cluster = Cluster { eds_cluster_config: Some(discovery), ..Default::default() };
+        assert_eq!(
+            send(&mut ledger, CLUSTER, Some(cluster.encode_to_vec())),
+            "ClusterLoadAssignment +web, Cluster ACK"
+        );
+        assert_eq!(
+            send(&mut ledger, ASSIGNMENT, Some(Vec::new())),
+            "Listener, ClusterLoadAssignment ACK"
+        );
+        assert_eq!(
+            summary(connect().open(&mut ledger)),
+            "Cluster has web, ClusterLoadAssignment +web has web, Listener"
+        );
+        assert_eq!(send(&mut ledger, CLUSTER, None), "ClusterLoadAssignment -web, Cluster ACK");
+    }
+}
