@@ -48,9 +48,9 @@ impl<D: Diagnostic> Builder<D> {
         source: Collection<K, V>,
         extract: impl Fn(&K, &V) -> Option<(S, T)> + Send + 'static,
     ) -> NodeId {
-        let queries =
-            Queries { filing: Filing::new(), numbers: HashMap::default(), free: Vec::new() };
-        let store = Matching::<S, T> { entries: Filing::new(), queries: RefCell::new(queries) };
+        let filing = Filing::new(<T::Other as Side>::IN_EVERY_BUCKET.then(HashMap::default));
+        let queries = Queries { filing, numbers: HashMap::default(), free: Vec::new() };
+        let store = Matching::<S, T> { entries: Filing::new(None), queries: RefCell::new(queries) };
         self.add(name, store, Matcher { source, extract, output: PhantomData })
     }
 }
@@ -96,6 +96,9 @@ struct Filing<S, T> {
     filed: Vec<Option<(S, T)>>,
     /// By hash. Whatever a bucket yields is verified.
     buckets: MultiMap<u64, u32>,
+    /// If present, only labels with these keys have buckets. Each has the count of selectors that
+    /// name it. Most labels are named by none, and every reader of an index brings a dozen.
+    named_keys: Option<HashMap<Text, u32>>,
 }
 
 fn label_buckets(scope: &impl Key, side: &impl Side) -> impl Iterator<Item = u64> {
@@ -103,13 +106,41 @@ fn label_buckets(scope: &impl Key, side: &impl Side) -> impl Iterator<Item = u64
 }
 
 impl<S: Key, T: Side> Filing<S, T> {
-    fn new() -> Self {
-        Self { filed: Vec::new(), buckets: MultiMap::default() }
+    fn new(named_keys: Option<HashMap<Text, u32>>) -> Self {
+        Self { filed: Vec::new(), buckets: MultiMap::default(), named_keys }
+    }
+
+    fn name_keys(&mut self, selector: &T::Other) {
+        let Some(named) = &mut self.named_keys else { return };
+        for (key, _) in selector.pairs() {
+            let count = named.entry(key.clone()).or_default();
+            *count += 1;
+            for (number, filed) in (0..).zip(&self.filed).take_while(|_| *count == 1) {
+                let Some((scope, side)) = filed else { continue };
+                if let Some(pair) = side.pairs().iter().find(|(other, _)| other == key) {
+                    self.buckets.insert(hash(&(scope, pair)), number);
+                }
+            }
+        }
+    }
+
+    /// The buckets of a key that is no longer named empty as their members leave.
+    fn unname_keys(&mut self, selector: &T::Other) {
+        let Some(named) = &mut self.named_keys else { return };
+        for (key, _) in selector.pairs() {
+            if named.get_mut(key).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
+                named.remove(key);
+            }
+        }
     }
 
     fn buckets_for<U: Side>(&self, scope: &S, side: &U) -> SmallVec<[u64; 12]> {
         if U::IN_EVERY_BUCKET {
-            return label_buckets(scope, side).chain([hash(scope)]).collect();
+            let has_bucket = |(key, _): &&(Text, Text)| {
+                self.named_keys.as_ref().is_none_or(|named| named.contains_key(key))
+            };
+            let buckets = side.pairs().iter().filter(has_bucket).map(|pair| hash(&(scope, pair)));
+            return buckets.chain([hash(scope)]).collect();
         }
         let smallest = label_buckets(scope, side).min_by_key(|bucket| self.buckets.count(bucket));
         smallvec::smallvec![smallest.unwrap_or_else(|| hash(scope))]
@@ -131,6 +162,9 @@ impl<S: Key, T: Side> Filing<S, T> {
     }
 
     fn matching(&self, scope: &S, other: &T::Other) -> Vec<u32> {
+        if self.buckets.len() == 0 {
+            return Vec::new();
+        }
         let buckets = self.buckets_for(scope, other);
         let mut numbers: Vec<u32> =
             buckets.iter().flat_map(|bucket| self.buckets.get(bucket)).collect();
@@ -198,15 +232,17 @@ where
 {
     fn update(&mut self, own: &mut dyn Store, step: &mut Step<'_, D>) {
         let Matching { entries, queries } = own.as_type_mut::<Matching<S, T>>();
-        let queries = &queries.get_mut().filing;
+        let queries = &mut queries.get_mut().filing;
         let mut topics = Vec::new();
         for (row, change) in step.upstream.table(self.source).changes() {
             let old = entries.remove(row);
             let new = change.new.and_then(|value| (self.extract)(change.key, value));
+            new.iter().for_each(|(_, side)| queries.name_keys(side));
             for (scope, side) in old.iter().chain(&new) {
                 let affected = queries.matching(scope, side);
                 topics.extend(affected.into_iter().map(|query| Topic::query(step.node, query)));
             }
+            old.iter().for_each(|(_, side)| queries.unname_keys(side));
             if let Some(new) = new {
                 entries.insert(row, new);
             }

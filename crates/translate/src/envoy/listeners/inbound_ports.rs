@@ -37,7 +37,7 @@ pub(super) struct Declaration {
     pub service_port: u16,
     /// Where it has a listener of its own. Empty if its traffic is redirected.
     pub bound: Vec<Text>,
-    pub tls: Option<ServerTls>,
+    pub tls: Option<Box<ServerTls>>,
     pub sidecar: Option<ObjectRef>,
 }
 
@@ -139,7 +139,7 @@ fn of_ingress(
         context.report(Diagnostic::departure(sidecar, "spec.ingress", message));
         return None;
     }
-    let tls = listener.tls.clone().filter(|_| options.mesh.ingress_tls);
+    let tls = listener.tls.clone().filter(|_| options.mesh.ingress_tls).map(Box::new);
     if tls.is_some() {
         protocol = match protocol {
             Protocol::Https => Protocol::Http,
