@@ -6,6 +6,7 @@ mod destination_rule;
 mod http_policies;
 mod http_route;
 mod load_balancer;
+mod proxy_config;
 mod server_tls;
 mod service_entry;
 mod sidecar;
@@ -34,7 +35,10 @@ pub use self::load_balancer::{
     ConsistentHash, CookieAttribute, Distribution, Failover, HashCookie, LoadBalancer,
     LocalityBalancing, Maglev, OutlierDetection, RingHash, SimpleBalancer, Warmup,
 };
-pub use self::server_tls::{CertificateFiles, ServerTls, ServerTlsMode, TlsVersion};
+pub use self::proxy_config::{ProxyConfig, ProxyConfigSpec, ProxyImage};
+pub use self::server_tls::{
+    CertificateFiles, ServerTls, ServerTlsMode, TlsVersion, is_cipher_suite,
+};
 pub use self::service_entry::{EntryPort, Location, Resolution, ServiceEntry, ServiceEntrySpec};
 pub use self::sidecar::{
     CaptureMode, EgressListener, IngressListener, OutboundPolicy, Sidecar, SidecarPort, SidecarSpec,

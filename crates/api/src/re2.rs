@@ -14,13 +14,25 @@ const LARGEST_PROGRAM: u64 = 32_768;
 const PROGRAM_FRAME: u64 = 4;
 /// It holds for the product of nested counts too.
 const LARGEST_COUNT: u64 = 1000;
+const TOO_LARGE: &str = "is too large for Envoy";
 
 /// Says what is wrong, as the end of a sentence about the pattern.
 pub fn check(pattern: &str) -> Result<(), String> {
-    const TOO_LARGE: &str = "is too large for Envoy";
     if pattern.is_empty() {
-        return Err("is empty".into());
+        Err("is empty".into())
+    } else if instructions(&parse(pattern)?).saturating_add(PROGRAM_FRAME) > LARGEST_PROGRAM {
+        Err(TOO_LARGE.into())
+    } else {
+        Ok(())
     }
+}
+
+/// The same, whatever the size of its program.
+pub fn check_syntax(pattern: &str) -> Result<(), String> {
+    parse(pattern).map(drop)
+}
+
+fn parse(pattern: &str) -> Result<Hir, String> {
     // These bound the memory that parsing takes.
     let tables = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();
     if pattern.len() as u64 > 4 * LARGEST_PROGRAM || tables > 1000 {
@@ -36,10 +48,8 @@ pub fn check(pattern: &str) -> Result<(), String> {
     })?;
     if largest_count(&tree) > LARGEST_COUNT {
         Err(invalid(&"something is repeated more than 1000 times"))
-    } else if instructions(&tree).saturating_add(PROGRAM_FRAME) > LARGEST_PROGRAM {
-        Err(TOO_LARGE.into())
     } else {
-        Ok(())
+        Ok(tree)
     }
 }
 

@@ -81,14 +81,16 @@ pub enum TlsVersion {
     V1_3,
 }
 
+/// Groups and exclusions, such as `[A|B]` and `!A`, are left for Envoy to read.
+pub fn is_cipher_suite(text: &str) -> bool {
+    !text.starts_with(|first: char| first.is_ascii_alphanumeric()) || CIPHER_SUITES.contains(&text)
+}
+
 impl ServerTls {
     /// Reports and drops the cipher suites that are unknown or repeated. `path` leads to the settings.
     pub(crate) fn check(&mut self, path: &str, faults: &mut Faults) {
         for suite in std::mem::take(&mut self.cipher_suites) {
-            // Groups and exclusions, such as `[A|B]` and `!A`, are left for Envoy to read.
-            let is_name = suite.starts_with(|first: char| first.is_ascii_alphanumeric());
-            if self.cipher_suites.contains(&suite) || (is_name && !CIPHER_SUITES.contains(&&*suite))
-            {
+            if self.cipher_suites.contains(&suite) || !is_cipher_suite(&suite) {
                 let message = format!("{suite:?} is unknown or repeated, so it is left out");
                 faults.add(Severity::Warning, format!("{path}.cipherSuites"), message);
             } else {
