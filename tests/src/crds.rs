@@ -13,8 +13,11 @@ use crate::{Cluster, locate, parse_yaml, wait};
 
 /// Each API group with its kinds, all served at `v1` and `v1beta1`.
 const GROUPS: [(&str, &[&str]); 3] = [
-    ("networking.istio.io", &["ServiceEntry", "WorkloadEntry"]),
-    ("security.istio.io", &["AuthorizationPolicy", "PeerAuthentication"]),
+    (
+        "networking.istio.io",
+        &["DestinationRule", "ServiceEntry", "Sidecar", "VirtualService", "WorkloadEntry"],
+    ),
+    ("security.istio.io", &["AuthorizationPolicy", "PeerAuthentication", "RequestAuthentication"]),
     ("gateway.networking.k8s.io", &["Gateway", "GatewayClass"]),
 ];
 

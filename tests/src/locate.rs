@@ -10,9 +10,7 @@ use anyhow::{Context, Result, ensure};
 /// A program that `cargo xtask` installs under `target/tools`, or one in `MIZZEN_TOOLS`.
 pub fn tool(name: &str) -> Result<PathBuf> {
     let folder = named_by("MIZZEN_TOOLS").unwrap_or_else(|_| in_workspace("target/tools/bin"));
-    let path = folder.join(name);
-    ensure!(path.exists(), "{} is missing: `cargo xtask tools` installs it", path.display());
-    Ok(path)
+    installed(folder.join(name))
 }
 
 /// A file or folder of outside test data, such as `corpus/crds`.
@@ -38,12 +36,40 @@ pub fn ztunnel() -> Result<PathBuf> {
     named_by("MIZZEN_ZTUNNEL")
 }
 
+/// A checkout of Istio 1.30.3.
+pub fn istio_source() -> Result<PathBuf> {
+    named_by("MIZZEN_ISTIO_SOURCE")
+}
+
+pub fn istioctl() -> Result<PathBuf> {
+    named_by("MIZZEN_ISTIOCTL")
+}
+
+pub fn pilot_agent() -> Result<PathBuf> {
+    named_by("MIZZEN_PILOT_AGENT")
+}
+
+/// The template that pilot-agent makes Envoy's bootstrap from.
+pub fn bootstrap_template() -> Result<PathBuf> {
+    named_by("MIZZEN_BOOTSTRAP_TEMPLATE")
+}
+
+/// A program of the Python environment that `cargo xtask` installs: `python` or `envoy`.
+pub fn python_tool(name: &str) -> Result<PathBuf> {
+    installed(in_workspace("target/tools/python/bin").join(name))
+}
+
+fn installed(path: PathBuf) -> Result<PathBuf> {
+    ensure!(path.exists(), "{} is missing: `cargo xtask tools` installs it", path.display());
+    Ok(path)
+}
+
 fn named_by(variable: &str) -> Result<PathBuf> {
     let value = env::var_os(variable).filter(|value| !value.is_empty());
     value.map(in_workspace).with_context(|| format!("{variable} is not set"))
 }
 
 /// Cargo runs tests in their package's folder, but people write paths from the workspace's.
-fn in_workspace(path: impl AsRef<Path>) -> PathBuf {
+pub fn in_workspace(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }

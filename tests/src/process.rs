@@ -138,6 +138,11 @@ impl Process {
 
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(mut self) -> Result<ExitStatus> {
+        self.stop().await
+    }
+
+    /// The same, for one that is about to be replaced.
+    pub async fn stop(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::SIGTERM)?;
         let what = format!("{} to exit", self.name);
         wait::until(&what, async || self.child.try_wait()?.context("still running")).await

@@ -9,13 +9,26 @@ use crate::{
     tools,
 };
 
-const SHELL_SCRIPTS: [&str; 1] = [".ci/run"];
+const SHELL_SCRIPTS: [&str; 2] = [".ci/run", "tests/src/node/container.sh"];
+const PYTHON_CHECKS: [&str; 3] = [
+    "ruff format --check --no-cache --line-length=100 tests",
+    "ruff check --no-cache tests",
+    "mypy --strict --cache-dir=target/mypy tests/tests/e2e/proxyless/greeter.py",
+];
 
 /// End-to-end modules that need a program or data from outside the project, with the variables
 /// that name them. No installer has these, so CI may lack them too.
-const OUTSIDE_NEEDS: [(&str, &[&str]); 3] = [
+const OUTSIDE_NEEDS: &[(&str, &[&str])] = &[
+    ("agent::", &["MIZZEN_PILOT_AGENT", "MIZZEN_BOOTSTRAP_TEMPLATE"]),
+    ("envoy::takeover::", &["MIZZEN_ISTIOD"]),
+    ("istioctl::", &["MIZZEN_ISTIOCTL"]),
+    ("trial::with_istio::", &["MIZZEN_ISTIOD", "MIZZEN_ISTIO_SOURCE"]),
+    ("injection::with_istio::", &["MIZZEN_ISTIOD", "MIZZEN_ISTIO_SOURCE"]),
+    ("chart::istios::", &["MIZZEN_ISTIO_SOURCE"]),
+    ("chart::migration::", &["MIZZEN_ISTIO_SOURCE", "MIZZEN_ISTIOD"]),
     ("traffic::", &["MIZZEN_ZTUNNEL"]),
     ("parity::", &["MIZZEN_ISTIOD", "MIZZEN_SHARED"]),
+    ("beside_istiod::", &["MIZZEN_ISTIOD"]),
     ("random_ambient::", &["MIZZEN_ISTIOD"]),
 ];
 
@@ -33,13 +46,22 @@ pub(crate) fn everything() -> Result<()> {
     if !is_set("MIZZEN_SHARED") {
         report.leave_out("tests on outside data", "set MIZZEN_SHARED");
     }
+    if !is_set("MIZZEN_ISTIO_SOURCE") {
+        report.leave_out("the tests of Istio's injection templates", "set MIZZEN_ISTIO_SOURCE");
+    }
 
     // Each command names the whole workspace, so that dependencies get one set of features and
     // are built once. The end-to-end target sets `test = false`: it runs only when it is named.
     report.check(&mut cargo("test --locked --workspace --no-fail-fast"));
     match prepare_test_bed() {
-        Ok(runner) => report.check_end_to_end(runner, &[]),
-        Err(error) => report.lacks("the end-to-end tests", format!("{error:#}")),
+        Ok(runner) => {
+            for check in PYTHON_CHECKS {
+                report.check(&mut tools::python_module(check));
+            }
+            report.check(&mut tools::helm("lint --strict charts/mizzen"));
+            report.check_end_to_end(runner, &[]);
+        }
+        Err(error) => report.lacks("the end-to-end tests and their lints", format!("{error:#}")),
     }
     report.finish()
 }
@@ -77,7 +99,7 @@ impl Report {
         }
         let mut tests = cargo("test --locked --workspace --test e2e");
         tests.args(runner).arg("--").args(harness_arguments);
-        for (module, variables) in OUTSIDE_NEEDS {
+        for &(module, variables) in OUTSIDE_NEEDS {
             if !variables.iter().all(|variable| is_set(variable)) {
                 tests.args(["--skip", module]);
                 let remedy = format!("set {}", variables.join(" and "));

@@ -1,6 +1,6 @@
 //! What the test bed needs of the machine.
 
-use std::{fs, path::Path, process::Command};
+use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,17 +8,58 @@ use crate::run::{is_set, run, works};
 
 const FOLDER: &str = "target/tools";
 /// From conda-forge.
-const PACKAGES: [&str; 2] = ["etcd=3.4.16", "kubernetes-server=1.34.3"];
+const PACKAGES: [&str; 4] = [
+    "etcd=3.4.16",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+    "kubernetes-server=1.34.3",
+];
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
+/// A virtual environment, with the packages from PyPI that `REQUIREMENTS` pins.
+const PYTHON_FOLDER: &str = "target/tools/python";
+const REQUIREMENTS: &str = "tests/requirements.txt";
 
-/// Installs the pinned packages, unless they are there or `MIZZEN_TOOLS` names another folder.
+/// Installs whatever is missing of the pinned packages.
 pub(crate) fn install() -> Result<()> {
+    install_from_conda()?;
+    install_from_pypi()
+}
+
+/// Runs a module of the virtual environment, with space-separated `arguments`.
+pub(crate) fn python_module(arguments: &str) -> Command {
+    let mut command = Command::new(Path::new(PYTHON_FOLDER).join("bin/python"));
+    command.arg("-m").args(arguments.split(' '));
+    command
+}
+
+/// Runs Helm with space-separated `arguments`.
+pub(crate) fn helm(arguments: &str) -> Command {
+    let folder = env::var_os("MIZZEN_TOOLS").filter(|folder| !folder.is_empty());
+    let folder = folder.map_or_else(|| Path::new(FOLDER).join("bin"), Into::into);
+    let mut command = Command::new(folder.join("helm"));
+    command.args(arguments.split(' '));
+    command
+}
+
+fn install_from_pypi() -> Result<()> {
+    let (wanted, receipt) = (fs::read(REQUIREMENTS)?, Path::new(PYTHON_FOLDER).join("installed"));
+    if fs::read(&receipt).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    run(Command::new("python3").args(["-m", "venv", "--clear", PYTHON_FOLDER]))
+        .context("install Python 3 with its venv module")?;
+    run(python_module("pip install --quiet --only-binary=:all: --requirement").arg(REQUIREMENTS))?;
+    Ok(fs::write(receipt, wanted)?)
+}
+
+/// `MIZZEN_TOOLS` may name another folder that has these programs.
+fn install_from_conda() -> Result<()> {
     let folder = std::path::absolute(FOLDER)?;
     if is_set("MIZZEN_TOOLS") || PACKAGES.iter().all(|package| is_installed(&folder, package)) {
         return Ok(());
     }
     let installer = (INSTALLERS.iter().find(|name| works(&format!("{name} --version")))).context(
-        "install micromamba or conda, or set MIZZEN_TOOLS to a folder with etcd and kube-apiserver",
+        "install micromamba or conda, or set MIZZEN_TOOLS to a folder with the tools in docs/testing.md",
     )?;
     if folder.exists() {
         fs::remove_dir_all(&folder)?;

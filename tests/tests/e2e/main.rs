@@ -3,9 +3,11 @@
 mod authentication;
 mod bad_input;
 mod certificates;
+mod envoy;
 mod kinds;
 mod operation;
 mod parity;
+mod proxyless;
 mod random_ambient;
 mod scope;
 mod subscriptions;

@@ -5,6 +5,7 @@ pub(crate) mod ca;
 pub(crate) mod dial;
 pub(crate) mod objects;
 mod pattern;
+pub(crate) mod source;
 
 use anyhow::Result;
 use mizzen_testbed::{

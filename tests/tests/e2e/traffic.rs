@@ -1,20 +1,19 @@
 //! Stock ztunnels carry traffic under Mizzen's config and certificates.
 
 mod mesh;
-mod source;
 
 use anyhow::Result;
 use mizzen_testbed::{Bed, http};
 use serde_json::Value;
 
-use self::{
-    mesh::{
-        EVERY_PATH, Mesh,
-        Path::{Mtls, Plaintext, Service},
-    },
+use self::mesh::{
+    EVERY_PATH, Mesh,
+    Path::{Mtls, Plaintext, Service},
+};
+use crate::support::{
+    objects::{authorization_policy, peer_authentication},
     source::Source,
 };
-use crate::support::objects::{authorization_policy, peer_authentication};
 
 #[test]
 fn from_a_cluster() -> Result<()> {

@@ -20,6 +20,7 @@ pub(crate) type Connection =
 pub(crate) struct Dial {
     tls: Option<ClientTlsConfig>,
     token: Option<String>,
+    port_offset: u16,
 }
 
 impl Dial {
@@ -29,9 +30,16 @@ impl Dial {
 
     /// Trusts the root that the control plane published, and brings no credential.
     pub(crate) async fn tls(cluster: &Cluster) -> Result<Self> {
-        let root = Certificate::from_pem(cluster.root_certificate(SYSTEM_NAMESPACE).await?);
-        let tls = ClientTlsConfig::new().ca_certificate(root).domain_name(SERVER_NAME);
-        Ok(Self { tls: Some(tls), token: None })
+        Ok(Self::trusting(&cluster.root_certificate(SYSTEM_NAMESPACE).await?))
+    }
+
+    pub(crate) fn trusting(root: &str) -> Self {
+        Self::trusting_as(root, SERVER_NAME)
+    }
+
+    pub(crate) fn trusting_as(root: &str, server_name: &str) -> Self {
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(root));
+        Self { tls: Some(tls.domain_name(server_name)), ..Self::default() }
     }
 
     /// Over TLS, with a token that is bound to `pod`.
@@ -44,14 +52,21 @@ impl Dial {
         Self { token: Some(token), ..self.clone() }
     }
 
+    /// To the TLS port of a control plane that was started with this offset.
+    pub(crate) fn with_port_offset(&self, port_offset: u16) -> Self {
+        Self { port_offset, ..self.clone() }
+    }
+
     pub(crate) fn with_certificate(&self, identity: Identity) -> Self {
         Self { tls: self.tls.clone().map(|tls| tls.identity(identity)), ..self.clone() }
     }
 
     pub(crate) async fn connect(&self) -> Result<Connection> {
         let channel: Channel = match &self.tls {
-            Some(tls) => Endpoint::from_shared(format!("https://127.0.0.1:{TLS_PORT}"))?
-                .tls_config(tls.clone())?,
+            Some(tls) => {
+                Endpoint::from_shared(format!("https://127.0.0.1:{}", TLS_PORT + self.port_offset))?
+                    .tls_config(tls.clone())?
+            }
             None => Endpoint::from_shared(format!("http://127.0.0.1:{PLAINTEXT_PORT}"))?,
         }
         .connect()

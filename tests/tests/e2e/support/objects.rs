@@ -1,6 +1,9 @@
 //! Small objects, by the parts that tests vary.
 
+use std::net::Ipv4Addr;
+
 use anyhow::Result;
+use mizzen_testbed::controllers::Pod;
 use serde_json::{Value, json};
 
 pub(crate) fn yaml(text: &str) -> Result<Value> {
@@ -27,6 +30,43 @@ pub(crate) fn peer_authentication(namespace: &str, name: &str, spec: &str) -> Re
 
 pub(crate) fn service_entry(name: &str, spec: &str) -> Result<Value> {
     object("networking.istio.io/v1", "ServiceEntry", "shop", name, spec)
+}
+
+pub(crate) fn request_authentication(name: &str, spec: &str) -> Result<Value> {
+    object("security.istio.io/v1", "RequestAuthentication", "shop", name, spec)
+}
+
+/// The VirtualService of the Service `server`.
+pub(crate) fn server_routes(http: &str) -> Result<Value> {
+    let spec = format!("{{hosts: [server], http: [{http}]}}");
+    object("networking.istio.io/v1", "VirtualService", "shop", "server", &spec)
+}
+
+/// An HTTP route that splits traffic between the subsets `v1` and `v2` of `server`.
+pub(crate) fn split(v1: u8, v2: u8) -> String {
+    let to = |subset, weight| {
+        format!("{{destination: {{host: server, subset: {subset}}}, weight: {weight}}}")
+    };
+    format!("{{route: [{}, {}]}}", to("v1", v1), to("v2", v2))
+}
+
+pub(crate) const VERSION_SUBSETS: &str =
+    "subsets: [{name: v1, labels: {version: v1}}, {name: v2, labels: {version: v2}}]";
+
+/// The DestinationRule of the Service `server`.
+pub(crate) fn server_rule(fields: &str) -> Result<Value> {
+    let spec = format!("{{host: server, {fields}}}");
+    object("networking.istio.io/v1", "DestinationRule", "shop", "server", &spec)
+}
+
+/// A pod in `shop` that has a sidecar. Its service account is `app`.
+pub(crate) fn sidecar_pod(app: &str, version: &str, address: Ipv4Addr) -> (Pod, Value) {
+    let pod = Pod { account: app.into(), ..Pod::new("shop", &format!("{app}-{version}"), address) };
+    let mut object = pod.object();
+    object["metadata"]["annotations"] = json!({});
+    object["metadata"]["labels"] =
+        json!({"app": app, "version": version, "security.istio.io/tlsMode": "istio"});
+    (pod, object)
 }
 
 /// A Service in `shop` that sends port 80 to port 8080 of the pods labelled `app: NAME`.

@@ -10,8 +10,7 @@ use tokio::{
     net::TcpListener,
 };
 
-use super::source::Source;
-use crate::support::objects::service;
+use crate::support::{objects::service, source::Source};
 
 const SERVER_PORTS: [u16; 2] = [8080, 9090];
 const SERVICE_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 10);
@@ -60,7 +59,7 @@ impl<'bed> Mesh<'bed> {
             tokio::spawn(echo(server.listen(port)?));
         }
 
-        let plane = source.serve(bed).await?;
+        let plane = source.launch(bed)?.without_plaintext().start(bed).await?;
         let root = source.root_certificate(bed).await?;
         let ztunnel = async |host: &Host, pod: &Pod| {
             Ztunnel::start(bed, host, pod, &root, &source.token(bed, pod).await?).await

@@ -4,47 +4,47 @@ use std::{fs, path::PathBuf};
 
 use anyhow::Result;
 use mizzen_testbed::{
-    Bed, Cluster, ControlPlane, Program, SYSTEM_NAMESPACE, controllers::Pod, locate,
+    Bed, Cluster, ControlPlane, Program, SYSTEM_NAMESPACE, control_plane::Launch, controllers::Pod,
+    locate,
 };
 use serde_json::Value;
 
-use crate::support::{mizzen, shop_cluster};
+use super::{mizzen, shop_cluster};
 
-pub(super) enum Source {
+pub(crate) enum Source {
     Cluster(Box<Cluster>),
     Files,
 }
 
 impl Source {
-    pub(super) async fn cluster(bed: &Bed) -> Result<Self> {
+    pub(crate) async fn cluster(bed: &Bed) -> Result<Self> {
         Ok(Self::Cluster(Box::new(shop_cluster(bed).await?)))
     }
 
-    pub(super) async fn put(&self, bed: &Bed, object: &Value) -> Result<()> {
+    pub(crate) async fn put(&self, bed: &Bed, object: &Value) -> Result<()> {
         match self {
             Self::Cluster(cluster) => cluster.apply_object(object.clone()).await.map(drop),
             Self::Files => bed.write(file_of(object), object.to_string()).map(drop),
         }
     }
 
-    pub(super) async fn remove(&self, bed: &Bed, object: &Value) -> Result<()> {
+    pub(crate) async fn remove(&self, bed: &Bed, object: &Value) -> Result<()> {
         match self {
             Self::Cluster(cluster) => cluster.delete(object).await,
             Self::Files => Ok(fs::remove_file(bed.path(file_of(object)))?),
         }
     }
 
-    pub(super) async fn serve(&self, bed: &Bed) -> Result<ControlPlane> {
-        let launch = match self {
+    pub(crate) fn launch(&self, bed: &Bed) -> Result<Launch> {
+        Ok(match self {
             Self::Cluster(cluster) => mizzen(cluster)?,
             Self::Files => {
                 ControlPlane::on_files(locate::mizzen()?, &bed.path("config"), &bed.path("state"))
             }
-        };
-        launch.without_plaintext().start(bed).await
+        })
     }
 
-    pub(super) async fn root_certificate(&self, bed: &Bed) -> Result<String> {
+    pub(crate) async fn root_certificate(&self, bed: &Bed) -> Result<String> {
         match self {
             Self::Cluster(cluster) => cluster.root_certificate(SYSTEM_NAMESPACE).await,
             Self::Files => Ok(fs::read_to_string(bed.path("state/root-cert.pem"))?),
@@ -52,7 +52,7 @@ impl Source {
     }
 
     /// The content of a proxy's token file.
-    pub(super) async fn token(&self, bed: &Bed, pod: &Pod) -> Result<String> {
+    pub(crate) async fn token(&self, bed: &Bed, pod: &Pod) -> Result<String> {
         let Pod { namespace, name, account, .. } = pod;
         match self {
             Self::Cluster(cluster) => cluster.token(namespace, account, Some(name)).await,

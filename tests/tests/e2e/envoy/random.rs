@@ -1,0 +1,54 @@
+//! A real Envoy accepts all that it is sent for a random mesh, bad objects and all.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use mizzen_meshgen::Generator;
+use mizzen_testbed::{Bed, Network, Program, controllers::Pod};
+use serde_json::json;
+
+use super::{
+    proxy::{Envoy, Protocol, had_nothing_rejected},
+    secrets::Secrets,
+};
+use crate::support::{number_from, source::Source};
+
+#[test]
+fn meshes_are_accepted() -> Result<()> {
+    let first = number_from("MIZZEN_FIRST_SEED", 0)?;
+    let seeds = first..first + number_from("MIZZEN_MESHES", 8)?;
+    let outcomes = seeds.map(|seed| {
+        Bed::run(async |bed| is_accepted(bed, seed).await).with_context(|| format!("seed {seed}"))
+    });
+    let failures = Vec::from_iter(outcomes.filter_map(Result::err).map(|it| format!("{it:#}")));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+async fn is_accepted(bed: &Bed, seed: u64) -> Result<()> {
+    let mesh = Generator::new(seed).sidecar_mesh();
+    let objects = json!({"apiVersion": "v1", "kind": "List", "items": mesh.objects}).to_string();
+    // Envoy creates the sockets and logs that objects name.
+    let own_files = format!("{}/", bed.path("files").display());
+    fs::create_dir(&own_files)?;
+    let objects = objects.replace("/var/run/", &own_files).replace("/var/log/", &own_files);
+    bed.write("config/objects.json", objects)?;
+
+    let host = Network::new(bed)?.add_host()?;
+    // Listeners may name the addresses of the mesh's pods, which this host does not have.
+    host.within(|| {
+        let allow = |family| fs::write(format!("/proc/sys/net/{family}/ip_nonlocal_bind"), "1");
+        Ok(["ipv4", "ipv6"].into_iter().try_for_each(allow)?)
+    })?;
+    // Its DNS clusters then fail to resolve at once, and not after a wait.
+    host.within(|| Program::new("ip").args(["route", "delete", "default"]).succeed())?;
+    let plane = Source::Files.launch(bed)?.start(bed).await?;
+    let pod = Pod::new("shop", "any", host.address);
+    let secrets = Secrets::issued_to(bed, &Source::Files, &pod).await?;
+    let protocol = if seed.is_multiple_of(2) { Protocol::Delta } else { Protocol::StateOfTheWorld };
+    let node = mesh.proxies.into_iter().next().context("a mesh has a proxy")?;
+    let mut envoy = Envoy::spawn(bed, &host, node, protocol, secrets)?;
+    envoy.until_configured().await?;
+    had_nothing_rejected(&plane)?;
+    envoy.rejected_nothing().await
+}
