@@ -11,18 +11,12 @@ use serde_json::{Value, json};
 
 use crate::{Cluster, locate, parse_yaml, wait};
 
-/// Each API group with its kinds, all served at `v1` and `v1beta1`.
-const GROUPS: [(&str, &[&str]); 3] = [
-    (
-        "networking.istio.io",
-        &["DestinationRule", "ServiceEntry", "Sidecar", "VirtualService", "WorkloadEntry"],
-    ),
-    ("security.istio.io", &["AuthorizationPolicy", "PeerAuthentication", "RequestAuthentication"]),
-    ("gateway.networking.k8s.io", &["Gateway", "GatewayClass"]),
-];
+const CHART_FILE: &str = "charts/mizzen/files/crds.yaml";
 
 pub enum Crds {
-    /// Definitions that store anything, malformed objects included.
+    /// The chart's definitions, and ones that store anything for Gateway API's kinds.
+    Chart,
+    /// The same kinds with no schemas, so that malformed objects are stored too.
     Schemaless,
     /// Every definition in a folder of YAML files.
     Folder(PathBuf),
@@ -31,16 +25,21 @@ pub enum Crds {
 impl Crds {
     /// Istio's and Gateway API's own definitions if the outside test data is at hand.
     pub fn best() -> Self {
-        locate::shared("corpus/crds").map_or(Self::Schemaless, Self::Folder)
+        locate::shared("corpus/crds").map_or(Self::Chart, Self::Folder)
     }
 
     pub fn definitions(&self) -> Result<Vec<Value>> {
         let mut definitions = Vec::new();
         match self {
+            Self::Chart => {
+                definitions = parse_yaml(&fs::read_to_string(locate::in_workspace(CHART_FILE))?)?;
+                definitions.extend(["Gateway", "GatewayClass"].map(gateway_api));
+            }
             Self::Schemaless => {
-                for (group, kinds) in GROUPS {
-                    definitions.extend(kinds.iter().map(|kind| schemaless(group, kind)));
-                }
+                definitions = Self::Chart.definitions()?;
+                let versions =
+                    definitions.iter_mut().map(|own| own["spec"]["versions"].as_array_mut());
+                versions.flatten().flatten().for_each(|version| version["schema"] = open_schema());
             }
             Self::Folder(folder) => {
                 for file in fs::read_dir(folder)? {
@@ -96,7 +95,12 @@ fn served_resource(definition: &Value) -> Option<ApiResource> {
     Some(ApiResource::from_gvk_with_plural(&kind, spec["names"]["plural"].as_str()?))
 }
 
-fn schemaless(group: &str, kind: &str) -> Value {
+fn open_schema() -> Value {
+    json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
+}
+
+fn gateway_api(kind: &str) -> Value {
+    let group = "gateway.networking.k8s.io";
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)).plural;
     let versions = ["v1", "v1beta1"].map(|version| {
         json!({
@@ -104,7 +108,7 @@ fn schemaless(group: &str, kind: &str) -> Value {
             "served": true,
             "storage": version == "v1",
             "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "schema": open_schema(),
         })
     });
     json!({

@@ -1,20 +1,20 @@
 //! Objects that no webhook or schema has checked.
 
 use anyhow::Result;
-use mizzen_testbed::Bed;
+use mizzen_testbed::{Bed, Crds};
 use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION};
 
 use crate::support::{
     ads::{Ads, News},
     mizzen,
     objects::{authorization_policy, mesh_config, peer_authentication, service_entry},
-    shop_cluster, shop_pod,
+    shop_cluster_with, shop_pod,
 };
 
 #[test]
 fn a_malformed_object_is_named_and_costs_no_other() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = shop_cluster(bed).await?;
+        let cluster = shop_cluster_with(bed, Crds::Schemaless).await?;
         let entry = async |name: &str, port: &str| {
             let ports = format!("[{{name: tcp, protocol: TCP, number: {port}}}]");
             let spec = format!("{{hosts: [{name}.example], ports: {ports}}}");
@@ -41,7 +41,7 @@ fn a_malformed_object_is_named_and_costs_no_other() -> Result<()> {
 #[test]
 fn a_malformed_authorization_policy_denies_all_in_its_scope() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = shop_cluster(bed).await?;
+        let cluster = shop_cluster_with(bed, Crds::Schemaless).await?;
         let cart = shop_pod(&cluster, "cart", 1).await?;
         let till = shop_pod(&cluster, "till", 2).await?;
         let plane = mizzen(&cluster)?.start(bed).await?;
@@ -62,7 +62,7 @@ fn a_malformed_authorization_policy_denies_all_in_its_scope() -> Result<()> {
 #[test]
 fn a_malformed_peer_authentication_is_strict() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = shop_cluster(bed).await?;
+        let cluster = shop_cluster_with(bed, Crds::Schemaless).await?;
         let cart = shop_pod(&cluster, "cart", 1).await?;
         cluster.apply_object(peer_authentication("shop", "broken", "mtls: {mode: LAX}")?).await?;
         let plane = mizzen(&cluster)?.start(bed).await?;
@@ -83,7 +83,7 @@ fn a_malformed_peer_authentication_is_strict() -> Result<()> {
 #[test]
 fn a_broken_mesh_config_leaves_the_last_good_one_in_force() -> Result<()> {
     Bed::run(async |bed| {
-        let cluster = shop_cluster(bed).await?;
+        let cluster = shop_cluster_with(bed, Crds::Schemaless).await?;
         let cart = shop_pod(&cluster, "cart", 1).await?;
         cluster.apply_object(mesh_config("istio", "trustDomain: good.example")).await?;
         let plane = mizzen(&cluster)?.start(bed).await?;

@@ -2,6 +2,7 @@
 
 mod command;
 mod sidecars;
+mod validation;
 
 use std::{fs, process::Output};
 

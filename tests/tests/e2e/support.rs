@@ -6,16 +6,21 @@ pub(crate) mod dial;
 pub(crate) mod objects;
 mod pattern;
 pub(crate) mod source;
+pub(crate) mod stored;
 
 use anyhow::Result;
 use mizzen_testbed::{
     Bed, Cluster, ControlPlane, Crds, control_plane::Launch, controllers::Pod, locate,
 };
 
-/// A cluster that stores any custom resource, with the namespace `shop`.
+/// A cluster with the chart's CRDs and the namespace `shop`.
 pub(crate) async fn shop_cluster(bed: &Bed) -> Result<Cluster> {
+    shop_cluster_with(bed, Crds::Chart).await
+}
+
+pub(crate) async fn shop_cluster_with(bed: &Bed, crds: Crds) -> Result<Cluster> {
     let cluster = Cluster::start(bed).await?;
-    cluster.install_crds(Crds::Schemaless).await?;
+    cluster.install_crds(crds).await?;
     cluster.create_namespace("shop").await?;
     Ok(cluster)
 }
