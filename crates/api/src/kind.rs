@@ -17,6 +17,7 @@ macro_rules! for_each_kind {
             Namespace, namespaces, $crate::kubernetes::Namespace, ("Namespace", "", ["v1"], "namespaces", false);
             Node, nodes, $crate::kubernetes::Node, ("Node", "", ["v1"], "nodes", false);
             MeshConfig, mesh_configs, $crate::mesh_config::MeshConfigMap, ("ConfigMap", "", ["v1"], "configmaps", true);
+            InjectorConfig, injector_configs, $crate::InjectorConfigMap, ("ConfigMap", "", ["v1"], "configmaps", true);
             Pod, pods, $crate::kubernetes::Pod, ("Pod", "", ["v1"], "pods", true);
             Service, services, $crate::kubernetes::Service, ("Service", "", ["v1"], "services", true);
             EndpointSlice, endpoint_slices, $crate::kubernetes::EndpointSlice, ("EndpointSlice", "discovery.k8s.io", ["v1"], "endpointslices", true);
@@ -25,6 +26,7 @@ macro_rules! for_each_kind {
             WorkloadEntry, workload_entries, $crate::networking::WorkloadEntry, ("WorkloadEntry", "networking.istio.io", ["v1", "v1beta1"], "workloadentries", true);
             DestinationRule, destination_rules, $crate::networking::DestinationRule, ("DestinationRule", "networking.istio.io", ["v1", "v1beta1"], "destinationrules", true);
             VirtualService, virtual_services, $crate::networking::VirtualService, ("VirtualService", "networking.istio.io", ["v1", "v1beta1"], "virtualservices", true);
+            ProxyConfig, proxy_configs, $crate::networking::ProxyConfig, ("ProxyConfig", "networking.istio.io", ["v1beta1"], "proxyconfigs", true);
             AuthorizationPolicy, authorization_policies, $crate::security::AuthorizationPolicy, ("AuthorizationPolicy", "security.istio.io", ["v1", "v1beta1"], "authorizationpolicies", true);
             PeerAuthentication, peer_authentications, $crate::security::PeerAuthentication, ("PeerAuthentication", "security.istio.io", ["v1", "v1beta1"], "peerauthentications", true);
             RequestAuthentication, request_authentications, $crate::security::RequestAuthentication, ("RequestAuthentication", "security.istio.io", ["v1", "v1beta1"], "requestauthentications", true);

@@ -67,7 +67,7 @@ pub struct Metadata {
     pub namespace: Text,
     pub uid: Text,
     pub labels: Labels,
-    /// Only Istio's. Others can be large, and change without meaning anything here.
+    /// Only Istio's, and OpenShift's ranges of IDs. Others can be large, and change without meaning anything here.
     #[serde(deserialize_with = "istio_annotations")]
     pub annotations: Labels,
     pub creation_timestamp: Option<Timestamp>,
@@ -131,7 +131,7 @@ fn istio_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Label
         fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
             let mut kept = Vec::new();
             while let Some(key) = map.next_key::<String>()? {
-                if key.contains("istio.io/") {
+                if key.contains("istio.io/") || key.starts_with("openshift.io/sa.scc.") {
                     kept.push((key, map.next_value::<Text>()?));
                 } else {
                     map.next_value::<IgnoredAny>()?;

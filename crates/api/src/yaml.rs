@@ -63,12 +63,21 @@ pub fn parse_keeping_first(text: &str) -> Result<Value, SyntaxError> {
     parse_with(text, options(DuplicateKeyPolicy::FirstWins))
 }
 
+/// For a patch, in which a null removes a key.
+pub fn parse_keeping_nulls(text: &str) -> Result<Value, SyntaxError> {
+    read(text, options(DuplicateKeyPolicy::LastWins))
+}
+
 fn parse_with(text: &str, options: Options) -> Result<Value, SyntaxError> {
-    let mut value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        SyntaxError::new(error.location().map(|location| location.line() as usize), &error)
-    })?;
+    let mut value = read(text, options)?;
     drop_nulls(&mut value);
     Ok(value)
+}
+
+fn read(text: &str, options: Options) -> Result<Value, SyntaxError> {
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        SyntaxError::new(error.location().map(|location| location.line() as usize), &error)
+    })
 }
 
 /// As [`parse`], for a document that is known to be JSON.
@@ -79,7 +88,8 @@ pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
     Ok(value)
 }
 
-fn drop_nulls(value: &mut Value) {
+/// Removes every key whose value is null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => map.retain(|_, value| {
             drop_nulls(value);

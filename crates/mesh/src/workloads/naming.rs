@@ -1,6 +1,7 @@
 //! The names that telemetry knows a workload by.
 
 use mizzen_api::Metadata;
+use mizzen_api::kubernetes::owner_above;
 use mizzen_api::names::{annotation, label};
 use mizzen_collections::{Labels, Text};
 
@@ -39,22 +40,8 @@ pub fn of_pod(metadata: &Metadata) -> Text {
         .unwrap_or_else(|| metadata.name.clone())
 }
 
-/// Only the nearest owner is named on a pod, so the one above is guessed from how that was named.
 fn top_owner(metadata: &Metadata) -> Option<&str> {
     let owner = metadata.controller.as_ref().filter(|_| metadata.name_is_generated)?;
-    let label = |key| metadata.labels.get(key).map(Text::as_str).filter(|value| !value.is_empty());
-    let above = match owner.kind.as_str() {
-        "ReplicaSet" => ["pod-template-hash", "rollouts-pod-template-hash"]
-            .into_iter()
-            .find_map(|key| owner.name.strip_suffix(label(key)?))
-            .and_then(|rest| rest.strip_suffix('-')),
-        "ReplicationController" => label("deploymentconfig"),
-        "Job" => owner.name.rsplit_once('-').and_then(|(cron_job, time)| {
-            let is_time =
-                (8..=10).contains(&time.len()) && time.bytes().all(|byte| byte.is_ascii_digit());
-            (is_time && !cron_job.is_empty()).then_some(cron_job)
-        }),
-        _ => None,
-    };
-    Some(above.unwrap_or(&owner.name))
+    let label = |key: &str| metadata.labels.get(key).map(Text::as_str);
+    Some(owner_above(&owner.kind, &owner.name, label).map_or(owner.name.as_str(), |(_, name)| name))
 }

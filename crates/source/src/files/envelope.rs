@@ -30,7 +30,13 @@ fn group(object: &Value) -> &str {
 
 pub(super) fn known_kind(object: &Value) -> Option<Kind> {
     object["apiVersion"].as_str()?;
-    Kind::find(group(object), object["kind"].as_str()?)
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    match Kind::find(group(object), object["kind"].as_str()?)? {
+        Kind::MeshConfig if name.starts_with("istio-sidecar-injector") => {
+            Some(Kind::InjectorConfig)
+        }
+        kind => Some(kind),
+    }
 }
 
 /// A kind that no API server could have, or one of ours in another letter case.
