@@ -1,0 +1,92 @@
+//! Templates from the injector's ConfigMap, in Go's language.
+
+mod arguments;
+mod collections;
+mod data;
+mod istio;
+mod logic;
+mod masking;
+mod strings;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use gtmpl_ng::{Context, Limits, Template, Value};
+use mizzen_api::yaml;
+use regex::bytes::{Captures, Regex};
+
+use self::arguments::pattern;
+use crate::input::Input;
+
+/// Nearly all that the API server would store of a pod.
+const MOST_BYTES: usize = 1 << 20;
+const MOST_ITERATIONS: usize = 100_000;
+/// Well within the ten seconds that an API server gives a webhook.
+const DEADLINE: Duration = Duration::from_secs(3);
+
+pub(crate) struct GoTemplate {
+    pub source: String,
+    parsed: Template,
+}
+
+impl GoTemplate {
+    /// An error names every function that is missing, and not only the first.
+    pub(crate) fn compile(source: String) -> Result<Self, String> {
+        let limits = Limits::DEFAULT
+            .with_output_bytes(MOST_BYTES)
+            .with_function_output(4 * MOST_BYTES)
+            .with_total_iterations(MOST_ITERATIONS)
+            .with_deadline(DEADLINE);
+        let mut parsed = Template::with_limits(limits);
+        for functions in
+            [logic::FUNCTIONS, strings::FUNCTIONS, collections::FUNCTIONS, istio::FUNCTIONS]
+        {
+            parsed.add_funcs(functions);
+        }
+        let (text, mut missing) = (with_fields_for_methods(&source), Vec::new());
+        while let Err(error) = parsed.parse(text.as_str()) {
+            let error = error.to_string();
+            let rest = error.rsplit_once("function ").map(|(_, rest)| rest);
+            match rest.and_then(|rest| rest.strip_suffix(" not defined")) {
+                Some(name) if !parsed.funcs.contains_key(name) => {
+                    parsed.add_func(name, |_| Ok(Value::Nil));
+                    missing.push(name.to_owned());
+                }
+                _ => return Err(error),
+            }
+        }
+        match missing.is_empty() {
+            true => Ok(Self { source, parsed }),
+            false => Err(format!("it calls functions that Mizzen lacks: {}", missing.join(", "))),
+        }
+    }
+
+    /// A partial pod.
+    pub(crate) fn render(&self, input: &Input<'_>) -> Result<serde_json::Value, String> {
+        let text = self.parsed.render(&Context::from(data::of(input)));
+        let text = text.map_err(|error| {
+            masking::unmask(&format!("{:.500}", error.to_string())).into_owned()
+        })?;
+        let mut partial = yaml::parse_keeping_nulls(&text)
+            .map_err(|error| format!("its output is not YAML: {:.500}", error.to_string()))?;
+        masking::unmask_all(&mut partial);
+        match partial {
+            serde_json::Value::Null => Ok(serde_json::json!({})),
+            partial if partial.is_object() => Ok(partial),
+            _ => Err("its output is not a map".into()),
+        }
+    }
+}
+
+/// Our data has no methods, so `.GetTracing` becomes `.Tracing`, and an enum is its own `.String`.
+fn with_fields_for_methods(source: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"(?s)\{\{.*?\}\}", r#"("(?:[^"\\]|\\.)*"|`[^`]*`)|(\.)Get([A-Z])|\b\.String\b"#]
+            .map(|written| pattern(written).expect("the patterns are valid"))
+    });
+    let [action, method] = &*PATTERNS;
+    let rewritten = action.replace_all(source.as_bytes(), |found: &Captures<'_>| {
+        method.replace_all(&found[0], &b"$1$2$3"[..]).into_owned()
+    });
+    String::from_utf8_lossy(&rewritten).into_owned()
+}

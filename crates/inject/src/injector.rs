@@ -1,0 +1,218 @@
+//! The injector, and how it keeps up with the sources.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mizzen_api::{Installation, Kind, Object, Record, Update};
+use mizzen_collections::Text;
+use parking_lot::RwLock;
+
+use crate::config::{Config, Policy};
+use crate::decision::{self, Skip};
+use crate::error::Result;
+use crate::input::{Input, Owner};
+use crate::mesh_settings::MeshSettings;
+use crate::pod::{Pod, text};
+use crate::surroundings::Surroundings;
+use crate::{assemble, built_in, overrides, patch, path};
+
+/// The user and the group of Istio's images.
+pub(crate) const PROXY_ID: u32 = 1337;
+
+/// What is fixed for the life of the process.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub installation: Installation,
+    pub domain_suffix: Text,
+    /// With none, the nodes' versions decide.
+    pub native_sidecars: Option<bool>,
+    pub is_on_openshift: bool,
+    /// Passed on to proxies.
+    pub compliance_policy: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            installation: Installation::default(),
+            domain_suffix: "cluster.local".into(),
+            native_sidecars: None,
+            is_on_openshift: false,
+            compliance_policy: String::new(),
+        }
+    }
+}
+
+pub struct Injector {
+    options: Options,
+    /// Never held while a template runs, so an update does not wait for one.
+    state: RwLock<State>,
+}
+
+struct State {
+    /// An error while the ConfigMap has never been readable. A guess could be the wrong image.
+    config: Result<Arc<Config>>,
+    has_config_map: bool,
+    mesh: Arc<MeshSettings>,
+    surroundings: Surroundings,
+}
+
+pub(crate) enum Outcome {
+    Injected(Pod),
+    Skipped(Skip),
+}
+
+impl Injector {
+    pub fn new(options: Options) -> Self {
+        let state = State {
+            config: Config::read("", "", &options).map(Arc::new),
+            has_config_map: false,
+            mesh: Arc::new(MeshSettings::read(None).0),
+            surroundings: Surroundings::default(),
+        };
+        Self { options, state: RwLock::new(state) }
+    }
+
+    /// Takes in what a source reports. Gives the problems with any settings in it.
+    pub fn apply(&self, update: &Update) -> Vec<String> {
+        let (kind, records, is_whole) = match update {
+            Update::Changed(record) => (record.name.kind, std::slice::from_ref(record), false),
+            Update::Listed { kind, records, .. } => (*kind, &records[..], true),
+            _ => return Vec::new(),
+        };
+        if Surroundings::KINDS.contains(&kind) {
+            let surroundings = &mut self.state.write().surroundings;
+            if is_whole {
+                surroundings.clear(kind);
+            }
+            records.iter().for_each(|record| surroundings.set(record));
+            return Vec::new();
+        }
+        let key = match kind {
+            Kind::MeshConfig => self.options.installation.mesh_config_key(),
+            Kind::InjectorConfig => self.options.installation.injector_config_key(),
+            _ => return Vec::new(),
+        };
+        let record = records.iter().find(|record| record.name.key == key);
+        let problems = match kind {
+            _ if record.is_none() && !is_whole => Vec::new(),
+            Kind::MeshConfig => self.set_mesh(record),
+            _ => self.set_config(record),
+        };
+        problems.iter().map(|problem| format!("{}: {problem}", key.of_kind(kind))).collect()
+    }
+
+    fn set_mesh(&self, record: Option<&Record>) -> Vec<String> {
+        let (mesh, problems) = MeshSettings::read(match record.and_then(|it| it.object.as_ref()) {
+            Some(Object::MeshConfig(map)) => Some(map),
+            _ => None,
+        });
+        self.state.write().mesh = Arc::new(mesh);
+        problems
+    }
+
+    fn set_config(&self, record: Option<&Record>) -> Vec<String> {
+        let map = match record.and_then(|record| record.object.as_ref()) {
+            Some(Object::InjectorConfig(map)) => Some(&map.data),
+            _ => None,
+        };
+        let is_unreadable = record.is_some_and(|record| record.unreadable);
+        let read = match map {
+            Some(data) => Config::read(&data.config, &data.values, &self.options),
+            None if is_unreadable => Err(crate::Error::Config("it cannot be read".into())),
+            None => Config::read("", "", &self.options),
+        };
+        let mut state = self.state.write();
+        let last_good = state.config.clone().ok().filter(|_| state.has_config_map);
+        state.has_config_map = map.is_some() || is_unreadable;
+        match (read, last_good) {
+            (Ok(mut config), last_good) => {
+                let problems = config.broken_templates().map(ToString::to_string).collect();
+                if let Some(last_good) = last_good {
+                    config.keep_good_templates(&last_good);
+                }
+                state.config = Ok(Arc::new(config));
+                problems
+            }
+            (Err(error), Some(_)) => vec![format!("{error}; the last good version stays in force")],
+            (Err(error), None) => {
+                state.config = Err(error.clone());
+                vec![format!("{error}; pods are refused until it is mended")]
+            }
+        }
+    }
+
+    /// Whether an injection may take milliseconds, and so should not hold up other work.
+    pub fn has_go_templates(&self) -> bool {
+        self.state.read().config.as_ref().is_ok_and(|config| !config.templates.is_empty())
+    }
+
+    /// The text of each template in force.
+    pub fn templates(&self) -> BTreeMap<String, String> {
+        let own = built_in::TEMPLATES.map(|(name, _)| (name.to_owned(), "# built in".to_owned()));
+        let config = self.state.read().config.clone();
+        let written = config.iter().flat_map(|config| &config.templates).map(|(name, template)| {
+            let source = template.as_ref().map(|template| template.source.clone());
+            (name.clone(), source.unwrap_or_else(|error| format!("# {error}")))
+        });
+        own.into_iter().chain(written).collect()
+    }
+
+    /// The JSON Patch for a pod that is being created in `namespace`, unless it is to get no sidecar.
+    /// `path` is the one that the webhook was called at.
+    pub fn patch(&self, pod: &str, namespace: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let pod = Pod::parse(pod)?;
+        let own = Some(text(&pod.metadata()["namespace"])).filter(|own| !own.is_empty());
+        let owner = Owner::of_pod(&pod, own.unwrap_or(namespace));
+        Ok(match self.inject(&pod, owner, None, path::variables(path))? {
+            Outcome::Injected(injected) => Some(patch::between(&pod.0, &injected.0)),
+            Outcome::Skipped(_) => None,
+        })
+    }
+
+    pub(crate) fn inject(
+        &self,
+        pod: &Pod,
+        owner: Owner<'_>,
+        policy: Option<Policy>,
+        variables: BTreeMap<String, String>,
+    ) -> Result<Outcome> {
+        let options = &self.options;
+        let namespace =
+            Text::from(if owner.namespace.is_empty() { "default" } else { owner.namespace });
+        let state = self.state.read();
+        let (config, mesh) = (state.config.clone()?, state.mesh.clone());
+        if let Some(skip) =
+            decision::skip(pod, &namespace, &config, policy.unwrap_or(config.policy))
+        {
+            return Ok(Outcome::Skipped(skip));
+        }
+        let around = &state.surroundings;
+        let layers = around.proxy_configs(pod, &namespace, &mesh);
+        let native_by_default = (options.native_sidecars)
+            .unwrap_or_else(|| around.runs_native_sidecars(text(&pod.spec()["nodeName"])));
+        let ids = if options.is_on_openshift { around.reserved_ids(&namespace) } else { [None; 2] };
+        drop(state);
+
+        let [user, group] = ids.map(|id| id.filter(|&id| id != 0).unwrap_or(PROXY_ID));
+        let proxy = layers.over(&mesh.proxy, pod)?;
+        let pod = match options.is_on_openshift {
+            true => overrides::without_assigned_user(pod),
+            false => Cow::Borrowed(pod),
+        };
+        let input = Input {
+            pod: &pod,
+            owner,
+            config: &config,
+            mesh: &mesh,
+            proxy: &proxy,
+            revision: options.installation.revision.as_deref().unwrap_or("default"),
+            native_by_default,
+            user,
+            group,
+            compliance_policy: &options.compliance_policy,
+        };
+        assemble::inject(&input, variables).map(Outcome::Injected)
+    }
+}

@@ -1,0 +1,35 @@
+//! Pod in, pod out. This crate knows nothing of HTTP or of the cluster.
+//!
+//! An [`Injector`] follows the sources' updates. For each pod it runs the chosen templates, built-in
+//! or Go, each of which gives a partial pod. One merge lays those over the pod, and the steps that
+//! no template can do come after it.
+
+mod annotations;
+mod assemble;
+mod built_in;
+mod config;
+mod decision;
+mod derived;
+mod error;
+mod go_json;
+mod go_template;
+mod injector;
+mod input;
+mod merge;
+mod mesh_settings;
+mod overrides;
+mod patch;
+mod path;
+mod pod;
+mod probes;
+mod prometheus;
+mod proxy_settings;
+mod status;
+mod surroundings;
+mod values;
+mod workloads;
+
+pub use self::config::unsupported;
+pub use self::decision::Skip;
+pub use self::error::Error;
+pub use self::injector::{Injector, Options};

@@ -1,0 +1,9 @@
+//! The injector, from the text of its settings to the pods it gives.
+
+#![cfg(test)]
+
+mod corpus;
+mod functions;
+mod settings;
+mod support;
+mod text_stays_text;
