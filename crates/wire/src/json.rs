@@ -48,6 +48,9 @@ fn find_unknown_fields(message: &DynamicMessage, found: &mut Vec<String>) {
             .unknown_fields()
             .map(|field| format!("{} {}", message.descriptor().full_name(), field.number())),
     );
+    if let Some(packed) = unpack(message) {
+        return find_unknown_fields(&packed, found);
+    }
     for (_, value) in message.fields() {
         let items = value
             .as_list()
@@ -61,10 +64,46 @@ fn find_unknown_fields(message: &DynamicMessage, found: &mut Vec<String>) {
     }
 }
 
+/// What an `Any` holds.
+fn unpack(message: &DynamicMessage) -> Option<DynamicMessage> {
+    if message.descriptor().full_name() != "google.protobuf.Any" {
+        return None;
+    }
+    let (type_url, body) = (message.get_field_by_number(1)?, message.get_field_by_number(2)?);
+    DynamicMessage::decode(descriptor(type_url.as_str()?).ok()?, &body.as_bytes()?[..]).ok()
+}
+
+/// A message that serializes as its proto-JSON. Each `Any` in it is decoded only while it is written,
+/// so a large dump is never in memory as a tree.
+pub fn serializable<M: Message + Name>(
+    message: &M,
+) -> Result<impl serde::Serialize + use<M>, Error> {
+    Ok(DynamicMessage::decode(descriptor(&M::full_name())?, &message.encode_to_vec()[..])?)
+}
+
 /// Reads proto-JSON. Fields that a newer peer added are skipped.
 pub fn parse<M: Message + Name + Default>(json: &Value) -> Result<M, Error> {
     let options = DeserializeOptions::new().deny_unknown_fields(false);
     let message =
         DynamicMessage::deserialize_with_options(descriptor(&M::full_name())?, json, &options)?;
     Ok(message.transcode_to()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use crate::envoy::config::cluster::v3::Cluster;
+    use crate::google::protobuf::Any;
+    use crate::type_url::CLUSTER;
+
+    #[test]
+    fn an_unknown_field_is_noticed_inside_a_typed_config() {
+        // Field 1000, with the number 1.
+        let packed = Any { type_url: CLUSTER.into(), value: vec![0xc0, 0x3e, 1].into() };
+        let typed_extension_protocol_options = [("any".into(), packed)].into();
+        let cluster = Cluster { typed_extension_protocol_options, ..Cluster::default() };
+        let json = super::from_encoded(CLUSTER, &cluster.encode_to_vec()).unwrap();
+        assert_eq!(json["unknownFields"][0], "envoy.config.cluster.v3.Cluster 1000");
+    }
 }

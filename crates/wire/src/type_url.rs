@@ -11,6 +11,23 @@ pub const LISTENER: &str = "type.googleapis.com/envoy.config.listener.v3.Listene
 pub const ROUTE: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 pub const NAME_TABLE: &str = "type.googleapis.com/istio.networking.nds.v1.NameTable";
 
+pub const ALL: [&str; 8] =
+    [ADDRESS, WORKLOAD, AUTHORIZATION, CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE];
+
+/// What istiod's metrics and debug pages call a type.
+pub fn abbreviation(type_url: &str) -> &str {
+    match type_url {
+        ADDRESS | WORKLOAD => "wds",
+        AUTHORIZATION => "wads",
+        CLUSTER => "cds",
+        ASSIGNMENT => "eds",
+        LISTENER => "lds",
+        ROUTE => "rds",
+        NAME_TABLE => "nds",
+        other => other,
+    }
+}
+
 /// The last part of a type URL, such as `Address`, for logs and metric labels.
 pub fn short_name(type_url: &str) -> &str {
     type_url.rsplit(['.', '/']).next().unwrap_or(type_url)

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use mizzen_collections::{Change, Text};
 use mizzen_wire::{Handles, Resource};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::Registry;
 use tokio::sync::{Semaphore, watch};
 
+use crate::census::Census;
 use crate::feed::Feed;
 use crate::metrics::Metrics;
 use crate::pacing::Pacer;
@@ -39,6 +40,7 @@ pub struct Hub {
     pub(crate) request_budget: Semaphore,
     pub(crate) lanes: Lanes,
     pub(crate) metrics: Metrics,
+    pub(crate) census: Mutex<Census>,
 }
 
 impl Hub {
@@ -50,10 +52,16 @@ impl Hub {
             lanes: Lanes::default(),
             request_budget: Semaphore::new(requests::BUDGET_BYTES),
             metrics: Metrics::register(&types, registry),
+            census: Mutex::default(),
             types,
         });
         let staged = hub.types.iter().map(|_| IndexMap::default()).collect();
         (hub.clone(), Publisher { hub, staged, is_urgent: false, pacer: Pacer::default() })
+    }
+
+    /// Adds the metrics that istiod has for xDS to a registry with no prefix.
+    pub fn register_istiod_metrics(&self, registry: &mut Registry) {
+        self.metrics.istiod.register(registry);
     }
 
     /// Ends every stream, so that its proxy moves to another replica.

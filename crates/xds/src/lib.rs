@@ -5,6 +5,8 @@
 //! into the feeds it subscribes to and sends the bytes that they share. What differs from proxy to
 //! proxy goes through a [`Roster`]. One stream may carry both, in either protocol.
 
+mod census;
+mod debug;
 mod envoy;
 mod feed;
 mod follower;
@@ -22,6 +24,8 @@ mod session;
 mod subscription;
 mod turns;
 
+pub use census::{Connection, Profile, Progress};
+pub use debug::{Answer, DEBUG_TYPE_URL, Debugger, Question};
 pub use envoy::{Roster, Supply};
 pub use hub::{FeedId, Hub, Publisher, ResourceType};
 pub use proxy::{Interest, Proxy, Register, Role};

@@ -1,11 +1,16 @@
 //! What the discovery service counts.
 
+mod istiod;
+
+use std::time::Duration;
+
 use mizzen_wire::type_url::short_name;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
+use self::istiod::{IstiodMetrics, IstiodSeries};
 use crate::ResourceType;
 use crate::envoy::Kind;
 
@@ -14,13 +19,18 @@ pub(crate) struct Metrics {
     pub(crate) feed_sizes: Vec<Gauge>,
     pub(crate) by_feed: Vec<TypeMetrics>,
     pub(crate) by_kind: [TypeMetrics; Kind::ALL.len()],
+    pub(crate) istiod: IstiodMetrics,
 }
 
 pub(crate) struct TypeMetrics {
+    pub(crate) url: &'static str,
+    /// Stands for this type in a set of them.
+    pub(crate) bit: u32,
     responses: Counter,
     sent_resources: Counter,
     sent_bytes: Counter,
-    pub(crate) rejections: Counter,
+    rejections: Counter,
+    istiod: IstiodSeries,
 }
 
 impl TypeMetrics {
@@ -28,6 +38,13 @@ impl TypeMetrics {
         self.responses.inc();
         self.sent_resources.inc_by(resources as u64);
         self.sent_bytes.inc_by(bytes as u64);
+        self.istiod.pushes.inc();
+        self.istiod.size.observe(bytes as f64);
+    }
+
+    pub(crate) fn record_rejection(&self) {
+        self.rejections.inc();
+        self.istiod.rejects.inc();
     }
 }
 
@@ -55,7 +72,11 @@ impl Metrics {
         let sent_resources = by_type(registry, "xds_sent_resources", "Resources and removals sent");
         let sent_bytes = by_type(registry, "xds_sent_bytes", "Bytes of responses sent");
         let rejections = by_type(registry, "xds_rejections", "Responses that a proxy rejected");
-        let for_type = |url| TypeMetrics {
+        let (istiod, mut positions) = (IstiodMetrics::new(), 0..);
+        let mut for_type = |url| TypeMetrics {
+            url,
+            bit: positions.next().map_or(0, |position: u32| 1 << position),
+            istiod: istiod.series(url),
             responses: responses(url),
             sent_resources: sent_resources(url),
             sent_bytes: sent_bytes(url),
@@ -66,6 +87,15 @@ impl Metrics {
             feed_sizes: types.iter().map(|kind| resources(kind.url)).collect(),
             by_feed: types.iter().map(|kind| for_type(kind.url)).collect(),
             by_kind: Kind::ALL.map(|kind| for_type(kind.url())),
+            istiod,
+        }
+    }
+
+    /// Responses of these `types` have been handed to the transport, so long after being queued.
+    pub(crate) fn record_departure(&self, types: u32, took: Duration) {
+        let all = self.by_feed.iter().chain(&self.by_kind);
+        for metrics in all.filter(|metrics| types & metrics.bit != 0) {
+            metrics.istiod.time.observe(took.as_secs_f64());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use mizzen_collections::Text;
@@ -12,7 +13,7 @@ use crate::framing::{self, Entries, Frames, GRPC_PREFIX_BYTES};
 use crate::metrics::TypeMetrics;
 use crate::requests::Protocol;
 use crate::turns::{Lane, Turn};
-use crate::{FeedId, Hub};
+use crate::{Connection, FeedId, Hub};
 
 /// Shared chunks of this size in all are copied behind their head, so that they leave in one write.
 const INLINE_BYTES: usize = 4096;
@@ -36,13 +37,17 @@ pub(crate) struct Outbox {
     pub(crate) protocol: Protocol,
     pieces: VecDeque<Piece>,
     last_nonce: u64,
+    connection: Arc<Connection>,
+    /// Since when there have been pieces, and a bit for each of their types.
+    unsent: Option<(Instant, u32)>,
     /// By lane, the turn that has been asked for.
     turns: [Option<Turn>; 2],
 }
 
 impl Outbox {
-    pub(crate) fn new(hub: Arc<Hub>, protocol: Protocol) -> Self {
-        Self { hub, protocol, pieces: VecDeque::new(), last_nonce: 0, turns: Default::default() }
+    pub(crate) fn new(hub: Arc<Hub>, protocol: Protocol, connection: Arc<Connection>) -> Self {
+        let (pieces, last_nonce, unsent, turns) = Default::default();
+        Self { hub, protocol, pieces, last_nonce, connection, unsent, turns }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -53,6 +58,9 @@ impl Outbox {
     pub(crate) async fn next_chunk(&mut self) -> Option<Bytes> {
         let Some(piece) = self.pieces.pop_front() else {
             self.pieces.shrink_to(KEPT_CAPACITY);
+            if let Some((since, types)) = self.unsent.take() {
+                self.hub.metrics.record_departure(types, since.elapsed());
+            }
             return None;
         };
         let mut large = match piece {
@@ -79,11 +87,17 @@ impl Outbox {
         self.last_nonce += 1;
         let mut head = framing::head(self.hub.types[feed].url, self.last_nonce, None, size, inline);
         let count = parts.iter().map(|part| part.count).sum();
-        self.hub.metrics.by_feed[feed].record(count, head.len() - GRPC_PREFIX_BYTES + size);
+        let hub = self.hub.clone();
+        self.record(&hub.metrics.by_feed[feed], count, head.len() - GRPC_PREFIX_BYTES + size);
         chunks().filter(|_| inline > 0).for_each(|chunk| head.extend_from_slice(chunk));
         self.pieces.push_back(Piece::Ready(head.into()));
         self.pieces.extend(chunks().filter(|_| inline == 0).cloned().map(Piece::Ready));
         self.last_nonce
+    }
+
+    /// Queues a whole gRPC message that belongs to no subscription.
+    pub(crate) fn queue_message(&mut self, message: Bytes) {
+        self.pieces.push_back(Piece::Ready(message));
     }
 
     /// Queues the whole of a feed, and gives its nonce.
@@ -128,6 +142,13 @@ impl Outbox {
         }
     }
 
+    /// Takes note of the response with the last nonce.
+    fn record(&mut self, metrics: &TypeMetrics, resources: usize, bytes: usize) {
+        metrics.record(resources, bytes);
+        self.connection.note_response(metrics.url, self.last_nonce);
+        self.unsent.get_or_insert_with(|| (Instant::now(), 0)).1 |= metrics.bit;
+    }
+
     fn queue(
         &mut self,
         type_url: &'static str,
@@ -138,7 +159,7 @@ impl Outbox {
         self.last_nonce += 1;
         let mut frames = Frames::new(self.protocol, type_url, self.last_nonce, response);
         let count = response.resources.len() + response.removed.len();
-        metrics.record(count, frames.len() - GRPC_PREFIX_BYTES);
+        self.record(metrics, count, frames.len() - GRPC_PREFIX_BYTES);
         match turn {
             Some(turn) => self.pieces.push_back(Piece::Large(Box::new((frames, turn)))),
             None => {

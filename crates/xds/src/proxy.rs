@@ -1,10 +1,12 @@
 //! What a stream is told about the proxy that has been admitted to it.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use mizzen_collections::Text;
 use tonic::Status;
 
-use crate::Supply;
+use crate::{Debugger, Profile, Supply};
 
 pub struct Proxy {
     /// For logs.
@@ -12,6 +14,16 @@ pub struct Proxy {
     /// If it asks on demand, it gets this node's workloads unasked.
     pub node: Option<Text>,
     pub role: Role,
+    pub profile: Profile,
+    /// Only for a proxy whose namespace has been verified.
+    pub debugger: Option<Arc<dyn Debugger>>,
+}
+
+impl Proxy {
+    /// One of which nothing more is known.
+    pub fn new(name: Text, role: Role) -> Self {
+        Self { name, node: None, role, profile: Profile::default(), debugger: None }
+    }
 }
 
 /// Every role may subscribe to the feeds.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use mizzen_collections::Text;
 use mizzen_wire::type_url::short_name;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -13,7 +12,7 @@ use crate::follower::Follower;
 use crate::metrics::TypeMetrics;
 use crate::outbox::Outbox;
 use crate::requests::{DeltaRequest, Protocol, Request};
-use crate::{Hub, Proxy, Role};
+use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, Proxy, Role, debug};
 
 const LOGGED_REJECTION_BYTES: usize = 2000;
 /// Secrets, extensions and trust roots share a stream with the types that are served, and the proxy
@@ -23,7 +22,8 @@ const UNANSWERED_PREFIXES: [&str; 2] =
 
 pub(crate) struct Session {
     hub: Arc<Hub>,
-    name: Text,
+    connection: Arc<Connection>,
+    debugger: Option<Arc<dyn Debugger>>,
     /// Turns true when the stream is to end. Once it follows a feed, this also fires at each round.
     rounds: watch::Receiver<bool>,
     follower: Follower,
@@ -37,12 +37,13 @@ impl Session {
     pub(crate) fn new(
         hub: Arc<Hub>,
         protocol: Protocol,
-        Proxy { name, node, role }: Proxy,
+        Proxy { name, node, role, profile, debugger }: Proxy,
     ) -> Self {
         hub.metrics.streams.inc();
         tracing::info!(proxy = name.as_str(), "connected");
+        let connection = hub.census.lock().enter(name, profile);
         Self {
-            name,
+            debugger,
             rounds: hub.closing.subscribe(),
             follower: Follower::new(hub.clone(), node, matches!(role, Role::Ztunnel)),
             delivery: match role {
@@ -52,7 +53,8 @@ impl Session {
                 Role::Unserved(reason) => Err(reason),
             },
             has_warned_of_type: false,
-            outbox: Outbox::new(hub.clone(), protocol),
+            outbox: Outbox::new(hub.clone(), protocol, connection.clone()),
+            connection,
             hub,
         }
     }
@@ -60,18 +62,29 @@ impl Session {
     pub(crate) async fn handle(&mut self, request: &Request) -> Result<(), Status> {
         let url = &request.fields.type_url;
         if let Some(feed) = self.hub.types.iter().position(|kind| kind.url == url) {
-            self.report_rejection(&request.fields, &self.hub.metrics.by_feed[feed]);
+            self.note(&request.fields, &self.hub.metrics.by_feed[feed]);
             if !self.follower.is_listening() {
                 self.rounds = self.hub.rounds.subscribe();
             }
             return self.follower.handle(feed, &request.fields);
         }
         if let Some(kind) = Kind::of(url) {
-            self.report_rejection(&request.fields, &self.hub.metrics.by_kind[kind as usize]);
+            self.note(&request.fields, &self.hub.metrics.by_kind[kind as usize]);
             let refusal = |reason| Status::unimplemented(format!("{url} is not served: {reason}"));
-            return self.delivery.as_mut().map_err(refusal)?.handle(kind, request).await;
+            return self
+                .delivery
+                .as_mut()
+                .map_err(refusal)?
+                .handle(kind, request, &self.connection)
+                .await;
         }
         if request.is_health_report() {
+            return Ok(());
+        }
+        if url.starts_with(DEBUG_TYPE_URL) {
+            let namespace = self.connection.profile.namespace.clone();
+            let answer = Box::pin(debug::respond(self.debugger.as_deref(), namespace, request));
+            answer.await?.into_iter().for_each(|message| self.outbox.queue_message(message));
             return Ok(());
         }
         if !UNANSWERED_PREFIXES.iter().any(|prefix| url.starts_with(prefix)) {
@@ -80,7 +93,7 @@ impl Session {
         if !std::mem::replace(&mut self.has_warned_of_type, true) {
             let r#type = short_name(url);
             tracing::warn!(
-                proxy = self.name.as_str(),
+                proxy = self.connection.name.as_str(),
                 r#type,
                 "a type is asked for and not served"
             );
@@ -123,12 +136,15 @@ impl Session {
         }
     }
 
-    fn report_rejection(&self, request: &DeltaRequest, metrics: &TypeMetrics) {
-        let Some(error) = &request.error else { return };
-        metrics.rejections.inc();
-        let reason = &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
+    fn note(&self, request: &DeltaRequest, metrics: &TypeMetrics) {
+        let reason = request.error.as_ref().map(|error| {
+            &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)]
+        });
+        self.connection.note_request(metrics.url, &request.nonce, reason);
+        let Some(reason) = reason else { return };
+        metrics.record_rejection();
         tracing::warn!(
-            proxy = self.name.as_str(),
+            proxy = self.connection.name.as_str(),
             r#type = short_name(&request.type_url),
             reason,
             "a response was rejected"
@@ -139,6 +155,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.hub.metrics.streams.dec();
-        tracing::info!(proxy = self.name.as_str(), "disconnected");
+        self.hub.census.lock().leave(&self.connection);
+        tracing::info!(proxy = self.connection.name.as_str(), "disconnected");
     }
 }

@@ -15,7 +15,7 @@ use super::watch::{Watch, Watches};
 use crate::outbox::{Outbox, Response};
 use crate::requests::{HeldVersion, Protocol, Request};
 use crate::turns::Lane;
-use crate::{Interest, Register};
+use crate::{Connection, Interest, Register};
 
 /// The graph builds something for each name of a gRPC client, while every other change waits.
 const MOST_REGISTERED: usize = 20_000;
@@ -62,7 +62,12 @@ impl Delivery {
         }
     }
 
-    pub(crate) async fn handle(&mut self, kind: Kind, request: &Request) -> Result<(), Status> {
+    pub(crate) async fn handle(
+        &mut self,
+        kind: Kind,
+        request: &Request,
+        connection: &Connection,
+    ) -> Result<(), Status> {
         let Request { fields, listed } = request;
         let slot = &mut self.watches[kind];
         slot.iter_mut().for_each(|watch| watch.acknowledge(fields));
@@ -77,7 +82,9 @@ impl Delivery {
             Some(supply) => supply,
             None => {
                 let interest = self.interest()?;
-                (self.register)(interest).await?
+                let supply = (self.register)(interest).await?;
+                connection.note_supply(supply.clone());
+                supply
             }
         };
         let supply = self.supply.insert(supply);

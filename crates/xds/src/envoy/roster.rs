@@ -23,11 +23,17 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) type Snapshot = ByKind<Set>;
 
 /// A stream's view of its proxy's resources. The proxy is served for as long as one exists.
+#[derive(Clone)]
 pub struct Supply(watch::Receiver<Snapshot>);
 
 impl Supply {
     pub(super) fn current(&mut self) -> Snapshot {
         self.0.borrow_and_update().clone()
+    }
+
+    pub(crate) fn resources(&self, kind: Kind) -> Vec<Resource> {
+        let set = self.0.borrow()[kind].clone();
+        set.iter().cloned().collect()
     }
 
     pub(super) async fn changed(&mut self) -> Result<(), Status> {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod census;
 mod convergence;
 mod envoy;
 mod flow;

@@ -84,7 +84,7 @@ impl Server {
 
     pub(crate) fn connect(&self) -> Client {
         self.connect_if(|_| {
-            Ok(Proxy { name: "z".into(), node: Some("here".into()), role: Role::Ztunnel })
+            Ok(Proxy { node: Some("here".into()), ..Proxy::new("z".into(), Role::Ztunnel) })
         })
     }
 

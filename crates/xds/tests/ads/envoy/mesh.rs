@@ -119,7 +119,7 @@ impl Mesh {
             interests.lock().push(interest);
             std::future::ready(Ok(roster.lock().supply(&0).unwrap())).boxed()
         });
-        let proxy = Proxy { name: "pod.namespace".into(), node: None, role: role(register) };
+        let proxy = Proxy::new("pod.namespace".into(), role(register));
         Envoy::new(protocol, self.server.connect_over(protocol, |_| Ok(proxy)))
     }
 
