@@ -17,6 +17,7 @@ pub mod registry;
 pub mod routes;
 pub mod scopes;
 pub mod services;
+pub mod statuses;
 pub mod telemetry;
 mod topology;
 pub mod waypoints;
@@ -74,6 +75,13 @@ pub struct Settings {
     /// must where no cluster makes slices.
     pub derives_endpoints: bool,
     pub key_fetcher: policies::KeyFetcher,
+    /// Whether a mirrored request's host ends in `-shadow`, as it did before Istio 1.28.
+    pub marks_mirrored_hosts: bool,
+    /// Whether Envoys report what is left of each circuit breaker, as they did before 1.29.
+    pub tracks_remaining_capacity: bool,
+    /// Whether a route to a host of several other namespaces leads to the first of them by name, as
+    /// it did before 1.30, and not to a Service or else the oldest.
+    pub picks_namespace_by_name: bool,
 }
 
 impl Default for Settings {
@@ -96,6 +104,9 @@ impl Default for Settings {
             baggage: false,
             derives_endpoints: false,
             key_fetcher: policies::KeyFetcher::default(),
+            marks_mirrored_hosts: false,
+            tracks_remaining_capacity: false,
+            picks_namespace_by_name: false,
         }
     }
 }
@@ -123,6 +134,7 @@ pub struct Mesh {
     pub policies: policies::Policies,
     pub telemetries: telemetry::Telemetries,
     pub ambient_reach: AmbientReach,
+    pub statuses: Option<statuses::Statuses>,
 }
 
 impl Mesh {
@@ -160,12 +172,15 @@ impl Mesh {
         let sidecars = scopes::Sidecars::declare(builder, objects, config);
         let proxies =
             proxies::Proxies::declare(builder, settings, connected, objects, registry, sidecars);
-        let scopes = scopes::Scopes::declare(builder, objects, config, registry, routes, proxies);
+        let scopes =
+            scopes::Scopes::declare(builder, settings, objects, config, registry, routes, proxies);
         let policies =
             policies::Policies::declare(builder, settings, inputs, objects, config, registry);
         let telemetries = telemetry::Telemetries::declare(builder, objects, config);
         let node_residents = NodeResidents::declare(builder, inputs, objects);
         let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
+        let statuses =
+            statuses::Statuses::declare(builder, settings, inputs, objects, config, waypoints);
         Self {
             inputs,
             objects,
@@ -186,6 +201,7 @@ impl Mesh {
             policies,
             telemetries,
             ambient_reach,
+            statuses,
         }
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use self::sidecars::Sidecars;
 use crate::proxies::Proxies;
 use crate::registry::{Registry, Service};
 use crate::routes::{RouteSet, Routes};
-use crate::{Builder, Config, Context, Objects};
+use crate::{Builder, Config, Context, Objects, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ScopeKey {
@@ -68,6 +68,7 @@ pub struct Scopes {
 impl Scopes {
     pub(crate) fn declare(
         builder: &mut Builder,
+        settings: &Settings,
         objects: Objects,
         config: Config,
         registry: Registry,
@@ -75,6 +76,7 @@ impl Scopes {
         proxies: Proxies,
     ) -> Self {
         let keys = builder.distinct("scope keys", proxies.all, |_, proxy| [proxy.scope.clone()]);
+        let by_name = settings.picks_namespace_by_name;
         let all = builder.map("scopes", keys, move |context, key, ()| {
             let sidecar = key.sidecar.as_ref().and_then(|key| context.get(objects.sidecars, key));
             let spec = sidecar.map(|sidecar| &*sidecar.spec);
@@ -89,7 +91,7 @@ impl Scopes {
                 let routes = routes.select(context, &key.namespace, &imports.hosts);
                 list.extend(services.iter().cloned());
                 for set in &routes {
-                    list.extend(imports.destinations(context, registry, set));
+                    list.extend(imports.destinations(context, registry, set, by_name));
                 }
                 Egress { listener, services, routes }
             }));

@@ -72,12 +72,16 @@ impl<'a> Imports<'a> {
         context: &Context<'_>,
         registry: Registry,
         routes: &RouteSet,
+        picks_namespace_by_name: bool,
     ) -> Vec<Shared<Service>> {
         let service = |(host, ports): (&Text, Option<Vec<u32>>)| {
             let rivals = registry.named(context, host);
             let own = rivals.iter().find(|rival| rival.namespace == *self.namespace);
             let visible = rivals.iter().filter(|rival| rival.visibility.includes(self.namespace));
-            let service = *own.or(visible.min_by_key(|rival| !rival.is_kubernetes()))?;
+            let service = *own.or(match picks_namespace_by_name {
+                true => visible.min_by_key(|rival| &rival.namespace),
+                false => visible.min_by_key(|rival| !rival.is_kubernetes()),
+            })?;
             match ports.filter(|ports| self.port.is_none() && !ports.contains(&0)) {
                 Some(numbers) => {
                     let named = |port: &&Port| numbers.contains(&port.number.into());

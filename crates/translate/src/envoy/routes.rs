@@ -59,9 +59,10 @@ pub fn declare(
     mesh: Mesh,
     names: Collection<ProxyId, Shared<Vec<Text>>>,
 ) -> Collection<ProxyId, ProxyResources> {
+    let marks_mirrored_hosts = settings.marks_mirrored_hosts;
     let keys = builder.map("route table keys", names, move |context, id, names| {
         let proxy = context.get(mesh.proxies.all, id)?;
-        Some(Shared::new(Audience::of(context, &mesh, proxy, names.clone())))
+        Some(Shared::new(Audience::of(context, &mesh, proxy, names.clone(), marks_mirrored_hosts)))
     });
     let audiences = builder.distinct("route table audiences", keys, |_, key| [key.clone()]);
     let (tables, keeps_sessions) = (Tables::new(mesh.routes), settings.persistent_sessions);
@@ -91,7 +92,13 @@ pub fn declare(
 }
 
 impl Audience {
-    fn of(context: &Context<'_>, mesh: &Mesh, proxy: &Proxy, names: Shared<Vec<Text>>) -> Self {
+    fn of(
+        context: &Context<'_>,
+        mesh: &Mesh,
+        proxy: &Proxy,
+        names: Shared<Vec<Text>>,
+        marks_mirrored_hosts: bool,
+    ) -> Self {
         let (own, rules) = (&proxy.labels, mesh.destination_rules);
         let for_rules = rules.relevant_labels(context, &proxy.namespace, own);
         let config = proxy.traits.config.as_ref();
@@ -106,6 +113,7 @@ impl Audience {
                 default_retries: context.one(mesh.config.default_http_retry_policy).clone(),
                 counts_attempts: !headers.attempt_count.disabled,
                 forwards_host: headers.x_forwarded_host.enabled,
+                marks_mirrored_hosts,
                 is_proxyless: proxy.traits.is_grpc,
             }),
             names,

@@ -1,10 +1,12 @@
 //! Which services and endpoints a proxy is told of, and what it is taken to be.
 
 mod assignments;
+mod compatibility;
 mod destination_rules;
 mod endpoints;
 mod grpc;
 mod inbound_listeners;
+mod known_faults;
 mod nodes;
 mod outbound_listeners;
 mod quirks;

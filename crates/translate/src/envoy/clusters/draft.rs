@@ -117,19 +117,21 @@ impl Draft {
             max_pending_requests: Some(at_most(http.http1_max_pending_requests).into()),
             max_requests: Some(at_most(http.http2_max_requests).into()),
             max_retries: Some(at_most(http.max_retries).into()),
+            track_remaining: settings.proxy.tracks_remaining_capacity,
             retry_budget: policy.retry_budget.as_ref().map(retry_budget),
             ..Default::default()
         });
     }
 
     /// Lifts Envoy's default limits, which are low.
-    pub(super) fn never_break_circuit(&mut self) {
+    pub(super) fn never_break_circuit(&mut self, settings: &ClusterSettings) {
         let unlimited = Some(u32::MAX.into());
         self.break_circuit_at(Thresholds {
             max_connections: unlimited,
             max_pending_requests: unlimited,
             max_requests: unlimited,
             max_retries: unlimited,
+            track_remaining: settings.proxy.tracks_remaining_capacity,
             ..Default::default()
         });
     }

@@ -50,7 +50,7 @@ pub(super) fn build(spec: &FixedSpec<'_>) -> ResourceSet {
         Some(Draft::black_hole(BLACK_HOLE, settings)),
         Some(outbound),
         Some(inbound),
-        spec.accepts_hbone.then(main_internal),
+        spec.accepts_hbone.then(|| main_internal(settings)),
         spec.tunnels.as_ref().map(|tunnels| connect_originate(settings, tunnels)),
         settings.proxy.sockets.credentials.then(|| credential_server(settings)),
     ];
@@ -73,9 +73,9 @@ fn passthrough(settings: &ClusterSettings) -> Draft {
     draft
 }
 
-fn main_internal() -> Draft {
+fn main_internal(settings: &ClusterSettings) -> Draft {
     let mut draft = Draft::fixed(MAIN_INTERNAL, internal_address(MAIN_INTERNAL, String::new()));
-    draft.never_break_circuit();
+    draft.never_break_circuit(settings);
     draft.http = Http::passthrough(false);
     draft.cluster.transport_socket = Some(transport::internal());
     draft
@@ -84,7 +84,7 @@ fn main_internal() -> Draft {
 fn connect_originate(settings: &ClusterSettings, tunnels: &Tunnels<'_>) -> Draft {
     let mut draft = Draft::new(CONNECT_ORIGINATE, DiscoveryType::OriginalDst);
     draft.connect_within(settings.connect_timeout);
-    draft.never_break_circuit();
+    draft.never_break_circuit(settings);
     draft.http = Http { version: Version::Two, ..Http::default() }
         .idle_for(tunnels.idle_timeout.unwrap_or(Duration::from_seconds(3600)));
     draft.http.http2.allow_connect = true;

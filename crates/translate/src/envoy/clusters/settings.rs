@@ -21,6 +21,8 @@ pub struct ClusterTraits {
     pub preserves_header_case: bool,
     pub exchanges_metadata: bool,
     pub offers_exchange: bool,
+    /// Whether it reports what is left of each circuit breaker.
+    pub tracks_remaining_capacity: bool,
     /// Whether it learns of the peers in its tunnels from their baggage.
     pub reads_baggage: bool,
     /// Whether its clusters can carry traffic to endpoints that are reached through HBONE.
@@ -51,6 +53,7 @@ impl ClusterTraits {
                 == Some(true),
             exchanges_metadata,
             offers_exchange: exchanges_metadata && settings.peer_exchange_alpn,
+            tracks_remaining_capacity: settings.tracks_remaining_capacity,
             reads_baggage: settings.ambient
                 && settings.baggage
                 && traits.extensions.hbone_peer_metadata,

@@ -122,7 +122,7 @@ fn mirrors(rule: &HttpRoute, site: &Site) -> Vec<RequestMirrorPolicy> {
             cluster: site.cluster(destination.as_ref()?).to_string(),
             runtime_fraction: Some(share::fixed(share?)),
             trace_sampled: Some(false.into()),
-            disable_shadow_host_suffix_append: true,
+            disable_shadow_host_suffix_append: !site.style.marks_mirrored_hosts,
             ..Default::default()
         })
     };

@@ -18,6 +18,8 @@ pub struct Style {
     pub counts_attempts: bool,
     /// Whether a host that is rewritten is kept in `x-forwarded-host`.
     pub forwards_host: bool,
+    /// Whether the host of a mirrored request ends in `-shadow`.
+    pub marks_mirrored_hosts: bool,
     /// Whether a gRPC library reads the routes, and not Envoy.
     pub is_proxyless: bool,
 }
