@@ -6,6 +6,9 @@ use mizzen_collections::{Panic, Text};
 
 use crate::ObjectRef;
 
+/// Begins the message about any setting that istiod acts on and Mizzen does not.
+pub(crate) const NOT_HONOURED: &str = "this setting is not honoured";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// Input is invalid, and some or all of it is not in force as written.
@@ -75,6 +78,10 @@ impl Diagnostic {
 
     pub fn only_for(self, proxies: Proxies) -> Self {
         Self { proxies, ..self }
+    }
+
+    pub fn is_about_unhonoured_setting(&self) -> bool {
+        self.message.starts_with(NOT_HONOURED)
     }
 
     pub fn concerns(&self, proxies: Proxies) -> bool {

@@ -1,5 +1,7 @@
 //! Which objects belong to this control plane.
 
+use std::path::PathBuf;
+
 use mizzen_collections::{Labels, Text, text};
 
 use crate::names::label;
@@ -12,11 +14,21 @@ pub struct Installation {
     pub namespace: Text,
     /// With none, config of every revision is taken.
     pub revision: Option<Text>,
+    /// A second ConfigMap of mesh config, which this control plane's own overrides.
+    pub shared_mesh_config: Option<Text>,
+    /// A file that takes the place of its own ConfigMap in a cluster.
+    pub mesh_config_file: Option<PathBuf>,
 }
 
 impl Default for Installation {
     fn default() -> Self {
-        Self { cluster: "Kubernetes".into(), namespace: "istio-system".into(), revision: None }
+        Self {
+            cluster: "Kubernetes".into(),
+            namespace: "istio-system".into(),
+            revision: None,
+            shared_mesh_config: None,
+            mesh_config_file: None,
+        }
     }
 }
 
@@ -37,9 +49,22 @@ impl Installation {
         self.key(self.namespace.clone(), self.revisioned("istio"))
     }
 
+    pub fn shared_mesh_config_key(&self) -> Option<ObjectKey> {
+        let key = self.key(self.namespace.clone(), self.shared_mesh_config.clone()?);
+        (key != self.mesh_config_key()).then_some(key)
+    }
+
+    pub fn injector_config_key(&self) -> ObjectKey {
+        self.key(self.namespace.clone(), self.revisioned("istio-sidecar-injector"))
+    }
+
     pub(crate) fn admits(&self, object: &ObjectRef, labels: &Labels) -> bool {
+        if object.kind == Kind::InjectorConfig {
+            return object.key == self.injector_config_key();
+        }
         if object.kind == Kind::MeshConfig {
-            return object.key == self.mesh_config_key();
+            return object.key == self.mesh_config_key()
+                || self.shared_mesh_config_key().as_ref() == Some(&object.key);
         }
         match (&self.revision, labels.get(label::REVISION)) {
             (Some(own), Some(theirs)) if object.kind.is_istio() => own == theirs,

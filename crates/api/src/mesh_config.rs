@@ -1,6 +1,7 @@
 //! Mesh-wide settings, from the `istio` ConfigMap.
 
 mod config_map;
+mod layers;
 mod providers;
 mod proxy_config;
 mod tolerant;
@@ -9,6 +10,7 @@ use mizzen_collections::{Shared, Text};
 use serde::Deserialize;
 
 pub use self::config_map::MeshConfigMap;
+pub use self::layers::overlay;
 pub use self::providers::*;
 pub use self::proxy_config::*;
 use crate::networking::{LocalityBalancing, Retries, TcpKeepalive};

@@ -42,6 +42,25 @@ impl Protocol {
         }
     }
 
+    /// As Istio spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "UnsupportedProtocol",
+            Self::Grpc => "GRPC",
+            Self::GrpcWeb => "GRPC-Web",
+            Self::Http => "HTTP",
+            Self::Http2 => "HTTP2",
+            Self::HttpProxy => "HTTP_PROXY",
+            Self::Https => "HTTPS",
+            Self::Mongo => "Mongo",
+            Self::MySql => "MySQL",
+            Self::Redis => "Redis",
+            Self::Tcp => "TCP",
+            Self::Tls => "TLS",
+            Self::Udp => "UDP",
+        }
+    }
+
     pub fn is_http2(self) -> bool {
         matches!(self, Self::Grpc | Self::GrpcWeb | Self::Http2)
     }

@@ -83,7 +83,7 @@ impl Shape for Telemetry {
                 faults.add(
                     Severity::Warning,
                     field,
-                    "this is not honoured; mesh config's defaults apply",
+                    format!("{}; mesh config's defaults apply", crate::diagnostic::NOT_HONOURED),
                 );
             }
         }

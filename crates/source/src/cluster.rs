@@ -2,6 +2,7 @@
 
 mod definitions;
 mod kind_watch;
+mod mesh_config;
 mod raw_object;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,13 @@ pub async fn watch(client: Client, installation: Installation, sink: impl Sink) 
     let (definitions, keep_definitions) = definitions::watch(client.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keep_definitions);
-    for &kind in Kind::ALL {
+    tasks.spawn(mesh_config::watch(
+        client.clone(),
+        installation.clone(),
+        sink.clone(),
+        definitions.clone(),
+    ));
+    for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::MeshConfig) {
         let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone());
         tasks.spawn(watch.run(definitions.clone()));
     }
@@ -36,12 +43,25 @@ pub struct SnapshotError {
     cause: Option<String>,
 }
 
+/// The watches behind a snapshot. Dropping it ends them.
+pub struct Sequel {
+    receiver: mpsc::UnboundedReceiver<Vec<Update>>,
+    _watching: JoinSet<()>,
+}
+
+impl Sequel {
+    /// What has changed since the snapshot, or the last call.
+    pub fn take(&mut self) -> Vec<Update> {
+        std::iter::from_fn(|| self.receiver.try_recv().ok()).flatten().collect()
+    }
+}
+
 /// Lists every kind once. Gives up when `patience` passes with no kind completed.
 pub async fn snapshot(
     client: Client,
     installation: Installation,
     patience: Duration,
-) -> Result<Vec<Update>, SnapshotError> {
+) -> Result<(Vec<Update>, Sequel), SnapshotError> {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let mut watching = JoinSet::new();
     watching.spawn(watch(client, installation, move |updates| sender.send(updates).is_ok()));
@@ -66,7 +86,7 @@ pub async fn snapshot(
             updates.push(update);
         }
     }
-    Ok(updates)
+    Ok((updates, Sequel { receiver, _watching: watching }))
 }
 
 /// Spaces retries out, with jitter so that replicas do not return together.

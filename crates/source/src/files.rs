@@ -1,5 +1,6 @@
 //! Objects from YAML and JSON files.
 
+mod contents;
 mod defaults;
 mod documents;
 mod envelope;
@@ -15,10 +16,12 @@ use std::sync::Arc;
 use mizzen_api::{Diagnostic, Installation, Kind, ObjectRef, Record, Update};
 use mizzen_collections::{Text, text};
 
+use self::contents::Content;
+pub use self::contents::Contents;
 use self::manifest::Manifest;
 use self::scan::Stamp;
 pub use self::watching::watch;
-use crate::{LAST_GOOD_KEPT, keep_last_good};
+use crate::{LAST_GOOD_KEPT, keep_last_good, mesh_layers};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", .path.display())]
@@ -52,19 +55,29 @@ impl Files {
         installation: Installation,
         roots: Vec<PathBuf>,
     ) -> Result<(Self, Vec<Update>), Error> {
-        let mut files = Self::new(installation, roots);
-        let mut changed = BTreeSet::new();
-        let (found, mut errors) = scan::scan(&files.roots);
-        if let Some(error) = errors.pop() {
-            return Err(error);
+        let contents = contents::read_each(&roots);
+        Self::new(installation, roots).fill(contents)
+    }
+
+    /// The same for files that have been read already.
+    pub fn of(
+        installation: Installation,
+        contents: Contents,
+    ) -> Result<(Self, Vec<Update>), Error> {
+        Self::new(installation, contents.roots).fill(contents.files.into_iter().map(Ok))
+    }
+
+    fn fill(
+        mut self,
+        contents: impl Iterator<Item = Result<Content, Error>>,
+    ) -> Result<(Self, Vec<Update>), Error> {
+        let (mut updates, mut changed) = (Vec::new(), BTreeSet::new());
+        for content in contents {
+            let (id, stamp, bytes) = content?;
+            updates.push(self.accept(id, stamp, &bytes, &mut changed));
         }
-        let mut updates = Vec::new();
-        for (id, stamp) in found {
-            let bytes = scan::read(&id.1)?;
-            updates.push(files.accept(id, stamp, &bytes, &mut changed));
-        }
-        updates.extend(files.lists());
-        Ok((files, updates))
+        updates.extend(self.lists());
+        Ok((self, updates))
     }
 
     /// Reads manifests that are already in memory, as if from a file called `name`.
@@ -108,6 +121,15 @@ impl Files {
             source: "files".into(),
             diagnostics: errors.into_iter().map(describe).collect(),
         });
+        if changed.iter().any(|object| object.kind == Kind::MeshConfig)
+            && let Some(layers) = self.layered_mesh_config()
+        {
+            changed.retain(|object| object.kind != Kind::MeshConfig);
+            // A shared layer that never was readable must not cost the settings in force.
+            if !layers.iter().any(crate::blocks_start) {
+                updates.extend(layers.map(Update::Changed));
+            }
+        }
         updates.extend(changed.iter().map(|object| Update::Changed(self.record(object))));
         updates
     }
@@ -184,11 +206,19 @@ impl Files {
         record
     }
 
+    fn layered_mesh_config(&self) -> Option<[Record; 2]> {
+        let keys =
+            [self.installation.mesh_config_key(), self.installation.shared_mesh_config_key()?];
+        let [own, shared] = keys.map(|key| self.record(&key.of_kind(Kind::MeshConfig)));
+        Some(mesh_layers::combine(&self.installation, own, shared))
+    }
+
     fn lists(&self) -> impl Iterator<Item = Update> + use<> {
         let mut lists = BTreeMap::from_iter(Kind::ALL.iter().map(|&kind| (kind, Vec::new())));
         for object in self.definers.keys() {
             lists.entry(object.kind).or_default().push(self.record(object));
         }
+        lists.extend(self.layered_mesh_config().map(|layers| (Kind::MeshConfig, layers.into())));
         let cluster = self.installation.cluster.clone();
         lists.into_iter().map(move |(kind, records)| Update::Listed {
             cluster: cluster.clone(),

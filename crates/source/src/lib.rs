@@ -6,6 +6,7 @@
 pub mod cluster;
 pub mod files;
 pub mod keys;
+mod mesh_layers;
 
 use mizzen_api::{Diagnostic, Object, Record, Update};
 

@@ -6,20 +6,21 @@ use serde_json::Value;
 use super::{
     CustomTag, ExtensionProvider, LogEncoding, LogFormat, MeshConfig, proxy_config, tolerant,
 };
+use crate::diagnostic::NOT_HONOURED;
 use crate::record::{Shape, Unreadable};
 use crate::{Duration, Faults, Metadata, Severity, substitution, yaml};
 
-/// Settings that only the injector acts on, or that have no effect in Istio either.
-const READ_ELSEWHERE: [&str; 3] =
-    ["certificates", "enablePrometheusMerge", "verifyCertificateAtClient"];
+/// Settings that only the injector acts on, or that have no effect in Istio either. The ambient
+/// profile sets `serviceScopeConfigs`, which matter only between clusters.
+const READ_ELSEWHERE: [&str; 4] =
+    ["certificates", "enablePrometheusMerge", "serviceScopeConfigs", "verifyCertificateAtClient"];
 
 /// The tracers that the agent writes into Envoy's bootstrap.
 const BOOTSTRAP_TRACERS: [&str; 6] =
     ["datadog", "lightstep", "openCensusAgent", "stackdriver", "tlsSettings", "zipkin"];
 
 /// Settings whose absence changes what proxies are sent or trust.
-const UNSUPPORTED: [&str; 5] =
-    ["caCertificates", "ca", "configSources", "extensionProviders", "serviceScopeConfigs"];
+const UNSUPPORTED: [&str; 4] = ["caCertificates", "ca", "configSources", "extensionProviders"];
 
 /// Settings whose default may be more open than what was meant.
 const GUARDS: [&str; 14] = [
@@ -46,9 +47,9 @@ pub struct MeshConfigMap {
     data: Data,
     #[serde(skip)]
     pub mesh: MeshConfig,
-    /// With the settings that only the agent reads.
+    /// With the settings that only the agent and the injector read.
     #[serde(skip)]
-    pub written_default_config: Value,
+    pub written: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -64,7 +65,7 @@ impl Shape for MeshConfigMap {
         let value =
             yaml::parse(&mesh).map_err(|error| faults.fatal("data.mesh", error.to_string()))?;
         if !value.is_null() {
-            self.written_default_config = value["defaultConfig"].clone();
+            self.written = value.clone();
             if value["outboundTrafficPolicy"]["mode"] == "ALLOW_ANY_DYNAMIC_DNS" {
                 let message = "as with istiod, this mode has the effect of REGISTRY_ONLY";
                 faults.add(Severity::Warning, within("outboundTrafficPolicy.mode"), message);
@@ -76,7 +77,7 @@ impl Shape for MeshConfigMap {
             }
             for field in read.unknown {
                 if let Some(severity) = severity_of_unread(&field) {
-                    faults.add(severity, within(&field), "this setting is not honoured");
+                    faults.add(severity, within(&field), NOT_HONOURED);
                 }
             }
             self.mesh = read.value;
@@ -84,7 +85,7 @@ impl Shape for MeshConfigMap {
         }
         let networks = yaml::parse(&mesh_networks).unwrap_or_default();
         if networks["networks"].as_object().is_some_and(|networks| !networks.is_empty()) {
-            faults.add(Severity::Note, "data.meshNetworks", "this setting is not honoured");
+            faults.add(Severity::Note, "data.meshNetworks", NOT_HONOURED);
         }
         Ok(())
     }

@@ -58,7 +58,7 @@ pub(super) fn read<T: DeserializeOwned>(
 }
 
 /// Drops nulls, and respells `trust_domain` as `trustDomain`.
-fn normalize(value: &mut Value, keeps_keys: bool) {
+pub(super) fn normalize(value: &mut Value, keeps_keys: bool) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| normalize(item, false)),
         Value::Object(fields) => {

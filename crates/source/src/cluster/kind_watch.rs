@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt};
 use kube::api::{ApiResource, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
-use mizzen_api::{Diagnostic, Installation, Kind, Object, Record, Update};
+use mizzen_api::{Diagnostic, Installation, Kind, Object, ObjectKey, Record, Update};
 use mizzen_collections::text;
 
 use super::Backoff;
@@ -25,6 +25,8 @@ pub(super) struct KindWatch<S> {
     client: Client,
     installation: Installation,
     kind: Kind,
+    /// For a kind of which one object is read.
+    only: Option<ObjectKey>,
     sink: S,
     synced: bool,
     failing: bool,
@@ -34,7 +36,25 @@ pub(super) struct KindWatch<S> {
 
 impl<S: Sink> KindWatch<S> {
     pub(super) fn new(client: Client, installation: Installation, kind: Kind, sink: S) -> Self {
-        Self { client, installation, kind, sink, synced: false, failing: false, last_good: None }
+        let only = match kind {
+            Kind::MeshConfig => Some(installation.mesh_config_key()),
+            Kind::InjectorConfig => Some(installation.injector_config_key()),
+            _ => None,
+        };
+        Self {
+            client,
+            installation,
+            kind,
+            only,
+            sink,
+            synced: false,
+            failing: false,
+            last_good: None,
+        }
+    }
+
+    pub(super) fn of_only(self, key: ObjectKey) -> Self {
+        Self { only: Some(key), ..self }
     }
 
     pub(super) async fn run(mut self, mut defined: Defined) {
@@ -74,8 +94,7 @@ impl<S: Sink> KindWatch<S> {
             info.plural,
         );
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        let api: Api<RawObject> = if self.kind == Kind::MeshConfig {
-            let key = self.installation.mesh_config_key();
+        let api: Api<RawObject> = if let Some(key) = &self.only {
             config = config.fields(&format!("metadata.name={}", key.name));
             Api::namespaced_with(self.client.clone(), &key.namespace, &resource)
         } else {
@@ -120,7 +139,7 @@ impl<S: Sink> KindWatch<S> {
     }
 
     fn read(&self, object: &RawObject) -> Record {
-        Record::from_json(&self.installation, self.kind, &object.json)
+        mizzen_validate::read_json(&self.installation, self.kind, &object.json)
     }
 
     fn list(&mut self, mut records: Vec<Record>) {
@@ -168,7 +187,10 @@ impl<S: Sink> KindWatch<S> {
     }
 
     fn report(&self, problem: Option<String>) {
-        let source = text!("watch of {}", self.kind.info().plural);
+        let source = match &self.only {
+            Some(key) => text!("watch of {}", key.of_kind(self.kind)),
+            None => text!("watch of {}", self.kind.info().plural),
+        };
         let diagnostics =
             Vec::from_iter(problem.map(|problem| Diagnostic::error(source.clone(), "", problem)));
         (self.sink)(vec![Update::Health { source, diagnostics }]);

@@ -1,6 +1,10 @@
 //! Cutting a file into documents, so that a broken one does not cost the others.
 
+use std::borrow::Cow;
+
+use mizzen_api::yaml::{self, SyntaxError};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A stretch of text that holds one value.
@@ -15,12 +19,47 @@ pub(super) struct Document<'a> {
 }
 
 impl Document<'_> {
+    pub(super) fn parse(&self) -> Result<Value, SyntaxError> {
+        if self.is_json { yaml::parse_json(self.text) } else { yaml::parse(self.text) }
+    }
+
     /// The first line that is not blank, a comment or a separator.
     pub(super) fn content_line(&self) -> usize {
         let is_content = |line: &str| {
             !matches!(line.trim_start().as_bytes(), [] | [b'#', ..] | [b'-', b'-', b'-', ..])
         };
         self.line + self.text.lines().position(is_content).unwrap_or(0)
+    }
+}
+
+/// The text of a file, and whether some of it was not text.
+pub(super) fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // YAML also takes a lone carriage return for the end of a line.
+    if text.contains('\r') && !text.contains('\n') {
+        text = text.replace('\r', "\n").into();
+    }
+    (text, is_malformed)
+}
+
+/// Gives `visit` the items of a list of either sort, or else the value itself.
+pub(super) fn for_each_item(mut value: Value, visit: &mut impl FnMut(Value)) {
+    if let Value::Array(items) = value {
+        return items.into_iter().for_each(|item| for_each_item(item, visit));
+    }
+    let (version, kind) = (value["apiVersion"].clone(), value["kind"].clone());
+    let item_kind = kind.as_str().and_then(|kind| kind.strip_suffix("List"));
+    let Some((item_kind, items)) =
+        item_kind.zip(value.get_mut("items").and_then(Value::as_array_mut))
+    else {
+        return visit(value);
+    };
+    for mut item in items.drain(..) {
+        // The API server leaves the kind out of the items of a typed list.
+        if item.is_object() && item["kind"].is_null() && !item_kind.is_empty() {
+            (item["kind"], item["apiVersion"]) = (item_kind.into(), version.clone());
+        }
+        for_each_item(item, visit);
     }
 }
 

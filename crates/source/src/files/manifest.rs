@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use mizzen_api::yaml::{self, SyntaxError};
 use mizzen_api::{Diagnostic, Installation, Kind, KindInfo, ObjectRef, Record};
 use mizzen_collections::{Text, text};
+use mizzen_validate::read_value;
 use serde_json::{Value, json};
 
 use super::defaults;
@@ -26,17 +27,13 @@ pub(super) struct Manifest {
 impl Manifest {
     pub(super) fn parse(installation: &Installation, file: &Text, bytes: &[u8]) -> Self {
         let mut manifest = Self::default();
-        let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let (text, is_malformed) = documents::decode(bytes);
         if is_malformed {
             manifest.faults.push(Diagnostic::error(
                 file.clone(),
                 "",
                 "not UTF-8, or UTF-16 with a byte order mark",
             ));
-        }
-        // YAML also takes a lone carriage return for the end of a line.
-        if text.contains('\r') && !text.contains('\n') {
-            text = text.replace('\r', "\n").into();
         }
         let documents = documents::split(&text);
         let read = |documents: &[Document<'_>]| {
@@ -100,19 +97,14 @@ impl Reader<'_> {
         if document.lacks_separator {
             self.fault(self.line, "another object starts here, with no --- before it");
         }
-        let parsed = if document.is_json {
-            yaml::parse_json(document.text)
-        } else {
-            yaml::parse(document.text)
-        };
-        match parsed {
+        match document.parse() {
             Ok(value) => match policy_with_repeated_key(&value, document.text) {
                 Some((kind, first)) => {
                     let name = kind.info().name;
                     self.fault(self.line, &format!("{name}: spec: a key is written twice"));
                     self.stand_in(kind, without_selector_unless_equal(value, &first));
                 }
-                None => self.value(value),
+                None => documents::for_each_item(value, &mut |item| self.value(item)),
             },
             Err(SyntaxError { line, message }) => {
                 self.fault(line.map_or(self.line, |line| document.line + line - 1), &message);
@@ -122,33 +114,21 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, mut value: Value) {
-        if let Value::Array(items) = value {
-            return items.into_iter().for_each(|item| self.value(item));
-        }
-        let (version, kind) = (
-            value["apiVersion"].as_str().map(str::to_owned),
-            value["kind"].as_str().map(str::to_owned),
-        );
-        if let Some(item_kind) = kind.as_deref().and_then(|kind| kind.strip_suffix("List"))
-            && let Some(items) = value.get_mut("items").and_then(Value::as_array_mut)
-        {
-            for mut item in items.drain(..) {
-                // The API server leaves the kind out of the items of a typed list.
-                if item.is_object() && item["kind"].is_null() && !item_kind.is_empty() {
-                    (item["kind"], item["apiVersion"]) = (item_kind.into(), version.clone().into());
-                }
-                self.value(item);
-            }
-            return;
-        }
         if let Some(kind) = known_kind(&value) {
             let is_named = value["metadata"]["name"].as_str().is_some_and(|name| !name.is_empty());
             let problem = match kind.is_security_policy().then(|| stray_field(&value)).flatten() {
                 Some(field) => format!("{field}: unknown field"),
+                // It has no name until it is created, so it is in no mesh yet.
+                None if !is_named
+                    && kind == Kind::Pod
+                    && value["metadata"]["generateName"].is_string() =>
+                {
+                    return;
+                }
                 None if !is_named => "metadata.name: a name is required".to_owned(),
                 None => {
                     defaults::fill(kind, &mut value);
-                    return self.keep(Record::from_value(self.installation, kind, &value));
+                    return self.keep(read_value(self.installation, kind, &value));
                 }
             };
             self.fault(self.line, &format!("{}: {problem}", kind.info().name));
@@ -162,7 +142,9 @@ impl Reader<'_> {
                 ),
             );
             self.stand_in(kind, value);
-        } else if !value.is_null() && (version.is_none() || kind.is_none()) {
+        } else if !(value.is_null()
+            || (value["apiVersion"].is_string() && value["kind"].is_string()))
+        {
             self.fault(self.line, "not a Kubernetes object: apiVersion and kind are required");
         } else if let Some(kind) = mistyped_kind(&value) {
             self.fault(self.line, &format!("kind: {kind:?} is not a kind; check its spelling"));

@@ -14,7 +14,10 @@ impl Shape for VirtualService {
         let spec = &self.spec;
         let mut warn = |field: String, message: &str| faults.add(Severity::Warning, field, message);
         if self.metadata.annotations.get(ROUTE_SEMANTICS).is_some() {
-            warn(format!("metadata.annotations.{ROUTE_SEMANTICS}"), "it is not honoured");
+            warn(
+                format!("metadata.annotations.{ROUTE_SEMANTICS}"),
+                crate::diagnostic::NOT_HONOURED,
+            );
         }
         for (position, rule) in spec.http.iter().enumerate() {
             for (field, message) in idle_fields(rule) {
