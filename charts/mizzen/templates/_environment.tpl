@@ -1,0 +1,31 @@
+{{/* The container's variables that have a fixed value, in JSON. `env` has the last word. */}}
+{{- define "mizzen.environment" -}}
+{{- $values := .Values }}
+{{- $ztunnelNamespace := $values.trustedZtunnelNamespace | default .Release.Namespace }}
+{{- $variables := dict
+  "REVISION" (include "mizzen.revision" .)
+  "CLUSTER_ID" ($values.global.multiCluster.clusterName | default "Kubernetes")
+  "PILOT_ENABLE_AMBIENT" (eq $values.profile "ambient")
+  "CA_TRUSTED_NODE_ACCOUNTS" (print $ztunnelNamespace "/" ($values.trustedZtunnelName | default "ztunnel"))
+  "TOKEN_AUDIENCES" $values.global.sds.token.aud
+  "PILOT_CA_CERT_CONFIGMAP" ($values.global.trustBundleName | default "istio-ca-root-cert")
+  "PILOT_CRL_CONFIGMAP" ($values.crlConfigMapName | default "istio-ca-crl")
+  "PILOT_TRACE_SAMPLING" $values.traceSampling }}
+{{- range $name, $value := $values.env }}
+  {{- $_ := set $variables $name $value }}
+{{- end }}
+{{- if $values.readOnly }}
+  {{- $_ := set $variables "ENABLE_CA_SERVER" false }}
+{{- end }}
+{{- range $name, $value := $variables }}
+  {{- /* toString would write a million as 1e+06. */}}
+  {{- $_ := set $variables $name (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- end }}
+{{- toJson $variables }}
+{{- end }}
+
+{{/* Not empty if the pod issues certificates, and so may hold the CA's key. */}}
+{{- define "mizzen.isAuthority" -}}
+{{- $setting := get (include "mizzen.environment" . | fromJson) "ENABLE_CA_SERVER" | lower -}}
+{{ if not (has $setting (list "false" "f" "0")) }}true{{ end }}
+{{- end }}

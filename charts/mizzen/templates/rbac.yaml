@@ -1,0 +1,104 @@
+{{- $name := include "mizzen.name" . }}
+{{- $suffix := include "mizzen.suffix" . }}
+{{- $variables := include "mizzen.environment" . | fromJson }}
+{{- $isAuthority := include "mizzen.isAuthority" . }}
+{{- $writes := not .Values.readOnly }}
+{{- $clusterRole := printf "%s-clusterrole%s-%s" (include "mizzen.app" .) $suffix .Release.Namespace }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "mizzen.metadata" (dict "root" . "annotations" .Values.serviceAccountAnnotations) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "mizzen.metadata" (dict "root" . "name" $clusterRole "clusterWide" true) }}
+rules:
+  # What the mesh is made of.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, services]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, gatewayclasses]
+    verbs: [get, list, watch]
+  # Authenticating callers. A review is not stored.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  {{- if $writes }}
+  # Conditions and allocated addresses.
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [networking.istio.io]
+    resources: [serviceentries/status, workloadentries/status]
+    verbs: [patch]
+  - apiGroups: [security.istio.io]
+    resources: [authorizationpolicies/status]
+    verbs: [patch]
+  # The webhooks' caBundle, in tags that istioctl makes too.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch, update]
+  {{- end }}
+  {{- if $isAuthority }}
+  # The root and the revocation list, in every namespace. RBAC cannot limit creation by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ list $variables.PILOT_CA_CERT_CONFIGMAP $variables.PILOT_CRL_CONFIGMAP | toJson }}
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "mizzen.metadata" (dict "root" .) }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ list (print "istio" $suffix) (print "istio-sidecar-injector" $suffix) $variables.SHARED_MESH_CONFIG | compact | toJson }}
+    verbs: [get, list, watch]
+  {{- if $writes }}
+  # The locks that istiod takes too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [istio-namespace-controller-election, istio-ip-autoallocate]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [istio-status-leader]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
+  {{- if $isAuthority }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [istio-ca-secret, cacerts]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+{{- range $kind, $role := dict "ClusterRole" $clusterRole "Role" $name }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "mizzen.metadata" (dict "root" $ "name" $role "clusterWide" (eq $kind "ClusterRole")) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ toJson $role }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ toJson $name }}, namespace: {{ toJson $.Release.Namespace }}}
+{{- end }}
