@@ -22,7 +22,9 @@ const MAX_TOKEN_LENGTH: usize = 16 * 1024;
 /// Why a caller was not recognised. No variant holds a credential.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("no bearer token, and no current client certificate with a SPIFFE identity")]
+    #[error(
+        "no bearer token, and no current client certificate with a SPIFFE identity of this mesh"
+    )]
     NoCredential,
     #[error("the {CLUSTER_HEADER} header names an unknown cluster")]
     UnknownCluster,
@@ -46,7 +48,7 @@ impl From<Error> for tonic::Status {
 }
 
 /// A request extension holding the leaf that the client presented. It is believed, so it must come
-/// from a handshake under [`crate::tls::server_config`].
+/// from a handshake under [`crate::tls::for_proxies`].
 #[derive(Clone, Debug)]
 pub struct PeerCertificate(pub Arc<CertificateDer<'static>>);
 
@@ -96,7 +98,7 @@ impl Authenticator {
         headers: &HeaderMap,
         peer: Option<&CertificateDer<'_>>,
     ) -> Result<Caller, Error> {
-        if let Some(caller) = peer.and_then(certificate_holder) {
+        if let Some(caller) = peer.and_then(|leaf| certificate_holder(leaf, &self.trust_domain())) {
             return Ok(caller);
         }
         self.token_holder(headers).await.inspect_err(|error| match error {
@@ -137,7 +139,7 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     })
 }
 
-fn certificate_holder(leaf: &CertificateDer<'_>) -> Option<Caller> {
+fn certificate_holder(leaf: &CertificateDer<'_>, trust_domain: &Text) -> Option<Caller> {
     let (_, certificate) = x509_parser::parse_x509_certificate(leaf).ok()?;
     // A connection can outlive the certificate that opened it.
     if !certificate.validity().is_valid() {
@@ -150,6 +152,8 @@ fn certificate_holder(leaf: &CertificateDer<'_>) -> Option<Caller> {
             GeneralName::URI(uri) => uri.parse().ok(),
             _ => None,
         })
+        // Other meshes may hang from the same root, and their namespaces are not ours.
+        .filter(|identity: &Identity| identity.trust_domain() == trust_domain)
         .collect();
     (!identities.is_empty()).then_some(Caller { identities, pod: None })
 }

@@ -1,16 +1,17 @@
 //! What goes into the certificates that we sign.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rcgen::{
-    Certificate, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose, SanType,
-};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SanType};
 use time::OffsetDateTime;
+use tokio::sync::watch;
 
 use crate::csr::{self, Csr};
+use crate::der::blank_certificate;
 use crate::identity::Identity;
-use crate::root::{Root, blank_certificate};
+use crate::material::certificate_pem;
+use crate::signer::Signer;
 
 /// RFC 5280's `ub-common-name`.
 const MAX_COMMON_NAME_LENGTH: usize = 64;
@@ -23,8 +24,8 @@ pub enum Error {
     LifetimeTooLong { requested: Duration, max: Duration },
     #[error("a certificate needs at least one name")]
     Nameless,
-    #[error("the root certificate expired at {0}")]
-    RootExpired(OffsetDateTime),
+    #[error("the signing certificate expired at {0}")]
+    SignerExpired(OffsetDateTime),
     #[error("signing failed: {0}")]
     Signing(#[from] rcgen::Error),
 }
@@ -57,21 +58,21 @@ impl Lifetimes {
 /// Signs certificates. It does not ask who wants them: that is the job of its callers.
 #[derive(Debug)]
 pub struct Authority {
-    root: Root,
+    signer: watch::Receiver<Arc<Signer>>,
     lifetimes: Lifetimes,
 }
 
 impl Authority {
-    pub fn new(root: Root, lifetimes: Lifetimes) -> Self {
-        Self { root, lifetimes }
+    pub fn new(signer: watch::Receiver<Arc<Signer>>, lifetimes: Lifetimes) -> Self {
+        Self { signer, lifetimes }
     }
 
-    pub fn root(&self) -> &Root {
-        &self.root
+    pub(crate) fn signer(&self) -> Arc<Signer> {
+        self.signer.borrow().clone()
     }
 
-    /// Certifies the key of a PEM `csr` for `identities`. The answer is the leaf, then one element
-    /// with every root. This blocks for about a millisecond.
+    /// Certifies the key of a PEM `csr` for `identities`. The answer is the leaf, each
+    /// intermediate, then one element with every root. This blocks for about a millisecond.
     pub fn issue(
         &self,
         csr: &str,
@@ -83,7 +84,8 @@ impl Authority {
         let uris: Vec<String> = identities.iter().map(Identity::to_string).collect();
         let names = uris.iter().map(|uri| uri.as_str().try_into().map(SanType::URI));
 
-        let mut params = self.leaf(names.collect::<Result<_, _>>()?, lifetime)?;
+        let signer = self.signer();
+        let mut params = server_leaf(&signer, names.collect::<Result<_, _>>()?, lifetime)?;
         params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
         params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
         // A client that sends a common name may need one back, but never the one that it chose.
@@ -93,34 +95,29 @@ impl Authority {
         {
             params.distinguished_name.push(DnType::CommonName, uri);
         }
-        let leaf = self.root.sign(&params, &csr.public_key)?;
-        Ok(vec![leaf.pem(), self.root.bundle().to_owned()])
+        let leaf = signer.sign(params, &csr.public_key)?;
+        let chain = [&leaf].into_iter().chain(signer.intermediates()).map(certificate_pem);
+        Ok(chain.chain([signer.trust().bundle().to_owned()]).collect())
     }
+}
 
-    /// A certificate for our own listeners. It cannot be used as a client's.
-    pub(crate) fn issue_serving(
-        &self,
-        key: &KeyPair,
-        names: Vec<SanType>,
-        lifetime: Duration,
-    ) -> Result<Certificate, Error> {
-        Ok(self.root.sign(&self.leaf(names, lifetime)?, key)?)
+/// A certificate that only a server can use, and that ends no later than `signer`.
+pub(crate) fn server_leaf(
+    signer: &Signer,
+    names: Vec<SanType>,
+    lifetime: Duration,
+) -> Result<CertificateParams, Error> {
+    if names.is_empty() {
+        return Err(Error::Nameless);
     }
-
-    fn leaf(&self, names: Vec<SanType>, lifetime: Duration) -> Result<CertificateParams, Error> {
-        if names.is_empty() {
-            return Err(Error::Nameless);
-        }
-        let (now, root_expiry) = (OffsetDateTime::now_utc(), self.root.expiry());
-        if root_expiry <= now {
-            return Err(Error::RootExpired(root_expiry));
-        }
-        let mut params = blank_certificate(now + lifetime.min((root_expiry - now).unsigned_abs()))?;
-        params.subject_alt_names = names;
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        params.use_authority_key_identifier_extension = true;
-        Ok(params)
+    let (now, end) = (OffsetDateTime::now_utc(), signer.expiry());
+    if end <= now {
+        return Err(Error::SignerExpired(end));
     }
+    let mut params = blank_certificate(now + lifetime.min((end - now).unsigned_abs()))?;
+    params.subject_alt_names = names;
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    Ok(params)
 }

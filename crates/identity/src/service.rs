@@ -1,5 +1,7 @@
 //! The gRPC service that proxies get their certificates from.
 
+mod metrics;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,14 +10,12 @@ use mizzen_wire::istio::v1::auth::istio_certificate_service_server::{
     IstioCertificateService, IstioCertificateServiceServer,
 };
 use mizzen_wire::istio::v1::auth::{IstioCertificateRequest, IstioCertificateResponse};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 
-use crate::authenticate::{self, Authenticator, PeerCertificate};
+use self::metrics::Metrics;
+use crate::authenticate::{Authenticator, PeerCertificate};
 use crate::authority::{self, Authority};
 use crate::identity::Identity;
 use crate::impersonation::NodeProxies;
@@ -31,8 +31,7 @@ pub struct CertificateService {
     node_proxies: NodeProxies,
     /// Signing gets half the cores at most, so that a storm of requests leaves room for config.
     signing_slots: Arc<Semaphore>,
-    issued: Counter,
-    refused: Family<[(&'static str, &'static str); 1], Counter>,
+    metrics: Metrics,
 }
 
 impl CertificateService {
@@ -47,16 +46,12 @@ impl CertificateService {
             authenticator,
             node_proxies,
             signing_slots: Arc::new(Semaphore::new(slots)),
-            issued: Counter::default(),
-            refused: Family::default(),
+            metrics: Metrics::default(),
         }
     }
 
     pub fn register_metrics(&self, registry: &mut Registry) {
-        registry.register("ca_certificates_issued", "Certificates issued", self.issued.clone());
-        registry.register("ca_requests_refused", "Requests refused", self.refused.clone());
-        let expiry = ConstGauge::new(self.authority.root().expiry().unix_timestamp());
-        registry.register("ca_root_expiry_timestamp_seconds", "When the root expires", expiry);
+        self.metrics.register(self.authority.clone(), registry);
     }
 
     /// The service in the form that an HTTP/2 server routes to.
@@ -70,11 +65,7 @@ impl CertificateService {
         request: &Request<IstioCertificateRequest>,
     ) -> Result<Vec<Identity>, Status> {
         let peer = request.extensions().get::<PeerCertificate>().map(|peer| &*peer.0);
-        let caller = self.authenticator.authenticate(request.metadata().as_ref(), peer).await;
-        let caller = caller.map_err(|error| match error {
-            authenticate::Error::ReviewUnavailable(_) => self.refuse("unavailable", error.into()),
-            _ => self.refuse("authentication", error.into()),
-        })?;
+        let caller = self.authenticator.authenticate(request.metadata().as_ref(), peer).await?;
 
         let metadata = request.get_ref().metadata.as_ref();
         let value = metadata.and_then(|metadata| metadata.fields.get(IMPERSONATED_IDENTITY));
@@ -89,7 +80,7 @@ impl CertificateService {
                 let caller = caller.identities.first().map(tracing::field::display);
                 tracing::warn!(caller, %error, "refused an impersonation");
                 // The reason would tell the caller what runs where.
-                Err(self.refuse("impersonation", Status::unauthenticated("impersonation refused")))
+                Err(Status::unauthenticated("impersonation refused"))
             }
         }
     }
@@ -111,12 +102,17 @@ impl CertificateService {
         match signed.await.map_err(|panic| self.fail(&panic))? {
             Ok(chain) => {
                 tracing::debug!(holder, "issued a certificate");
-                self.issued.inc();
+                self.metrics.issued.inc();
                 Ok(chain)
             }
             Err(error @ (authority::Error::Csr(_) | authority::Error::LifetimeTooLong { .. })) => {
                 tracing::warn!(holder, %error, "refused a certificate request");
-                Err(self.refuse("request", Status::invalid_argument(error.to_string())))
+                let mut reason = "TTL_ERROR";
+                if matches!(error, authority::Error::Csr(_)) {
+                    self.metrics.bad_requests.inc();
+                    reason = "CSR_ERROR";
+                }
+                Err(self.refuse(reason, Status::invalid_argument(error.to_string())))
             }
             Err(error) => Err(self.fail(&error)),
         }
@@ -124,11 +120,11 @@ impl CertificateService {
 
     fn fail(&self, error: &dyn std::error::Error) -> Status {
         tracing::error!(%error, "cannot sign certificates");
-        self.refuse("signing", Status::internal("the certificate could not be signed"))
+        self.refuse("CERT_GEN_ERROR", Status::internal("the certificate could not be signed"))
     }
 
     fn refuse(&self, reason: &'static str, status: Status) -> Status {
-        self.refused.get_or_create(&[("reason", reason)]).inc();
+        self.metrics.unsigned.get_or_create(&[("error", reason)]).inc();
         status
     }
 }
@@ -139,7 +135,10 @@ impl IstioCertificateService for CertificateService {
         &self,
         request: Request<IstioCertificateRequest>,
     ) -> Result<Response<IstioCertificateResponse>, Status> {
-        let identities = self.entitlement(&request).await?;
+        self.metrics.requests.inc();
+        let identities = self.entitlement(&request).await.inspect_err(|_| {
+            self.metrics.unauthenticated.inc();
+        })?;
         let cert_chain = self.sign(request.into_inner(), identities).await?;
         Ok(Response::new(IstioCertificateResponse { cert_chain }))
     }

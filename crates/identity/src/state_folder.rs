@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::authenticate::LocalTokens;
-use crate::root::{self, Root, RootPem};
+use crate::material;
+use crate::root::{RootPem, RootPolicy};
+use crate::signer::Signer;
 
 /// Key and certificate share a file, so that racing processes cannot each win one half.
 const AUTHORITY_FILE: &str = "ca.pem";
@@ -28,7 +30,7 @@ pub enum Problem {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Root(#[from] root::Error),
+    Root(#[from] material::Error),
     #[error("other users can write to this folder; run chmod 700 on it")]
     FolderExposed,
     #[error("other users have access to this key; run chmod 600 on it, or remove it to start anew")]
@@ -59,20 +61,22 @@ impl StateFolder {
     }
 
     /// The folder's root. `trust_domain` only names a new one.
-    pub fn root(&self, trust_domain: &str) -> Result<Root, Error> {
+    pub fn root(&self, trust_domain: &str) -> Result<Signer, Error> {
         let path = self.path.join(AUTHORITY_FILE);
         let root = about(&path, || {
             let pem = self.key(&path, || {
-                let RootPem { certificate, key } = RootPem::generate(trust_domain)?;
+                let RootPem { certificate, key } = RootPolicy::default().generate(trust_domain)?;
                 Ok((certificate + &key).into_bytes())
             })?;
-            Ok(Root::from_pem(&pem, &pem)?)
+            Ok(Signer::from_root(&pem, &pem)?)
         })?;
 
         let path = self.root_cert_path();
         about(&path, || {
-            let bundle = self.read_or_create(&path, access::PUBLIC, || Ok(root.bundle().into()))?;
-            if root.is_in(&bundle) { Ok(()) } else { Err(Problem::StaleBundle) }
+            let trust = root.trust();
+            let bundle =
+                self.read_or_create(&path, access::PUBLIC, || Ok(trust.bundle().into()))?;
+            if trust.is_in(&bundle) { Ok(()) } else { Err(Problem::StaleBundle) }
         })?;
         Ok(root)
     }

@@ -103,5 +103,5 @@ fn a_certificate_ends_with_its_signer() {
 #[test]
 fn an_expired_root_signs_nothing() {
     let root = custom_root(|params| params.not_after = OffsetDateTime::now_utc() - HOUR);
-    assert!(matches!(authority(&root).issue(&csr(), &cart(), None), Err(Error::RootExpired(_))));
+    assert!(matches!(authority(&root).issue(&csr(), &cart(), None), Err(Error::SignerExpired(_))));
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod authority;
+mod plugged_in;
 mod roots;
 mod service;
 mod state_folder;

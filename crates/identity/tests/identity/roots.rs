@@ -1,7 +1,7 @@
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
-use mizzen_identity::root::Error;
-use mizzen_identity::{Root, RootPem};
+use mizzen_identity::material::Error;
+use mizzen_identity::{RootPem, RootPolicy, Signer};
 use rcgen::{DistinguishedName, DnType, DnValue, IsCa, KeyIdMethod, KeyUsagePurpose};
 use x509_parser::der_parser::parse_der;
 use x509_parser::extensions::ParsedExtension;
@@ -42,13 +42,14 @@ fn pkcs1_and_sec1_keys_sign_too() {
     }
 }
 
-/// Go encodes names and derives key IDs differently from the library that we sign with.
+/// Other programs encode names and derive key IDs differently from the library that we sign with.
 #[test]
 fn a_leaf_names_its_issuer_in_the_roots_own_bytes() {
     let root = custom_root(|params| {
         let name = DnValue::PrintableString("cluster.local".try_into().unwrap());
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::OrganizationName, name);
+        params.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 10]), "a second one");
         params.key_identifier_method = KeyIdMethod::PreSpecified(vec![7; 20]);
     });
     let chain = authority(&root).issue(&csr(), &cart(), None).unwrap();
@@ -74,7 +75,7 @@ fn all_roots_travel_together_and_the_key_stays_behind() {
 fn a_root_that_could_not_work_is_refused_when_loaded() {
     let stranger = custom_root(|_| {});
     let pair =
-        |certificate: &str, key: &str| Root::from_pem(certificate.as_bytes(), key.as_bytes());
+        |certificate: &str, key: &str| Signer::from_root(certificate.as_bytes(), key.as_bytes());
     assert!(matches!(pair(&ROOT.certificate, &stranger.key), Err(Error::KeyMismatch)));
     assert!(matches!(pair("", &ROOT.key), Err(Error::UnreadableCertificate)));
     assert!(matches!(pair(&ROOT.certificate, &ROOT.key[..200]), Err(Error::UnreadableKey)));
@@ -83,11 +84,34 @@ fn a_root_that_could_not_work_is_refused_when_loaded() {
     assert!(matches!(load(&leaf), Err(Error::NotAnAuthority)));
     let crl_signer = custom_root(|params| params.key_usages = vec![KeyUsagePurpose::CrlSign]);
     assert!(matches!(load(&crl_signer), Err(Error::NotAnAuthority)));
-    let two_organisations = custom_root(|params| {
-        params.distinguished_name.push(DnType::OrganizationName, "one");
-        params.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 10]), "two");
-    });
-    assert!(matches!(load(&two_organisations), Err(Error::UnsupportedSubject)));
+}
+
+#[test]
+fn a_root_late_in_life_is_renewed_with_only_its_dates_and_serial_changed() {
+    let living = |days_ago: i64, days_left: i64| {
+        custom_root(|params| {
+            let now = time::OffsetDateTime::now_utc();
+            params.not_before = now - time::Duration::days(days_ago);
+            params.not_after = now + time::Duration::days(days_left);
+            params.key_identifier_method = KeyIdMethod::PreSpecified(vec![7; 20]);
+        })
+    };
+    let renew = |root: &RootPem| {
+        RootPolicy::default().renew(root.certificate.as_bytes(), root.key.as_bytes()).unwrap()
+    };
+    assert_eq!(renew(&living(79, 21)), None);
+    for old in [living(81, 19), living(101, -1)] {
+        let renewed = RootPem { certificate: renew(&old).unwrap(), key: old.key.clone() };
+        assert_eq!(minutes(&renewed.certificate), 3650 * 24 * 60);
+        assert_eq!(renew(&renewed), None);
+        let (before, after) = (der(&old.certificate), der(&renewed.certificate));
+        let (before, after) = (x509(&before), x509(&after));
+        after.verify_signature(Some(before.public_key())).unwrap();
+        assert_eq!(after.public_key().raw, before.public_key().raw);
+        assert_eq!(after.subject().as_raw(), before.subject().as_raw());
+        assert_eq!(after.extensions(), before.extensions());
+        assert_ne!(after.serial, before.serial);
+    }
 }
 
 #[test]
@@ -95,7 +119,7 @@ fn debug_output_and_errors_hold_no_key() {
     let on_one_line =
         RootPem { certificate: ROOT.certificate.clone(), key: ROOT.key.replace('\n', " ") };
     let error = load(&on_one_line).unwrap_err();
-    let tls = mizzen_identity::tls::server_config(authority(&ROOT), &["localhost"]).unwrap();
+    let tls = server_config(load(&ROOT).unwrap(), &["localhost"]).unwrap();
     let local = Local::new();
     let printed = format!("{error} {error:?} {:?} {tls:?} {:?}", *ROOT, local.authenticator);
 

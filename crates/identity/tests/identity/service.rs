@@ -86,8 +86,11 @@ async fn a_caller_gets_its_own_identity_and_can_renew_with_it() {
     let mut renewal = request_with(HeaderMap::new());
     renewal.extensions_mut().insert(PeerCertificate(der(&first).into()));
     assert_eq!(names(&ca.leaf(renewal).await.unwrap()), [CART]);
-    assert!(ca.reports("ca_certificates_issued_total 2"));
-    assert!(ca.reports(r#"ca_requests_refused_total{reason="authentication"} 1"#));
+    assert!(ca.reports("citadel_server_success_cert_issuance_count_total 2"));
+    assert!(ca.reports("citadel_server_authentication_failure_count_total 1"));
+    assert!(ca.reports("citadel_server_csr_count_total 3"));
+    let expiry = load(&ROOT).unwrap().expiry().unix_timestamp();
+    assert!(ca.reports(&format!("citadel_server_root_cert_expiry_timestamp {expiry}")));
 }
 
 #[tokio::test]
@@ -132,8 +135,8 @@ async fn every_other_impersonation_is_refused() {
         let result = ca.leaf(impersonating(identity, ca.request(account, pod))).await;
         assert_eq!(result, Err(Code::Unauthenticated), "{account} {pod:?} as {identity}");
     }
-    assert!(ca.reports(r#"ca_requests_refused_total{reason="impersonation"} 7"#));
-    assert!(ca.reports("ca_certificates_issued_total 0"));
+    assert!(ca.reports("citadel_server_authentication_failure_count_total 7"));
+    assert!(ca.reports("citadel_server_success_cert_issuance_count_total 0"));
 }
 
 #[tokio::test]
@@ -148,5 +151,5 @@ async fn requests_beyond_the_signing_slots_wait_their_turn() {
         });
     }
     storm.join_all().await;
-    assert!(ca.reports("ca_certificates_issued_total 200"));
+    assert!(ca.reports("citadel_server_success_cert_issuance_count_total 200"));
 }

@@ -15,7 +15,7 @@ fn start(path: &Path) -> Result<(String, Vec<u8>), Error> {
     let state = StateFolder::open(path)?;
     state.tokens()?;
     let token_key = fs::read(path.join("token.key")).unwrap();
-    Ok((state.root("cluster.local")?.bundle().to_owned(), token_key))
+    Ok((state.root("cluster.local")?.trust().bundle().to_owned(), token_key))
 }
 
 #[test]

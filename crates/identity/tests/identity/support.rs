@@ -4,9 +4,11 @@ use std::time::Duration;
 use http::HeaderMap;
 use mizzen_collections::Text;
 use mizzen_identity::{
-    Authenticator, Authority, Identity, Lifetimes, Root, RootPem, StateFolder, Tokens,
+    Authenticator, Authority, Identity, Lifetimes, RootPem, RootPolicy, Signer, StateFolder,
+    Tokens, material, tls,
 };
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, IsCa, KeyPair};
+use rustls::ServerConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
@@ -19,14 +21,23 @@ pub(crate) const HOUR: Duration = Duration::from_hours(1);
 
 /// Shared, because RSA keys are slow to make.
 pub(crate) static ROOT: LazyLock<RootPem> =
-    LazyLock::new(|| RootPem::generate("cluster.local").unwrap());
+    LazyLock::new(|| RootPolicy::default().generate("cluster.local").unwrap());
 
-pub(crate) fn load(pem: &RootPem) -> Result<Root, mizzen_identity::root::Error> {
-    Root::from_pem(pem.certificate.as_bytes(), pem.key.as_bytes())
+pub(crate) fn load(pem: &RootPem) -> Result<Signer, material::Error> {
+    Signer::from_root(pem.certificate.as_bytes(), pem.key.as_bytes())
 }
 
 pub(crate) fn authority(pem: &RootPem) -> Arc<Authority> {
-    Arc::new(Authority::new(load(pem).unwrap(), Lifetimes::default()))
+    authority_of(load(pem).unwrap())
+}
+
+pub(crate) fn authority_of(signer: Signer) -> Arc<Authority> {
+    Arc::new(Authority::new(watch::channel(Arc::new(signer)).1, Lifetimes::default()))
+}
+
+pub(crate) fn server_config(signer: Signer, names: &[&str]) -> Result<ServerConfig, tls::Error> {
+    let trust = signer.trust().clone();
+    tls::for_proxies(tls::issued(authority_of(signer), names)?, &trust)
 }
 
 /// A P-256 root, after `edit` has had its say.

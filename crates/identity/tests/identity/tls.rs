@@ -2,11 +2,11 @@ use std::io;
 use std::sync::Arc;
 
 use http::HeaderMap;
-use mizzen_identity::tls::{Error, server_config};
-use mizzen_identity::{PeerCertificate, RootPem};
+use mizzen_identity::tls::Error;
+use mizzen_identity::{PeerCertificate, RootPem, RootPolicy};
 use rcgen::KeyPair;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::support::*;
@@ -38,7 +38,15 @@ async fn handshake(
     client: ClientConfig,
     name: &'static str,
 ) -> io::Result<Option<PeerCertificate>> {
-    let server = server_config(authority(&ROOT), &[HOST, "127.0.0.1", "::1"]).unwrap();
+    let server = server_config(load(&ROOT).unwrap(), &[HOST, "127.0.0.1", "::1"]).unwrap();
+    handshake_with(server, client, name).await
+}
+
+pub(crate) async fn handshake_with(
+    server: ServerConfig,
+    client: ClientConfig,
+    name: &'static str,
+) -> io::Result<Option<PeerCertificate>> {
     let (near, far) = tokio::io::duplex(64 * 1024);
     let (accepted, _connected) = tokio::try_join!(
         TlsAcceptor::from(Arc::new(server)).accept(far),
@@ -71,7 +79,7 @@ async fn a_certificate_of_ours_authenticates_its_holder() {
 
 #[tokio::test]
 async fn a_certificate_from_a_root_of_the_same_name_ends_the_handshake() {
-    let namesake = RootPem::generate("cluster.local").unwrap();
+    let namesake = RootPolicy::default().generate("cluster.local").unwrap();
     for version in [&TLS12, &TLS13] {
         let error = handshake(client(version, Some(&namesake)), HOST).await.unwrap_err();
         assert!(error.to_string().contains("BadSignature"), "{error}");
@@ -81,7 +89,7 @@ async fn a_certificate_from_a_root_of_the_same_name_ends_the_handshake() {
 #[test]
 fn a_name_that_no_client_could_match_is_an_error() {
     for name in ["", "istiod:15012", "two words", "é.example"] {
-        let result = server_config(authority(&ROOT), &[name]);
+        let result = server_config(load(&ROOT).unwrap(), &[name]);
         assert!(matches!(result, Err(Error::BadName(_))), "{name}");
     }
 }
