@@ -9,6 +9,14 @@ use crate::{LabelSelector, Metadata};
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct GatewayClass {
     pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: GatewayClassSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GatewayClassSpec {
+    pub controller_name: Text,
 }
 
 impl Shape for GatewayClass {}

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use mizzen_collections::{Labels, Text};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::status::StoredStatus;
 use crate::{Diagnostic, Installation, Kind, Metadata, Object, ObjectRef, Severity};
 
 /// The outcome of reading one object.
@@ -20,6 +21,7 @@ pub struct Record {
     /// fails closed.
     pub unreadable: bool,
     pub diagnostics: Vec<Diagnostic>,
+    pub status: Option<Arc<StoredStatus>>,
 }
 
 /// The problems found in one object, by field.
@@ -99,7 +101,7 @@ impl Record {
         if !kind.is_istio()
             && let Some(Parsed { object, metadata }) = kind.parse_text(json, &mut faults)
         {
-            return Self::new(installation, kind, metadata, Some(object), faults);
+            return Self::new(installation, kind, metadata, Some(object), faults).with_status(json);
         }
         match serde_json::from_str(json.get()) {
             Ok(value) => Self::read(installation, kind, &value, Faults::default()),
@@ -135,10 +137,17 @@ impl Record {
     fn read(installation: &Installation, kind: Kind, value: &Value, mut faults: Faults) -> Self {
         match kind.parse_value(value, &mut faults) {
             Some(Parsed { object, metadata }) => {
-                Self::new(installation, kind, metadata, Some(object), faults)
+                Self::new(installation, kind, metadata, Some(object), faults).with_status(value)
             }
             None => Self::new(installation, kind, readable_metadata(value), None, faults),
         }
+    }
+
+    fn with_status<'de>(mut self, whole: impl Deserializer<'de>) -> Self {
+        if self.object.is_some() {
+            self.status = StoredStatus::read(self.name.kind, whole, self.unreadable).map(Arc::new);
+        }
+        self
     }
 
     fn new(
@@ -168,7 +177,7 @@ impl Record {
             diagnostics.extend(
                 consequence.map(|message| Diagnostic::departure(name.clone(), "", message)),
             );
-            Self { name, object, unreadable: faults.unreadable, diagnostics }
+            Self { name, object, unreadable: faults.unreadable, diagnostics, status: None }
         } else {
             Self::absent(name)
         }
@@ -176,7 +185,7 @@ impl Record {
 
     /// Says that there is no such object.
     pub fn absent(name: ObjectRef) -> Self {
-        Self { name, object: None, unreadable: false, diagnostics: Vec::new() }
+        Self { name, object: None, unreadable: false, diagnostics: Vec::new(), status: None }
     }
 }
 

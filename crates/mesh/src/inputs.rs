@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use mizzen_api::security::{FetchedKeys, KeySource};
-use mizzen_api::{Diagnostic, Kind, Object, ObjectKey, Record, Subject, Update, for_each_kind};
+use mizzen_api::status::StoredStatus;
+use mizzen_api::{Diagnostic, Kind, Object, ObjectKey, ObjectRef, Record, Subject, Update, for_each_kind};
 use mizzen_collections::{Input, Transaction};
 
 use crate::{Builder, ByObject, Config};
@@ -15,6 +16,7 @@ macro_rules! declare_inputs {
         pub struct Inputs {
             $(pub $input: Input<ObjectKey, Arc<$type>>,)*
             pub fetched_keys: Input<KeySource, FetchedKeys>,
+            pub(crate) statuses: Input<ObjectRef, Arc<StoredStatus>>,
             /// What the sources found wrong, so that it stands beside what transforms find.
             faults: Input<Subject, Vec<Diagnostic>>,
         }
@@ -30,6 +32,7 @@ macro_rules! declare_inputs {
                 let inputs = Self {
                     $($input: builder.input(Kind::$variant.info().name),)*
                     fetched_keys: builder.input("fetched keys"),
+                    statuses: builder.input("stored statuses"),
                     faults: builder.input("source faults"),
                 };
                 builder.map("reported faults", inputs.faults.collection(), |context, _, diagnostics| {
@@ -75,6 +78,8 @@ impl Inputs {
                 self.clear(transaction, kind, |key| key.cluster == cluster);
                 let in_list = |subject: &Subject| matches!(subject, Subject::Object(object) if object.kind == kind && object.key.cluster == cluster);
                 transaction.replace(self.faults, in_list, []);
+                let is_listed = |object: &ObjectRef| object.kind == kind && object.key.cluster == cluster;
+                transaction.replace(self.statuses, is_listed, []);
                 records.into_iter().for_each(|record| self.apply_record(transaction, record));
             }
             Update::Keys { source, fetched } => transaction.set(self.fetched_keys, &source, fetched),
@@ -86,6 +91,7 @@ impl Inputs {
 
     fn apply_record(&self, transaction: &mut Transaction<'_>, record: Record) {
         self.set(transaction, record.name.kind, &record.name.key, record.object);
+        transaction.set(self.statuses, &record.name, record.status);
         self.set_faults(transaction, record.name.into(), record.diagnostics);
     }
 

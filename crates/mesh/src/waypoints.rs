@@ -40,15 +40,18 @@ pub(crate) enum Traffic {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Refusal {
     waypoint: ObjectKey,
+    /// The reason in a status condition.
+    pub(crate) code: &'static str,
     reason: &'static str,
 }
 
 impl Refusal {
+    pub(crate) fn message(&self) -> String {
+        format!("waypoint {} {}, so traffic does not pass through it", self.waypoint, self.reason)
+    }
+
     pub(crate) fn diagnostic(&self, user: ObjectRef) -> Diagnostic {
-        let message = format!(
-            "waypoint {} {}, so traffic does not pass through it",
-            self.waypoint, self.reason
-        );
+        let message = self.message();
         Diagnostic::warning(user, format!("metadata.labels[{}]", label::USE_WAYPOINT), message)
     }
 }
@@ -121,10 +124,10 @@ impl Waypoints {
         };
         let namespace = chooser.get(label::USE_WAYPOINT_NAMESPACE).unwrap_or(&near.namespace);
         let key = ObjectKey { namespace: namespace.clone(), ..near.sibling(name) };
-        let refuse = |reason| Err(Refusal { waypoint: key.clone(), reason });
+        let refuse = |code, reason| Err(Refusal { waypoint: key.clone(), code, reason });
 
         let Some(waypoint) = context.get(self.all, &key) else {
-            return refuse("does not exist or has no address yet");
+            return refuse("WaypointIsNotReady", "does not exist or has no address yet");
         };
         let is_admitted = match waypoint.admits.from {
             FromNamespaces::All => true,
@@ -139,12 +142,16 @@ impl Waypoints {
             }
         };
         match (waypoint.serves.as_str(), traffic) {
-            _ if !is_admitted => refuse("does not admit this namespace in its allowedRoutes"),
+            _ if !is_admitted => {
+                refuse("AttachmentDenied", "does not admit this namespace in its allowedRoutes")
+            }
             ("all", _) | ("service", Traffic::Service) | ("workload", Traffic::Workload) => {
                 Ok(Some(waypoint.clone()))
             }
-            (_, Traffic::Service) => refuse("is not for services"),
-            (_, Traffic::Workload) if is_own_choice => refuse("is not for workloads"),
+            (_, Traffic::Service) => refuse("UnsupportedTrafficType", "is not for services"),
+            (_, Traffic::Workload) if is_own_choice => {
+                refuse("UnsupportedTrafficType", "is not for workloads")
+            }
             (_, Traffic::Workload) => Ok(None),
         }
     }

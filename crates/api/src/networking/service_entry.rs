@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{WorkloadEntrySpec, WorkloadSelector};
 use crate::address::parse_range;
 use crate::host::is_wildcard;
-use crate::names::label;
+use crate::names::{annotation, label};
 use crate::record::{Shape, Unreadable};
 use crate::{Faults, Metadata};
 
@@ -89,6 +89,12 @@ impl ServiceEntry {
             _ => !is_wildcard(host),
         };
         self.spec.addresses.is_empty() && can_route && !opts_out
+    }
+
+    /// Whether it asks proxies to try all of a name's addresses at once.
+    pub fn races_connections(&self) -> bool {
+        let strategy = self.metadata.annotations.get(annotation::CONNECT_STRATEGY);
+        strategy.is_some_and(|name| name.eq_ignore_ascii_case("RACE_FIRST_TCP_CONNECT"))
     }
 
     /// The addresses that the status records for `host`.

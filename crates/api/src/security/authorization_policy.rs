@@ -153,6 +153,39 @@ impl Shape for AuthorizationPolicy {
 }
 
 impl Rule {
+    /// The names of the fields that it sets and that ztunnel, which sees only connections, cannot
+    /// evaluate.
+    pub fn request_fields(&self, denies: bool) -> impl Iterator<Item = &str> {
+        let of_operations = self.to.iter().flat_map(|To { operation }| {
+            [
+                ("hosts", &operation.hosts),
+                ("notHosts", &operation.not_hosts),
+                ("methods", &operation.methods),
+                ("notMethods", &operation.not_methods),
+                ("paths", &operation.paths),
+                ("notPaths", &operation.not_paths),
+            ]
+        });
+        let of_sources = self.from.iter().flat_map(|From { source }| {
+            [
+                ("requestPrincipals", &source.request_principals),
+                ("notRequestPrincipals", &source.not_request_principals),
+                ("remoteIpBlocks", &source.remote_ip_blocks),
+                ("notRemoteIpBlocks", &source.not_remote_ip_blocks),
+            ]
+        });
+        let set = of_operations.chain(of_sources).filter(|(_, values)| !values.is_empty());
+        let keys = self.when.iter().map(|condition| condition.key.as_str());
+        let keys = keys.filter(move |key| match *key {
+            "source.ip" | "source.namespace" | "source.principal" => false,
+            "destination.ip" | "destination.port" => false,
+            // istiod takes these two for HTTP fields. In an ALLOW rule that is safe, so it is copied.
+            "source.serviceAccount" | "source.trustDomain" => !denies,
+            _ => true,
+        });
+        set.map(|(name, _)| name).chain(keys)
+    }
+
     fn check(&self, path: &str, faults: &mut Faults) {
         type Form = (&'static str, fn(&str) -> bool);
         const RANGE: Form = ("an IP address or a CIDR range", |text| parse_range(text).is_some());

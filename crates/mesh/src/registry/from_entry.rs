@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use mizzen_api::address::parse_range;
-use mizzen_api::names::annotation;
 use mizzen_api::networking::{self, Location, ServiceEntry};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol, Severity};
 use mizzen_collections::{Collection, Contest, Shared, Text};
@@ -80,7 +79,6 @@ fn service(
         passthrough_target: Some(port.target_port)
             .filter(|&target| target != 0 && resolution == Resolution::Passthrough),
     });
-    let strategy = metadata.annotations.get(annotation::CONNECT_STRATEGY);
     Service {
         hostname: host.clone(),
         namespace: key.namespace.clone(),
@@ -104,8 +102,7 @@ fn service(
         distribution: Balancing::annotated(context, sources.objects, key, metadata),
         is_node_local: false,
         publishes_unready: false,
-        races_connections: strategy
-            .is_some_and(|name| name.eq_ignore_ascii_case("RACE_FIRST_TCP_CONNECT")),
+        races_connections: entry.races_connections(),
     }
 }
 

@@ -50,9 +50,7 @@ pub(super) fn services(
         if use_allocated && entry.wants_allocated_address(host) {
             service.addresses = entry.allocated_addresses(host).map(IpNet::from).collect();
             if service.addresses.is_empty() {
-                let message = format!(
-                    "{host} has no address: Mizzen uses those in the status but does not allocate any"
-                );
+                let message = format!("{host} has no address until one is allocated in a cluster");
                 context.report(Diagnostic::note(
                     service.origin.clone(),
                     "status.addresses",

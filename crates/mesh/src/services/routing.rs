@@ -6,7 +6,7 @@ use mizzen_api::names::{annotation, label, parse_bool};
 use mizzen_api::{Diagnostic, Metadata, ObjectKey, ObjectRef};
 use mizzen_collections::Text;
 
-use crate::waypoints::{Traffic, Waypoint, Waypoints};
+use crate::waypoints::{Choice, Traffic, Waypoint, Waypoints};
 use crate::{Context, Objects};
 
 /// Values of `gateway.istio.io/managed` on the Services of waypoints and east-west gateways.
@@ -66,6 +66,32 @@ fn annotated_distribution(
 }
 
 impl Routing {
+    pub(crate) fn waypoint_choice(
+        context: &Context<'_>,
+        waypoints: Waypoints,
+        service: &ObjectKey,
+        metadata: &Metadata,
+    ) -> Choice {
+        let manager = metadata.labels.get(label::GATEWAY_MANAGED);
+        if manager.is_some_and(|manager| TUNNEL_ENDS.contains(&manager.as_str())) {
+            return Ok(None);
+        }
+        waypoints.choose(context, service, &metadata.labels, Traffic::Service)
+    }
+
+    /// Whether ingress traffic is to use the waypoint, if the service or its namespace says.
+    pub(crate) fn ingress_choice(
+        context: &Context<'_>,
+        objects: Objects,
+        service: &ObjectKey,
+        metadata: &Metadata,
+    ) -> Option<bool> {
+        let namespace = context.get(objects.namespaces, &service.namespace_key());
+        let mut levels = [metadata].into_iter().chain(namespace.map(|found| &found.metadata));
+        let value = levels.find_map(|level| level.labels.get(label::INGRESS_USE_WAYPOINT))?;
+        Some(parse_bool(value) == Some(true))
+    }
+
     /// What the labels and annotations of a service, or else of its namespace, ask for.
     pub(super) fn from_metadata(
         context: &Context<'_>,
@@ -74,24 +100,12 @@ impl Routing {
         origin: &ObjectRef,
         metadata: &Metadata,
     ) -> Self {
-        let namespace = context.get(objects.namespaces, &origin.key.namespace_key());
-        let levels =
-            || [metadata].into_iter().chain(namespace.map(|namespace| &namespace.metadata));
-
-        let is_tunnel_end = metadata
-            .labels
-            .get(label::GATEWAY_MANAGED)
-            .is_some_and(|manager| TUNNEL_ENDS.contains(&manager.as_str()));
-        let choice = if is_tunnel_end {
-            Ok(None)
-        } else {
-            waypoints.choose(context, &origin.key, &metadata.labels, Traffic::Service)
-        };
+        let choice = Self::waypoint_choice(context, waypoints, &origin.key, metadata);
         let waypoint = choice.unwrap_or_else(|refusal| {
             context.report(refusal.diagnostic(origin.clone()));
             None
         });
-        let for_ingress = levels().find_map(|level| level.labels.get(label::INGRESS_USE_WAYPOINT));
+        let for_ingress = Self::ingress_choice(context, objects, &origin.key, metadata);
 
         let distribution = annotated_distribution(context, objects, &origin.key, metadata);
         let balancing = distribution.and_then(|name| {
@@ -106,8 +120,7 @@ impl Routing {
             balancing
         });
         Self {
-            ingress_uses_waypoint: waypoint.is_some()
-                && for_ingress.and_then(|value| parse_bool(value)) == Some(true),
+            ingress_uses_waypoint: waypoint.is_some() && for_ingress == Some(true),
             waypoint,
             balancing: balancing.unwrap_or(Balancing::Anywhere),
             includes_unready: false,

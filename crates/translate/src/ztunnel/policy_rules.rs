@@ -47,12 +47,12 @@ pub(super) fn groups(
             denies,
             namespace: &origin.key.namespace,
             impossible: false,
-            needs_http: false,
             departure: None,
         };
         let lowered = lowering.rule(rule);
         let field = || format!("spec.rules[{position}]");
-        if lowering.needs_http {
+        let needs_http = rule.request_fields(denies).next().is_some();
+        if needs_http {
             let effect =
                 if denies { "counts them as matched" } else { "allows nothing by this rule" };
             let message = format!(
@@ -60,7 +60,7 @@ pub(super) fn groups(
             );
             report(Diagnostic::warning(origin.clone(), field(), message));
         }
-        if denies || !lowering.needs_http {
+        if denies || !needs_http {
             lowering.departure.inspect(|&message| {
                 report(Diagnostic::departure(origin.clone(), field(), message))
             });
@@ -83,7 +83,6 @@ struct Lowering<'a> {
     namespace: &'a Text,
     /// Whether the alternative being lowered can never hold.
     impossible: bool,
-    needs_http: bool,
     departure: Option<&'static str>,
 }
 
@@ -139,33 +138,13 @@ impl Lowering<'_> {
     }
 
     fn operation(&mut self, operation: &Operation) -> Alternative {
-        let Operation {
-            hosts,
-            not_hosts,
-            methods,
-            not_methods,
-            paths,
-            not_paths,
-            ports,
-            not_ports,
-        } = operation;
-        self.needs_http |= [hosts, not_hosts, methods, not_methods, paths, not_paths]
-            .iter()
-            .any(|list| !list.is_empty());
         let mut fields = Match::default();
         (fields.destination_ports, fields.not_destination_ports) =
-            self.lists(ports, not_ports, port);
+            self.lists(&operation.ports, &operation.not_ports, port);
         Alternative { fields, ..Alternative::default() }
     }
 
     fn source(&mut self, source: &Source) -> Alternative {
-        let of_requests = [
-            &source.request_principals,
-            &source.not_request_principals,
-            &source.remote_ip_blocks,
-            &source.not_remote_ip_blocks,
-        ];
-        self.needs_http |= of_requests.iter().any(|list| !list.is_empty());
         let mut fields = Match::default();
         (fields.source_ips, fields.not_source_ips) =
             self.lists(&source.ip_blocks, &source.not_ip_blocks, range);
@@ -210,7 +189,6 @@ impl Lowering<'_> {
                 (fields.destination_ports, fields.not_destination_ports) =
                     self.lists(values, not_values, port)
             }
-            // istiod takes these two for HTTP fields. In an ALLOW rule that is safe, so it is copied.
             "source.serviceAccount" | "source.trustDomain" if self.denies => {
                 if *key == "source.trustDomain" {
                     (fields.principals, fields.not_principals) =
@@ -223,7 +201,7 @@ impl Lowering<'_> {
                     "its condition on the source is enforced, where istiod has ztunnel deny nothing",
                 );
             }
-            _ => self.needs_http = true,
+            _ => {}
         }
         Alternative { fields, ..Alternative::default() }
     }
