@@ -23,6 +23,7 @@ pub const SERVER_NAME: &str = "istiod.istio-system.svc";
 pub struct Launch {
     program: Program,
     plaintext: bool,
+    port_offset: u16,
 }
 
 impl Launch {
@@ -37,6 +38,11 @@ impl Launch {
     /// Leaves `--grpcAddr` out.
     pub fn without_plaintext(self) -> Self {
         Self { plaintext: false, ..self }
+    }
+
+    /// Moves every port up, so that it can run beside another.
+    pub fn with_port_offset(self, port_offset: u16) -> Self {
+        Self { port_offset, ..self }
     }
 
     /// Starts it and waits until it is ready.
@@ -57,15 +63,16 @@ impl Launch {
         let plaintext = self.plaintext.then_some(("--grpcAddr", PLAINTEXT_PORT));
         let mut program = self.program.clone();
         for (flag, port) in listeners.into_iter().chain(plaintext) {
-            program = program.flag(flag, format!("0.0.0.0:{port}"));
+            program = program.flag(flag, format!("0.0.0.0:{}", port + self.port_offset));
         }
-        Ok(ControlPlane { process: program.spawn(bed)? })
+        Ok(ControlPlane { process: program.spawn(bed)?, port_offset: self.port_offset })
     }
 }
 
-/// A running control plane. Its ports are fixed, so a bed has one at a time.
+/// A running control plane. Its ports are fixed, so a second one in a bed needs an offset.
 pub struct ControlPlane {
     pub process: Process,
+    pub port_offset: u16,
 }
 
 impl ControlPlane {
@@ -81,7 +88,7 @@ impl ControlPlane {
             .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
             .env("REVISION", "default")
             .env("PILOT_ENABLE_AMBIENT", "true");
-        Launch { program, plaintext: true }
+        Launch { program, plaintext: true, port_offset: 0 }
     }
 
     /// `mizzen serve` on watched files, with no cluster.
@@ -90,13 +97,14 @@ impl ControlPlane {
             .args(["serve"])
             .flag("--config", config)
             .flag("--state-dir", state);
-        Launch { program, plaintext: true }
+        Launch { program, plaintext: true, port_offset: 0 }
     }
 
     pub async fn until_ready(&mut self) -> Result<()> {
+        let (http_port, tls_port) = (HTTP_PORT + self.port_offset, TLS_PORT + self.port_offset);
         let probe = async || {
-            http::get(&format!("http://127.0.0.1:{HTTP_PORT}/ready")).await?;
-            TcpStream::connect(("127.0.0.1", TLS_PORT)).await?;
+            http::get(&format!("http://127.0.0.1:{http_port}/ready")).await?;
+            TcpStream::connect(("127.0.0.1", tls_port)).await?;
             Ok(())
         };
         self.process.until_ready(probe).await
@@ -104,7 +112,7 @@ impl ControlPlane {
 
     /// Its Prometheus metrics, as text.
     pub async fn metrics(&self) -> Result<String> {
-        http::get(&format!("http://127.0.0.1:{MONITORING_PORT}/metrics")).await
+        http::get(&format!("http://127.0.0.1:{}/metrics", MONITORING_PORT + self.port_offset)).await
     }
 
     /// Sends SIGTERM, and fails unless it exits with status 0.

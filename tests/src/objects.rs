@@ -68,6 +68,12 @@ impl Cluster {
         Ok(serde_json::to_value(stored)?)
     }
 
+    /// The stored object that `object` names.
+    pub async fn get(&self, object: &Value) -> Result<Option<Value>> {
+        let (api, name) = self.api_for(object)?;
+        Ok(api.get_opt(&name).await?.map(serde_json::to_value).transpose()?)
+    }
+
     /// Merges `patch` (YAML; `null` removes a field) into the stored object that `object` names.
     pub async fn patch(&self, object: &Value, patch: &str) -> Result<()> {
         let (api, name) = self.api_for(object)?;

@@ -1,8 +1,24 @@
 //! Everything that the control plane writes to the cluster.
+//!
+//! Each writer compares what is stored with what is wanted, and writes only the difference, on
+//! condition that the object has not changed since it was read. Locks therefore save work and
+//! quarrels, but no writer depends on one for safety. A writer runs until its future is dropped.
 
+pub mod addresses;
+pub mod ca_store;
+pub mod leadership;
+mod mirror;
+pub mod mounts;
+mod pace;
 mod request;
-mod root_config_map;
-pub mod root_secret;
+pub mod root_config_maps;
+pub mod statuses;
+pub mod webhooks;
 
-pub use root_config_map::{ROOT_CONFIG_MAP, publish_root};
-pub use root_secret::load_or_create_root;
+use std::collections::BTreeSet;
+
+use mizzen_collections::Text;
+use tokio::sync::watch;
+
+/// The namespaces that belong to the mesh and are not being deleted.
+pub type Namespaces = watch::Receiver<BTreeSet<Text>>;

@@ -4,6 +4,9 @@ use std::io;
 use std::time::Duration;
 
 use backon::ExponentialBuilder;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ApiResource, GroupVersionKind};
+use mizzen_api::Kind;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -28,6 +31,25 @@ pub(crate) fn is_transient(error: &kube::Error) -> bool {
         kube::Error::HyperError(_) | kube::Error::Service(_) => true,
         _ => false,
     }
+}
+
+pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
+
+/// Objects are edited as JSON, since a typed copy would drop the fields of a newer Kubernetes.
+pub(crate) fn resource(group: &str, kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
+}
+
+pub(crate) fn resource_of(kind: Kind) -> ApiResource {
+    let info = kind.info();
+    ApiResource { plural: info.plural.into(), ..resource(info.group, info.name) }
+}
+
+/// The present, as the API server takes it in a Lease.
+pub(crate) fn now() -> serde_json::Value {
+    serde_json::json!(MicroTime(k8s_openapi::jiff::Timestamp::now()))
 }
 
 /// The API server's own sentence, without the dump of its whole answer that the client appends.

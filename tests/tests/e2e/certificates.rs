@@ -1,5 +1,10 @@
 //! The certificate authority.
 
+mod outside_ca;
+mod stored_ca;
+mod test_ca;
+pub(crate) mod webhook_roots;
+
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
@@ -10,7 +15,10 @@ use x509_parser::{extensions::GeneralName, pem::parse_x509_pem, time::ASN1Time};
 use crate::support::{
     ca::{self, HOUR, Issued},
     dial::{Dial, refusal},
-    mizzen, shop_cluster, shop_pod,
+    mizzen,
+    objects::mesh_config,
+    shop_cluster, shop_pod,
+    stored::{self, until_config_map},
 };
 
 /// Checks that `root` signed a leaf for our key and for `pod` alone. Gives its remaining seconds.
@@ -91,7 +99,7 @@ fn only_a_trusted_node_proxy_impersonates_and_only_on_its_node() -> Result<()> {
 }
 
 #[test]
-fn the_root_is_kept_in_a_secret_and_survives_a_restart() -> Result<()> {
+fn the_root_is_kept_in_a_secret_and_reaches_every_namespace() -> Result<()> {
     Bed::run(async |bed| {
         let cluster = shop_cluster(bed).await?;
         let cart = shop_pod(&cluster, "cart", 1).await?;
@@ -110,10 +118,34 @@ fn the_root_is_kept_in_a_secret_and_survives_a_restart() -> Result<()> {
         plane.terminate().await?;
         let config_maps = Api::<ConfigMap>::namespaced(cluster.client(), SYSTEM_NAMESPACE);
         config_maps.delete("istio-ca-root-cert", &Default::default()).await?;
-        let _plane = launch.start(bed).await?;
+        let plane = launch.start(bed).await?;
         let renewing = Dial::tls(&cluster).await?.with_certificate(earlier.identity()?);
         verify(&ca::request(&renewing, HOUR, None).await?, &root, &cart)?;
-        assert_eq!(cluster.root_certificate(SYSTEM_NAMESPACE).await?, root);
+
+        cluster.create_namespace("later").await?;
+        for namespace in [SYSTEM_NAMESPACE, "default", "kube-system", "shop", "later"] {
+            assert_eq!(cluster.root_certificate(namespace).await?, root);
+            until_config_map(&cluster, namespace, "istio-ca-crl", "ca-crl.pem", "").await?;
+        }
+        let root_map = |namespace| stored::name("v1", "ConfigMap", namespace, "istio-ca-root-cert");
+        assert!(cluster.get(&root_map("kube-public")).await?.is_none());
+
+        cluster.patch(&root_map("shop"), "data: {root-cert.pem: spoiled, note: kept}").await?;
+        until_config_map(&cluster, "shop", "istio-ca-root-cert", "root-cert.pem", &root).await?;
+        let mended = cluster.get(&root_map("shop")).await?.context("no ConfigMap")?;
+        assert_eq!(mended["data"]["note"], "kept");
+        assert_eq!(mended["metadata"]["labels"]["istio.io/config"], "true");
+
+        // Namespaces are written in the order of their names.
+        let selectors = "discoverySelectors: [{matchLabels: {mesh: ours}}]";
+        cluster.apply_object(mesh_config("istio", selectors)).await?;
+        plane.terminate().await?;
+        cluster.create_namespace("a-stranger").await?;
+        let member = cluster.create_namespace("b-member").await?;
+        let _plane = launch.start(bed).await?;
+        cluster.patch(&member, "metadata: {labels: {mesh: ours}}").await?;
+        assert_eq!(cluster.root_certificate("b-member").await?, root);
+        assert!(cluster.get(&root_map("a-stranger")).await?.is_none());
         Ok(())
     })
 }

@@ -1,21 +1,28 @@
-//! Setting up the CA and the authentication of the TLS port.
+//! Setting up the CA, TLS and the authentication of callers.
+
+mod mounted;
+mod placement;
+mod serving;
+mod signing;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use mizzen_api::Installation;
-use mizzen_collections::Text;
-use mizzen_control::{ROOT_CONFIG_MAP, load_or_create_root, publish_root, root_secret};
 use mizzen_identity::{
-    Authenticator, Authority, CertificateService, Lifetimes, NodeProxies, Placement, Pod,
-    ServiceAccount, StateFolder, TokenReviews, Tokens, tls,
+    Authenticator, Authority, CertificateService, NodeProxies, RootPem, RootPolicy, ServiceAccount,
+    Signer, StateFolder, TokenReviews, Tokens, Trust, tls,
 };
 use mizzen_wire::istio::v1::auth::istio_certificate_service_server::IstioCertificateServiceServer;
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::Tasks;
+pub(super) use self::mounted::CertificateFiles;
+use self::placement::PodPlacement;
+use self::serving::{ProxyTls, TrustSources};
 use super::engine::Engine;
 use super::health::Health;
+use super::{Arguments, Tasks};
 use crate::environment;
 
 /// Where the root is kept, which also decides who vouches for tokens.
@@ -25,13 +32,18 @@ pub(super) enum Keys {
 }
 
 pub(super) struct Security {
-    pub(super) tls: TlsAcceptor,
+    pub(super) tls: ProxyTls,
+    pub(super) webhook_tls: TlsAcceptor,
+    /// What clients of our TLS ports must trust.
+    pub(super) trust: watch::Receiver<Arc<Trust>>,
     pub(super) authenticator: Arc<Authenticator>,
-    pub(super) certificates: IstioCertificateServiceServer<CertificateService>,
+    /// Absent where something else is the mesh's CA.
+    pub(super) certificates: Option<IstioCertificateServiceServer<CertificateService>>,
 }
 
 impl Security {
     pub(super) async fn start(
+        arguments: &Arguments,
         installation: &Installation,
         keys: &Keys,
         engine: &Engine,
@@ -42,123 +54,80 @@ impl Security {
             .query(|pipeline| pipeline.graph.view().one(pipeline.mesh.config.whole).clone())
             .await;
         let mesh_config = mesh_config.context("the engine stopped")?;
-        let accounts = environment::list("CA_TRUSTED_NODE_ACCOUNTS")
-            .iter()
-            .map(|account| account.parse())
-            .collect::<Result<Vec<ServiceAccount>, _>>();
-        let accounts = accounts.context("CA_TRUSTED_NODE_ACCOUNTS")?;
-        let mut names = server_names(installation, &mesh_config.default_config.discovery_address);
-
-        let (root, tokens) = match keys {
-            Keys::Folder(folder) => {
-                names.extend(["localhost", "127.0.0.1", "::1"].map(str::to_owned));
-                (folder.root(&mesh_config.trust_domain)?, Tokens::Local(folder.tokens()?))
-            }
-            Keys::Cluster(client) => {
-                let plugged_in = environment::text("ROOT_CA_DIR")
-                    .unwrap_or_else(|| root_secret::PLUGGED_IN_FOLDER.to_owned());
-                let root = load_or_create_root(
-                    client.clone(),
-                    &installation.namespace,
-                    &mesh_config.trust_domain,
-                    plugged_in.as_ref(),
-                )
-                .await?;
-                let mut audiences = environment::list("TOKEN_AUDIENCES");
-                if audiences.is_empty() {
-                    audiences.push(TokenReviews::DEFAULT_AUDIENCE.to_owned());
-                }
-                (root, Tokens::Cluster(TokenReviews::new(client.clone(), audiences)))
-            }
-        };
-        let defaults = Lifetimes::default();
-        let lifetimes = Lifetimes {
-            default: environment::duration("DEFAULT_WORKLOAD_CERT_TTL", defaults.default)?,
-            max: environment::duration("MAX_WORKLOAD_CERT_TTL", defaults.max)?,
-        };
-        let authority = Arc::new(Authority::new(root, lifetimes));
-
-        if let Keys::Cluster(client) = keys {
-            let name = environment::text("PILOT_CA_CERT_CONFIGMAP")
-                .unwrap_or_else(|| ROOT_CONFIG_MAP.to_owned());
-            let namespaces = Vec::from_iter(
-                accounts
-                    .iter()
-                    .map(|account| account.namespace().clone())
-                    .chain([installation.namespace.clone()]),
-            );
-            let (client, authority) = (client.clone(), authority.clone());
-            tasks.spawn(async move {
-                publish_root(client, authority.root(), &name, namespaces).await;
-                anyhow!("publishing the root stopped")
-            });
-        }
-
+        let (trust_domain, lifetimes) = (&mesh_config.trust_domain, signing::lifetimes()?);
+        let node_proxies = node_proxies(installation, engine)?;
         let authenticator = Arc::new(Authenticator::new(
-            tokens,
+            tokens(keys)?,
             vec![installation.cluster.clone()],
             engine.trust_domain.clone(),
         ));
-        let placement =
-            Arc::new(PodPlacement { engine: engine.clone(), installation: installation.clone() });
-        let certificates = CertificateService::new(
-            authority.clone(),
-            authenticator.clone(),
-            NodeProxies { accounts, placement },
-        );
-        certificates.register_metrics(&mut health.registry.lock());
-        let tls = Arc::new(tls::server_config(authority, &names)?).into();
-        Ok(Self { tls, authenticator, certificates: certificates.into_server() })
-    }
-}
 
-fn server_names(installation: &Installation, discovery_address: &str) -> Vec<String> {
-    let services = [
-        "istiod".into(),
-        "istiod-remote".into(),
-        "istio-pilot".into(),
-        installation.revisioned("istiod"),
-    ];
-    let mut names = Vec::from(
-        services.map(|service: Text| format!("{service}.{}.svc", installation.namespace)),
-    );
-    names.extend(
-        discovery_address
-            .rsplit_once(':')
-            .map(|(host, _)| host.trim_matches(['[', ']']).to_owned())
-            .filter(|host| !host.is_empty()),
-    );
-    names.extend(environment::list("ISTIOD_CUSTOM_HOST"));
-    names.sort();
-    names.dedup();
-    names
-}
-
-struct PodPlacement {
-    engine: Engine,
-    installation: Installation,
-}
-
-#[tonic::async_trait]
-impl Placement for PodPlacement {
-    async fn shares_node(
-        &self,
-        proxy: &ServiceAccount,
-        pod: &Pod,
-        workload: &ServiceAccount,
-    ) -> bool {
-        let proxy_pod = self.installation.key(proxy.namespace().clone(), pod.name.clone());
-        let account = self.installation.key(workload.namespace().clone(), workload.name().clone());
-        let (proxy_account, uid) = (proxy.name().clone(), pod.uid.clone());
-        let answer = self.engine.query(move |pipeline| {
-            pipeline.mesh.node_residents.shares_node(
-                &pipeline.graph.view(),
-                &proxy_pod,
-                &proxy_account,
-                uid.as_ref(),
-                &account,
-            )
+        let mounted = arguments.certificate_files.follow(tasks)?;
+        let mut signers =
+            signing::open(keys, installation, trust_domain, arguments.read_only, tasks).await?;
+        let certificates = signers.clone().map(|signers| {
+            let authority = Arc::new(Authority::new(signers, lifetimes));
+            let service = CertificateService::new(authority, authenticator.clone(), node_proxies);
+            service.register_metrics(&mut health.istiod_registry.lock());
+            service.into_server()
         });
-        answer.await == Some(true)
+
+        let certificate = match &mounted {
+            Some(mounted) => tls::mounted(mounted.clone()),
+            None => {
+                let issuer = match signers.take() {
+                    Some(signers) => signers,
+                    None if arguments.read_only => signing::fixed(throwaway_root(trust_domain)?),
+                    None => bail!(
+                        "with ENABLE_CA_SERVER=false a serving certificate must be mounted under \
+                         {}, or named by --tlsCertFile, --tlsKeyFile and --caCertFile",
+                        mounted::FOLDER
+                    ),
+                };
+                signers = Some(issuer.clone());
+                let address = &mesh_config.default_config.discovery_address;
+                let mut names = signing::server_names(installation, address);
+                if matches!(keys, Keys::Folder(_)) {
+                    names.extend(["localhost", "127.0.0.1", "::1"].map(str::to_owned));
+                }
+                tls::issued(Arc::new(Authority::new(issuer, lifetimes)), &names)?
+            }
+        };
+        let webhook_tls = Arc::new(tls::for_webhooks(certificate.clone())?).into();
+        let (tls, trust) = TrustSources { mounted, signers }.follow(certificate, tasks)?;
+        Ok(Self { tls, webhook_tls, trust, authenticator, certificates })
     }
+}
+
+fn tokens(keys: &Keys) -> Result<Tokens> {
+    Ok(match keys {
+        Keys::Folder(folder) => Tokens::Local(folder.tokens()?),
+        Keys::Cluster(client) => {
+            let mut audiences = environment::list("TOKEN_AUDIENCES");
+            if audiences.is_empty() {
+                audiences.push(TokenReviews::DEFAULT_AUDIENCE.to_owned());
+            }
+            Tokens::Cluster(TokenReviews::new(client.clone(), audiences))
+        }
+    })
+}
+
+fn node_proxies(installation: &Installation, engine: &Engine) -> Result<NodeProxies> {
+    let accounts = environment::list("CA_TRUSTED_NODE_ACCOUNTS")
+        .iter()
+        .map(|account| account.parse())
+        .collect::<Result<Vec<ServiceAccount>, _>>();
+    let placement = PodPlacement { engine: engine.clone(), installation: installation.clone() };
+    Ok(NodeProxies {
+        accounts: accounts.context("CA_TRUSTED_NODE_ACCOUNTS")?,
+        placement: Arc::new(placement),
+    })
+}
+
+fn throwaway_root(trust_domain: &str) -> Result<Signer> {
+    tracing::warn!(
+        "there is no CA to read, so none is served and no proxy will trust the TLS port"
+    );
+    let RootPem { certificate, key } = RootPolicy::default().generate(trust_domain)?;
+    Ok(Signer::from_root(certificate.as_bytes(), key.as_bytes())?)
 }

@@ -1,0 +1,176 @@
+//! Starting what writes to the cluster, and passing it what the graph wants.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use ipnet::IpNet;
+use mizzen_api::Diagnostic;
+use mizzen_collections::{Commit, Text};
+use mizzen_control::leadership::{Candidate, Lock};
+use mizzen_control::root_config_maps::Publication;
+use mizzen_control::webhooks::{Hooks, Patcher};
+use mizzen_control::{addresses, statuses};
+use mizzen_mesh::{ByObject, Mesh, Settings};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::security::Security;
+use super::{Tasks, spawn_endless};
+use crate::environment;
+
+const LOCK_DURATION: Duration = Duration::from_secs(30);
+
+/// The graph's outputs that writers act on, as of the last commit.
+#[derive(Clone)]
+pub(super) struct Desired {
+    discovered: ByObject<mizzen_api::kubernetes::Namespace>,
+    statuses: Option<mizzen_mesh::statuses::Statuses>,
+    own_namespace: Text,
+    namespaces: watch::Sender<BTreeSet<Text>>,
+    outdated: watch::Sender<statuses::Outdated>,
+}
+
+impl Desired {
+    pub(super) fn new(settings: &Settings, mesh: &Mesh) -> Self {
+        let own_namespace = settings.installation.namespace.clone();
+        Self {
+            discovered: mesh.objects.namespaces,
+            statuses: mesh.statuses,
+            // Gateways and ztunnel beside us need the roots, whatever the discovery selectors say.
+            namespaces: watch::Sender::new([own_namespace.clone()].into()),
+            own_namespace,
+            outdated: watch::Sender::default(),
+        }
+    }
+
+    pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
+        for change in commit.changes(self.discovered) {
+            let name = &change.key.name;
+            let is_served = change.new.is_some_and(|namespace| !namespace.metadata.deleting);
+            self.namespaces.send_if_modified(|namespaces| match is_served {
+                true => namespaces.insert(name.clone()),
+                false => *name != self.own_namespace && namespaces.remove(name),
+            });
+        }
+        for (kind, outdated) in self.statuses.iter().flat_map(|statuses| statuses.outdated) {
+            for change in commit.changes(outdated) {
+                let object = change.key.of_kind(kind);
+                self.outdated.send_modify(|outdated| {
+                    outdated.remove(&object);
+                    outdated.extend(change.new.map(|wanted| (object, wanted.clone())));
+                });
+            }
+        }
+    }
+}
+
+pub(super) struct Writers<'a> {
+    pub(super) client: &'a kube::Client,
+    pub(super) settings: &'a Settings,
+    pub(super) tasks: &'a mut Tasks,
+    pub(super) stopping: &'a CancellationToken,
+    /// What the process waits for before it exits.
+    pub(super) unfinished: &'a TaskTracker,
+}
+
+impl Writers<'_> {
+    pub(super) fn start(mut self, desired: &Desired, security: &Security) -> Result<()> {
+        let (client, namespaces) = (self.client.clone(), desired.namespaces.subscribe());
+        self.patch_webhooks(security);
+        if security.certificates.is_some() {
+            let (client, namespaces) = (client.clone(), namespaces.clone());
+            let (publications, trust) = (publications()?, security.trust.clone());
+            self.lead(Lock::RootConfigMaps, move || {
+                let keep =
+                    |it: Publication| it.keep(client.clone(), trust.clone(), namespaces.clone());
+                let keepers = join_all(publications.clone().into_iter().map(keep));
+                async { drop(keepers.await) }
+            })?;
+        }
+        if self.settings.allocated_addresses {
+            let client = client.clone();
+            let ranges = [
+                ("PILOT_IP_AUTOALLOCATE_IPV4_PREFIX", "240.240.0.0/16"),
+                ("PILOT_IP_AUTOALLOCATE_IPV6_PREFIX", "2001:2::/48"),
+            ];
+            let [v4, v6] =
+                ranges.map(|(name, default)| environment::parsed::<IpNet>(name, default.parse()?));
+            let ranges = [v4?, v6?];
+            self.lead(Lock::Addresses, move || {
+                addresses::allocate(client.clone(), ranges, namespaces.clone())
+            })?;
+        }
+        if desired.statuses.is_some() && environment::flag("AMBIENT_ENABLE_STATUS", true)? {
+            let outdated = desired.outdated.subscribe();
+            self.lead(Lock::Statuses, move || statuses::keep(client.clone(), outdated.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn patch_webhooks(&mut self, security: &Security) {
+        let installation = &self.settings.installation;
+        let Some(revision) = &installation.revision else { return };
+        for (hooks, switch) in [
+            (Hooks::Injection, "INJECTION_WEBHOOK_CONFIG_NAME"),
+            (Hooks::Validation, "VALIDATION_WEBHOOK_CONFIG_NAME"),
+        ] {
+            // istiod goes by labels too, and asks of these names only whether they are empty.
+            if !environment::is_blank(switch) {
+                let (namespace, revision) = (installation.namespace.clone(), revision.clone());
+                let patcher = Patcher { client: self.client.clone(), hooks, namespace, revision };
+                spawn_endless(
+                    self.tasks,
+                    "patching webhooks",
+                    patcher.keep(security.trust.clone()),
+                );
+            }
+        }
+    }
+
+    fn lead<Work: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        lock: Lock,
+        work: impl Fn() -> Work + Send + Sync + 'static,
+    ) -> Result<()> {
+        if !environment::flag("ENABLE_LEADER_ELECTION", true)? {
+            spawn_endless(self.tasks, "a writer", work());
+            return Ok(());
+        }
+        let duration = environment::duration("MIZZEN_LOCK_DURATION", LOCK_DURATION)?;
+        // An istiod takes a lock that has been silent for that long, whatever its record says.
+        let is_usable = (Duration::from_secs(2)..=LOCK_DURATION).contains(&duration);
+        ensure!(is_usable, "MIZZEN_LOCK_DURATION must be from 2s to 30s");
+        let installation = &self.settings.installation;
+        let candidate = Candidate {
+            client: self.client.clone(),
+            namespace: installation.namespace.clone(),
+            identity: identity(),
+            revision: installation.revision.clone().unwrap_or_else(|| "default".into()),
+            duration,
+        };
+        let leading = candidate.lead(lock, self.stopping.clone().cancelled_owned(), work);
+        let leading = self.unfinished.track_future(leading);
+        spawn_endless(self.tasks, "an election", async {
+            leading.await;
+            std::future::pending().await
+        });
+        Ok(())
+    }
+}
+
+fn publications() -> Result<Vec<Publication>> {
+    let roots = Publication::roots(environment::text("PILOT_CA_CERT_CONFIGMAP").as_deref());
+    let crl = Publication::revocations(environment::text("PILOT_CRL_CONFIGMAP").as_deref());
+    let has_crl = environment::flag("PILOT_ENABLE_CA_CRL", true)?;
+    Ok([roots].into_iter().chain(has_crl.then_some(crl)).collect())
+}
+
+fn identity() -> String {
+    environment::text("POD_NAME").unwrap_or_else(|| {
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        format!("mizzen-{}", host.trim())
+    })
+}
