@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::{Difference, Dump};
 
 /// `dumps` are the two that were compared for `proxy`.
-pub fn mark_intended_for_envoy(
+pub(crate) fn mark_intended_for_envoy(
     pipeline: &Pipeline,
     proxy: ProxyId,
     dumps: [&Dump; 2],

@@ -5,3 +5,4 @@
 mod fields;
 mod intended;
 mod sidecars;
+mod unloadable;

@@ -32,6 +32,8 @@ async fn is_accepted(bed: &Bed, seed: u64) -> Result<()> {
     let own_files = format!("{}/", bed.path("files").display());
     fs::create_dir(&own_files)?;
     let objects = objects.replace("/var/run/", &own_files).replace("/var/log/", &own_files);
+    // It reads a revocation list itself, and would reject one that is not there.
+    let objects = objects.replace("/etc/keys/revoked.pem", "");
     bed.write("config/objects.json", objects)?;
 
     let host = Network::new(bed)?.add_host()?;

@@ -1,9 +1,12 @@
 //! What a cluster's connections are wrapped in: TLS, HBONE and the PROXY protocol.
 
 use mizzen_api::networking::{ClientTls, ClientTlsMode, ProxyProtocol, ProxyProtocolVersion};
-use mizzen_wire::envoy::config::cluster::v3::cluster::{DiscoveryType, TransportSocketMatch};
+use mizzen_wire::envoy::config::cluster::v3::cluster::{
+    ClusterDiscoveryType, DiscoveryType, TransportSocketMatch,
+};
 use mizzen_wire::envoy::config::core::v3::{
-    ProxyProtocolConfig, TransportSocket, proxy_protocol_config, transport_socket,
+    ProxyProtocolConfig, TransportSocket, UpstreamHttpProtocolOptions, proxy_protocol_config,
+    transport_socket,
 };
 use mizzen_wire::envoy::extensions::transport_sockets::internal_upstream::v3::InternalUpstreamTransport;
 use mizzen_wire::envoy::extensions::transport_sockets::internal_upstream::v3::internal_upstream_transport::MetadataValueSource;
@@ -17,6 +20,7 @@ use serde_json::json;
 
 use super::client_tls::Choice;
 use super::draft::Draft;
+use super::http::Http;
 use super::settings::ClusterTraits;
 use crate::envoy::assignments::{TLS_MODE, TUNNEL, TUNNEL_TARGET, mark};
 
@@ -30,6 +34,9 @@ impl Draft {
         tls: Option<TransportSocket>,
         proxy: &ClusterTraits,
     ) {
+        if tls.is_none() {
+            self.allow_plaintext_forwarding();
+        }
         let has_hbone_sockets = proxy.has_hbone_sockets;
         let is_mesh = |ClientTls { mode, .. }: &ClientTls| *mode == ClientTlsMode::IstioMutual;
         let is_automatic = choice.is_some_and(|choice| choice.is_automatic && is_mesh(&choice.tls));
@@ -57,6 +64,20 @@ impl Draft {
         let hbone = has_hbone_sockets
             .then(|| option("hbone", Some(mark(TUNNEL, "http")), tunnel(tunnelled, proxy)));
         self.cluster.transport_socket_matches = hbone.into_iter().chain(direct).collect();
+    }
+
+    /// Envoy wants a forward proxy to take its TLS names from requests even where there is no TLS,
+    /// and assumes so only of a cluster that has no HTTP options at all.
+    fn allow_plaintext_forwarding(&mut self) {
+        let discovery = &self.cluster.cluster_discovery_type;
+        let is_forward_proxy = matches!(discovery, Some(ClusterDiscoveryType::ClusterType(_)));
+        if is_forward_proxy && self.http != Http::default() {
+            self.http.upstream = Some(UpstreamHttpProtocolOptions {
+                auto_sni: true,
+                auto_san_validation: true,
+                ..Default::default()
+            });
+        }
     }
 
     /// The baggage comes back within the stream, which another layer there would take for its own.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
 use mizzen_api::telemetry::{TracingRule, WorkloadMode};
-use mizzen_api::{Diagnostic, Kind, Percent};
+use mizzen_api::{Diagnostic, Kind, ObjectRef, Percent, Protocol};
 use mizzen_collections::{Shared, Singleton, Text};
 use mizzen_mesh::proxies::{Proxy, VersionBand};
+use mizzen_mesh::registry::Resolution;
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing;
 use mizzen_wire::envoy::r#type::v3 as envoy;
@@ -23,6 +24,7 @@ pub struct Tracers {
     /// Whether proxies for which nothing names a provider use the tracer of their bootstrap.
     uses_bootstrap: bool,
     sampling: Percent,
+    source: ObjectRef,
 }
 
 /// How one workload traces the requests of one direction.
@@ -57,6 +59,7 @@ impl Tracers {
                 default_provider: config.default_providers.tracing.first().cloned(),
                 uses_bootstrap: config.enable_tracing,
                 sampling,
+                source: source.clone(),
             };
             if let Some(message) = tracers
                 .default_provider
@@ -107,6 +110,31 @@ impl Tracers {
         self.collector(name).is_none().then(message)
     }
 
+    /// Envoy rejects a listener, policies and all, whose Datadog tracer names a cluster that it lacks.
+    fn can_load(
+        &self,
+        context: &Context<'_>,
+        mesh: &Mesh,
+        proxy: &Proxy,
+        collector: &Collector,
+    ) -> bool {
+        let Some(datadog) = &collector.provider.datadog else { return true };
+        let service = mesh.scopes.get(context, &proxy.scope).service(&collector.hostname);
+        let port = service
+            .filter(|service| service.resolution != Resolution::Alias)
+            .and_then(|service| service.port(datadog.port.try_into().ok()?));
+        let has_cluster = port.is_some_and(|port| port.protocol != Protocol::Udp);
+        if !has_cluster {
+            let message = format!(
+                "proxies in {} trace nothing while they have no cluster {}",
+                proxy.namespace, collector.cluster
+            );
+            let field = "data.mesh.extensionProviders";
+            context.report(Diagnostic::warning(self.source.clone(), field, message));
+        }
+        has_cluster
+    }
+
     /// Gives nothing for requests that are not traced.
     pub fn spans(
         &self,
@@ -134,6 +162,9 @@ impl Tracers {
         } else {
             let named = last_first().find_map(|rule| Some(&rule.providers.first()?.name));
             let collector = self.collector(named.or(self.default_provider.as_ref())?)?;
+            if !self.can_load(context, mesh, proxy, collector) {
+                return None;
+            }
             (Some(collector.clone()), flag(|rule| rule.enable_istio_tags))
         };
         let names_service = collector.as_ref().is_some_and(|collector| {
