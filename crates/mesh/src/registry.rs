@@ -113,15 +113,21 @@ impl Registry {
         self.groups.endpoints(context, service, |binding| binding.name == *port_name)
     }
 
-    /// The same for clusters that list their endpoints and for listeners. It tells apart the ports of
-    /// two ServiceEntries that share a host and a port name.
+    /// The same for clusters that list their endpoints and for listeners. It goes by number, which
+    /// tells apart the ports of two ServiceEntries that share a host and a port name.
     pub fn endpoints_of_port<'a>(
         &self,
         context: &Context<'a>,
-        service: &ServiceKey,
+        service: &Service,
         port: &Port,
     ) -> Vec<(&'a Endpoint, u16)> {
-        self.groups.endpoints(context, service, |binding| binding.serves(port))
+        let key = service.key();
+        let of_rival = |rival: &Service| {
+            self.groups.endpoints(context, &key, |it| it.serves_number(rival, port.number))
+        };
+        // Of the services that share the host, the newest to have any on that number decides.
+        let rivals = self.catalog.rivals(context, &key).into_iter().rev();
+        rivals.map(|rival| of_rival(rival)).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
     /// The identities that a service's endpoints may present, in order, under every alias of the

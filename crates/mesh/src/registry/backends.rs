@@ -159,7 +159,7 @@ fn of_pod(
     Backend {
         endpoint: Endpoint {
             addresses,
-            health: match pod.ready {
+            health: match pod.ready && pod.phase == Phase::Live {
                 _ if pod.metadata.deleting => Health::Terminating,
                 true => Health::Healthy,
                 false => Health::Unhealthy,

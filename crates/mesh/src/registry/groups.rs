@@ -8,7 +8,7 @@ use mizzen_api::ObjectKey;
 use mizzen_collections::{Collection, Contest, Index, Shared, Text, text};
 
 use super::catalog::Rank;
-use super::{Backends, Catalog, Endpoint, Port, Sources, entry_groups, service_groups};
+use super::{Backends, Catalog, Endpoint, Port, Service, Sources, entry_groups, service_groups};
 use crate::services::ServiceKey;
 use crate::{Builder, Context, Settings};
 
@@ -47,6 +47,11 @@ pub(super) struct Binding {
 impl Binding {
     pub(super) fn serves(&self, port: &Port) -> bool {
         self.number.map_or(self.name == port.name, |number| number == port.number)
+    }
+
+    /// Whether it serves some port with this number: a Service may have one each for TCP and UDP.
+    pub(super) fn serves_number(&self, service: &Service, number: u16) -> bool {
+        service.ports.iter().any(|port| port.number == number && self.serves(port))
     }
 }
 
@@ -93,7 +98,7 @@ impl Groups {
                 for binding in bindings.iter() {
                     let is_kept = is_wanted(binding)
                         && (!matches!(key, GroupKey::Slice(_))
-                            || in_slices.insert(endpoint.addresses.first()));
+                            || in_slices.insert((endpoint.addresses.first(), &binding.name)));
                     if is_kept {
                         endpoints.push((endpoint, binding.target));
                     }

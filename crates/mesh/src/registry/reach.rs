@@ -1,15 +1,15 @@
 //! What clients must know of how a service's endpoints can be reached. It changes far less often
 //! than the endpoints do.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use mizzen_api::host;
 use mizzen_api::security::MtlsMode;
 use mizzen_collections::{Collection, Index, Shared, Singleton, Text, text};
 
-use super::groups::{Binding, Group, GroupKey};
-use super::{EndpointWorkload, Port, Registry};
+use super::groups::GroupKey;
+use super::{EndpointWorkload, Port, Registry, Service};
 use crate::mtls::MtlsPolicies;
 use crate::services::ServiceKey;
 use crate::{Builder, Config, Context, Settings};
@@ -26,19 +26,19 @@ pub struct Reach {
     cluster_local: Singleton<Vec<(Text, bool)>>,
 }
 
-/// Which ports of a service have endpoints with some property, and which have endpoints without.
+/// For each port number of a service that has endpoints, whether they all have some property.
 /// Services where none has it are left out.
 #[derive(Clone, Copy)]
-pub struct Property(Collection<ServiceKey, Vec<(Binding, bool)>>);
+pub struct Property(Collection<ServiceKey, BTreeMap<u16, bool>>);
 
 impl Property {
     fn declare(
         builder: &mut Builder,
         names: [&'static str; 4],
-        groups: Collection<GroupKey, Arc<Group>>,
+        registry: Registry,
         holds: fn(&EndpointWorkload) -> bool,
     ) -> Self {
-        let found = builder.distinct(names[0], groups, move |_, group| {
+        let found = builder.distinct(names[0], registry.groups.all, move |_, group| {
             let all = group.members.iter();
             let kinds = HashSet::from_iter(
                 all.map(|member| (&member.bindings, holds(&member.endpoint.workload))),
@@ -51,16 +51,23 @@ impl Property {
         let services = builder
             .distinct(names[2], found, |(service, _, holds), ()| holds.then(|| service.clone()));
         Self(builder.map(names[3], services, move |context, service, ()| {
-            let found = context.lookup(by_service, service).into_iter();
-            Some(found.map(|((_, binding, holds), ())| (binding.clone(), *holds)).collect())
+            let (found, mut ports) = (context.lookup(by_service, service), BTreeMap::new());
+            // The newest rival decides, as in `Registry::endpoints_of_port`.
+            for rival in registry.catalog.rivals(context, service) {
+                for &Port { number, .. } in &rival.ports {
+                    let serving =
+                        found.iter().filter(|((_, it, _), ())| it.serves_number(rival, number));
+                    let for_all = serving.map(|((.., holds), ())| *holds).min();
+                    ports.extend(for_all.map(|holds| (number, holds)));
+                }
+            }
+            Some(ports)
         }))
     }
 
     /// Whether the port has endpoints, and all of them have the property.
-    pub fn holds_for_all(&self, context: &Context<'_>, service: &ServiceKey, port: &Port) -> bool {
-        let found = context.get(self.0, service).into_iter().flatten();
-        let of_port = found.filter(|(binding, _)| binding.serves(port));
-        of_port.map(|&(_, holds)| holds).min() == Some(true)
+    pub fn holds_for_all(&self, context: &Context<'_>, service: &Service, port: &Port) -> bool {
+        context.get(self.0, &service.key()).and_then(|ports| ports.get(&port.number)) == Some(&true)
     }
 }
 
@@ -102,7 +109,7 @@ impl Reach {
             accepts_hbone: Property::declare(
                 builder,
                 ["HBONE endpoints", "HBONE endpoints by service", "HBONE services", "HBONE ports"],
-                groups,
+                registry,
                 EndpointWorkload::accepts_hbone,
             ),
             has_proxy: Property::declare(
@@ -113,7 +120,7 @@ impl Reach {
                     "proxied services",
                     "proxied ports",
                 ],
-                groups,
+                registry,
                 |workload| workload.tls_mode != "disabled",
             ),
             plaintext: builder.index(

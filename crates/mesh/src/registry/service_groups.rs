@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use mizzen_api::ObjectKey;
 use mizzen_api::kubernetes::{self, AddressType, EndpointSlice, ServicePort, TargetPort};
 use mizzen_api::names::label;
+use mizzen_api::{Diagnostic, ObjectKey, Proxies};
 use mizzen_collections::{Collection, Contest, Shared, Text};
 use smallvec::smallvec;
 
@@ -123,10 +123,17 @@ pub(super) fn declare_selections(
             let entries = entries.into_iter().filter(|(_, entry)| !entry.needs_resolving());
             let members = entries.map(|(_, entry)| Member {
                 endpoint: entry.endpoint.clone(),
-                bindings: bindings(ports, |port| entry_target(entry, ports, port)),
+                bindings: entry_bindings(entry, ports),
             });
-            groups
-                .push((GroupKey::SelectedEntries(key.clone()), group(service, members.collect())));
+            let members = Vec::from_iter(members);
+            if !members.is_empty()
+                && ports.iter().any(|port| first_with_number(ports, port) != port)
+            {
+                let message = "of two ports with one number, only the first leads to WorkloadEntries, as with istiod";
+                let warning = Diagnostic::warning(service.origin.clone(), "spec.ports", message);
+                context.report(warning.only_for(Proxies::Envoy));
+            }
+            groups.push((GroupKey::SelectedEntries(key.clone()), group(service, members)));
         }
         if derives_endpoints && !service.is_mesh_external && context.get(sliced, key).is_none() {
             let pods = context.selected(backends.pods_by_label, &key.namespace, &selector);
@@ -177,6 +184,15 @@ fn bindings(
     Shared::new(ports.iter().filter_map(binding).collect())
 }
 
+fn entry_bindings(entry: &Backend, ports: &[ServicePort]) -> Shared<Vec<Binding>> {
+    let deciding = Vec::from_iter(ports.iter().map(|port| first_with_number(ports, port).clone()));
+    bindings(&deciding, |port| entry_target(entry, ports, port))
+}
+
+fn first_with_number<'a>(all: &'a [ServicePort], port: &'a ServicePort) -> &'a ServicePort {
+    all.iter().find(|other| other.port == port.port).unwrap_or(port)
+}
+
 /// A WorkloadEntry's own number for the port's name beats the Service's number. Of a UDP and a TCP
 /// port with one number, the first decides for both.
 pub(super) fn entry_target(
@@ -184,7 +200,7 @@ pub(super) fn entry_target(
     all: &[ServicePort],
     port: &ServicePort,
 ) -> Option<u16> {
-    let port = all.iter().find(|other| other.port == port.port)?;
+    let port = first_with_number(all, port);
     match port.target() {
         TargetPort::Number(number) if port.name.is_empty() => Some(number),
         TargetPort::Number(number) => entry.port_named(&port.name).or(Some(number)),

@@ -1,7 +1,7 @@
 //! The service ports that lead to one proxy's workload.
 
 use mizzen_api::kubernetes::{Pod, ServicePort, TargetPort, Transport};
-use mizzen_api::{ObjectKey, Protocol};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol, Proxies};
 use mizzen_collections::{Contest, Index, Labels, SelectorIndex, Shared, Text};
 
 use super::groups::{Binding, GroupKey, Groups};
@@ -174,9 +174,13 @@ impl Targets {
             for written in ports {
                 let target_port = match target_port(service, ports, written) {
                     Some(number) => number,
-                    // What a proxy says of itself counts only if it explains every port.
-                    None if entry.is_none() && pod.is_none() => return Some(Vec::new()),
-                    None => continue,
+                    None if entry.is_some() || pod.is_some() => continue,
+                    None if claims.pod_ports.is_empty() => {
+                        context.report(unknown_target(key));
+                        continue;
+                    }
+                    // What a proxy says of its ports counts only if it explains every one.
+                    None => return Some(Vec::new()),
                 };
                 let port = from_kubernetes::port(written);
                 let is_repeat = targets[earlier..].iter().any(|other| {
@@ -201,6 +205,12 @@ impl Listing {
             })
         })
     }
+}
+
+fn unknown_target(service: &ObjectKey) -> Diagnostic {
+    let message = "a proxy with no Pod and no ports of its own goes without a named target port, which istiod takes for port 0";
+    Diagnostic::departure(service.of_kind(Kind::Service), "spec.ports.targetPort", message)
+        .only_for(Proxies::Envoy)
 }
 
 fn places(claims: &ProxyClaims) -> impl Iterator<Item = Place> {

@@ -33,7 +33,9 @@ impl Extend<Shared<Service>> for ServiceList {
                 for port in &service.ports {
                     if merged.port(port.number).is_none() {
                         // Only the first entry's target ports count.
-                        merged.ports.push(Port { passthrough_target: None, ..port.clone() });
+                        let passthrough_target =
+                            port.passthrough_target.filter(|_| service.origin == kept.origin);
+                        merged.ports.push(Port { passthrough_target, ..port.clone() });
                     }
                 }
                 *kept = Shared::new(merged);

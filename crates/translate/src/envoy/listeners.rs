@@ -78,6 +78,14 @@ impl Listeners {
         let inbound = declare_inbound(builder, mesh, profiles);
         let route_names = builder.map("route names", profiles, move |context, id, profile| {
             let shared = context.get(of_scope, id)?;
+            let has_ingress =
+                profile.proxy.sidecar.as_ref().is_some_and(|it| !it.ingress.is_empty());
+            if has_ingress
+                && let Some(names) =
+                    shared.route_names_beside(&profile.proxy, context.get(inbound, id)?)
+            {
+                return Some(names);
+            }
             let all = &shared.route_names;
             Some(match shared.omission(&profile.proxy).map(|omission| &omission.route_names[..]) {
                 None | Some([]) => all.clone(),

@@ -73,8 +73,13 @@ fn add_service(
     if !is_headless {
         addresses.extend(own.into_iter().filter(|address| is_ip_address(address)).cloned());
     } else if service.resolution == Resolution::Passthrough {
-        let endpoints = headless_endpoints(context, mesh, audience, service);
-        addresses.extend(endpoints.iter().flat_map(|endpoint| &endpoint.addresses).cloned());
+        let (mut endpoints, others) = headless_endpoints(context, mesh, audience, service);
+        addresses.extend(endpoints.iter().chain(&others).flat_map(|it| &it.addresses).cloned());
+        // istiod names a pod under its subdomain whichever Service it backs. Go no further in that.
+        let is_subdomain =
+            |name: &Text| name.split_once('.').is_some_and(|it| service.name == it.1);
+        endpoints
+            .extend(others.into_iter().filter(|it| it.dns_name.as_ref().is_some_and(is_subdomain)));
         answers.extend(pod_answers(service, &endpoints));
     }
     if addresses.is_empty() {
@@ -95,12 +100,13 @@ fn is_ip_address(address: &Text) -> bool {
     address.parse::<IpAddr>().is_ok()
 }
 
+/// Those of the first port, and those that only later ports have.
 fn headless_endpoints<'a>(
     context: &Context<'a>,
     mesh: Mesh,
     audience: &Audience,
     service: &Service,
-) -> Vec<&'a Endpoint> {
+) -> (Vec<&'a Endpoint>, Vec<&'a Endpoint>) {
     let agree = |left: &Text, right: &Text| left == right || left.is_empty() || right.is_empty();
     let is_answer = |endpoint: &&Endpoint| {
         (endpoint.health == Health::Healthy || service.publishes_unready)
@@ -109,18 +115,17 @@ fn headless_endpoints<'a>(
             && agree(&endpoint.workload.cluster, &audience.view.cluster)
     };
     let mut of_ports = service.ports.iter().map(|port| {
-        let endpoints = mesh.registry.endpoints_of_port(context, &service.key(), port);
+        let endpoints = mesh.registry.endpoints_of_port(context, service, port);
         endpoints.into_iter().map(|(endpoint, _)| endpoint).filter(is_answer)
     });
-    let mut endpoints = Vec::from_iter(of_ports.next().into_iter().flatten());
-    let of_first_port = endpoints.len();
+    let endpoints = Vec::from_iter(of_ports.next().into_iter().flatten());
     let mut seen = HashSet::from_iter(endpoints.iter().map(|endpoint| &endpoint.addresses));
-    endpoints.extend(of_ports.flatten().filter(|endpoint| seen.insert(&endpoint.addresses)));
-    if endpoints.len() > of_first_port {
+    let others = Vec::from_iter(of_ports.flatten().filter(|it| seen.insert(&it.addresses)));
+    if !others.is_empty() {
         let message = "DNS answers include the endpoints that lack the first port";
         context.report(Diagnostic::departure(service.origin.clone(), "spec.ports", message));
     }
-    endpoints
+    (endpoints, others)
 }
 
 /// The names of a headless Service's single pods, such as those of a StatefulSet.

@@ -183,10 +183,11 @@ fn pod_ports(written: &str) -> Option<Vec<(Text, u16)>> {
         return Some(Vec::new());
     }
     let ports: Vec<Json> = serde_json::from_str(written).ok()?;
-    let named = ports.iter().filter(|port| port["protocol"] == "TCP").filter_map(|port| {
-        Some((port["name"].as_str()?.into(), port["containerPort"].as_u64()?.try_into().ok()?))
+    let of_tcp = ports.iter().filter(|port| port["protocol"] == "TCP").filter_map(|port| {
+        let number = port["containerPort"].as_u64()?.try_into().ok()?;
+        Some((port["name"].as_str().unwrap_or_default().into(), number))
     });
-    Some(named.collect())
+    Some(of_tcp.collect())
 }
 
 #[derive(Clone, Copy)]

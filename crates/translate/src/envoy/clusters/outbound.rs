@@ -43,10 +43,15 @@ impl Held for ServiceClusters {
 }
 
 pub(super) fn build(spec: &OutboundSpec) -> ServiceClusters {
-    let each = spec.target.destinations().zip(&spec.backings);
-    ServiceClusters(
-        each.filter_map(|(destination, backing)| cluster(spec, &destination, backing)).collect(),
-    )
+    let (mut clusters, mut port_has_cluster) = (Vec::new(), true);
+    for (destination, backing) in spec.target.destinations().zip(&spec.backings) {
+        if destination.subset.is_none() || port_has_cluster {
+            let built = cluster(spec, &destination, backing);
+            port_has_cluster = built.is_some() || destination.subset.is_some();
+            clusters.extend(built);
+        }
+    }
+    ServiceClusters(clusters.into())
 }
 
 /// Gives nothing for a cluster that would list no endpoints.
@@ -57,6 +62,9 @@ fn cluster(
 ) -> Option<Resource> {
     let OutboundSpec { settings, identities, .. } = spec;
     let Destination { port, policy, .. } = destination;
+    if backing.listed.as_deref().is_some_and(|(_, members)| members.is_empty()) {
+        return None;
+    }
     let is_dynamic = destination.is_dynamic();
     let identities = if is_dynamic { &[][..] } else { identities };
     let choice = Choice::make(&settings.proxy, destination, identities, backing.accepts_mutual_tls);
@@ -68,7 +76,7 @@ fn cluster(
     if is_dynamic {
         resolve_each_request(&mut draft, destination, choice.as_ref());
     } else {
-        find_endpoints(&mut draft, settings, destination, backing)?;
+        find_endpoints(&mut draft, settings, destination, backing);
     }
     draft.http = Http::for_port(port.protocol, &settings.proxy);
     draft.http.upgrade(
@@ -105,10 +113,9 @@ fn find_endpoints(
     settings: &ClusterSettings,
     destination: &Destination<'_>,
     backing: &Backing,
-) -> Option<()> {
+) {
     let Destination { service, port, .. } = *destination;
     if let Some((spec, members)) = backing.listed.as_deref() {
-        members.first()?;
         draft.assign(spec.localities(members));
         resolve_names(draft, settings, service.races_connections);
     } else if draft.discovers_by(DiscoveryType::OriginalDst) {
@@ -126,7 +133,6 @@ fn find_endpoints(
             0,
         ));
     }
-    Some(())
 }
 
 #[expect(deprecated, reason = "istiod sends these fields, and patches rely on them")]

@@ -37,7 +37,7 @@ impl OutboundSpec {
         target: &Target,
         viewer: &Viewer,
     ) -> Self {
-        let (service, key) = (&target.service, target.service.key());
+        let service = &target.service;
         let mode = mesh.mtls.inherited(context, &service.namespace).inherited_mode();
         let backing = |destination: Destination<'_>| {
             // Without a choice of socket for each endpoint, one that has no proxy decides for all.
@@ -48,9 +48,9 @@ impl OutboundSpec {
                 accepts_mutual_tls: settings.automatic_mtls
                     && !service.is_mesh_external
                     && mode != MtlsMode::Disable
-                    && (!is_blind || mesh.reach.has_proxy.holds_for_all(context, &key, port)),
+                    && (!is_blind || mesh.reach.has_proxy.holds_for_all(context, service, port)),
                 all_accept_hbone: destination.subset.is_none()
-                    && mesh.reach.accepts_hbone.holds_for_all(context, &key, port),
+                    && mesh.reach.accepts_hbone.holds_for_all(context, service, port),
                 listed: destination
                     .uses_dns(&settings.proxy)
                     .then(|| Box::new(listed(context, mesh, settings, &destination, viewer))),
@@ -78,7 +78,7 @@ fn listed(
         // istiod applies failoverPriority only to the cluster of the whole host.
         preference.labels.clear();
     }
-    let endpoints = mesh.registry.endpoints_of_port(context, &service.key(), port);
+    let endpoints = mesh.registry.endpoints_of_port(context, service, port);
     let mut members = spec.choose(context, mesh, endpoints);
     if destination.discovery(&settings.proxy) == DiscoveryType::LogicalDns && members.len() > 1 {
         let message =

@@ -135,7 +135,10 @@ impl OutboundSets {
                     spans: outbound_spans.clone(),
                     policies: BTreeMap::from_iter(shared.guarded_namespaces.iter().map(|theirs| {
                         let both = [&proxy.namespace, theirs];
-                        (theirs.clone(), mesh.policies.of_workload_in(context, &both, &proxy.labels))
+                        (
+                            theirs.clone(),
+                            mesh.policies.of_workload_in(context, &both, &proxy.labels),
+                        )
                     })),
                 })
             },
@@ -148,6 +151,22 @@ impl OutboundSets {
 impl SharedListeners {
     pub(super) fn omission(&self, proxy: &Proxy) -> Option<&Omission> {
         self.omissions.get(proxy.claims.addresses.first()?)
+    }
+
+    /// The routes that are still named where inbound listeners take the place of some that speak
+    /// HTTP. Absent if none does.
+    pub(super) fn route_names_beside(
+        &self,
+        proxy: &Proxy,
+        inbound: &[ResourceSet],
+    ) -> Option<Shared<Vec<Text>>> {
+        let is_displaced = |it: &Outbound| inbound.iter().any(|set| set.get(&it.name).is_some());
+        self.unfinished.iter().find(|listener| is_displaced(listener))?;
+        let omitted = self.omission(proxy).map_or(&[][..], |omission| &omission.listeners);
+        let kept =
+            self.unfinished.iter().filter(|it| !is_displaced(it) && !omitted.contains(&it.name));
+        let names = BTreeSet::from_iter(kept.filter_map(|it| Some(it.http()?.0.clone())));
+        Some(Shared::new(names.into_iter().collect()))
     }
 }
 
@@ -207,7 +226,11 @@ impl Memos {
             set: whole.into_iter().map(encode).chain(entrance).chain(tunnel).collect(),
             route_names: Shared::new(route_names),
             omissions: Arc::new(omissions),
-            guarded_namespaces: unfinished.iter().flat_map(|it| it.guarded_namespaces()).cloned().collect(),
+            guarded_namespaces: unfinished
+                .iter()
+                .flat_map(|it| it.guarded_namespaces())
+                .cloned()
+                .collect(),
             unfinished: Shared::new(unfinished),
         }
     }
@@ -225,7 +248,10 @@ impl Memos {
             let start = self.listeners.get(Recipe {
                 listener: listener.clone(),
                 options: options.clone(),
-                policies: listener.guarded_namespaces().filter_map(|it| Some((it.clone(), policies.get(it)?.clone()))).collect(),
+                policies: listener
+                    .guarded_namespaces()
+                    .filter_map(|it| Some((it.clone(), policies.get(it)?.clone())))
+                    .collect(),
                 tail_length: tail.as_ref().map_or(0, splice::length),
             });
             match tail {

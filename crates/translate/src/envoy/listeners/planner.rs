@@ -119,7 +119,7 @@ impl Planner<'_, '_> {
         {
             return None;
         }
-        let endpoints = self.registry.endpoints_of_port(self.context, &service.key(), port);
+        let endpoints = self.registry.endpoints_of_port(self.context, service, port);
         if endpoints.is_empty() && !service.is_kubernetes() && service.selector.is_empty() {
             return None;
         }

@@ -95,6 +95,18 @@ impl<'a> Hosts<'a> {
         self.specs.get(*self.owners.get(domain)?)
     }
 
+    /// Those of the table for one host. Under a Sidecar's HTTP proxy listener domains have ports, so
+    /// the host's name may have one owner with its port and another without.
+    pub(super) fn for_one(&self, host: &str, with_port: &str) -> Vec<HostSpec> {
+        let owners = [host, with_port].into_iter().filter_map(|domain| self.owner(domain));
+        let mut owners = Vec::from_iter(owners.cloned());
+        owners.dedup();
+        if let [only] = &mut owners[..] {
+            only.domains = "*".into();
+        }
+        owners
+    }
+
     /// Takes those that are free for the next spec, and lists them. Absent if there are none.
     fn claim(&mut self, wanted: Vec<Domain<'a>>, needs_port: bool) -> Option<Box<str>> {
         let mut lines = String::with_capacity(wanted.iter().map(|domain| domain.len() + 1).sum());

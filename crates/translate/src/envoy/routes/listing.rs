@@ -102,7 +102,10 @@ impl<'a> Listing<'a> {
         let exact = self.exact.get(&entry.host).map_or(&[][..], Vec::as_slice);
         let is_spelled =
             |mention: &Mention| self.sets[mention.set].hosts[mention.host] == entry.host;
-        let takes_wildcard = entry.host == entry.service.hostname && !exact.iter().any(is_spelled);
+        // A name with capitals takes one only where another service has it in lower case.
+        let is_known = entry.host == entry.service.hostname
+            || self.services.iter().any(|service| service.hostname == entry.host);
+        let takes_wildcard = is_known && !exact.iter().any(is_spelled);
         let closest = takes_wildcard.then(|| self.closest_wildcard(&entry.host)).flatten();
         exact.iter().copied().chain(closest.map(|set| Mention { set, host: usize::MAX }))
     }

@@ -106,15 +106,16 @@ impl Tables {
                 .unwrap_or_default();
             let hosts = Hosts::new(context, viewer, &candidates, port);
             for (head, extent) in tables {
-                let mut slots =
-                    match extent {
-                        Extent::Host(host) => Vec::from_iter(hosts.owner(host).map(|spec| {
-                            self.slot(HostSpec { domains: "*".into(), ..spec.clone() })
-                        })),
-                        Extent::Port => {
-                            hosts.specs.iter().map(|spec| self.slot(spec.clone())).collect()
-                        }
-                    };
+                let mut slots: Vec<_> = match extent {
+                    Extent::Host(host) => hosts
+                        .for_one(host, &head.name)
+                        .into_iter()
+                        .map(|spec| self.slot(spec))
+                        .collect(),
+                    Extent::Port => {
+                        hosts.specs.iter().map(|spec| self.slot(spec.clone())).collect()
+                    }
+                };
                 if extent == Extent::Port && !is_proxyless {
                     slots.extend(self.catch_all(context, viewer, &hosts, &candidates));
                 }
