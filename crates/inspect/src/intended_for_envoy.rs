@@ -45,6 +45,25 @@ pub(crate) fn mark_intended_for_envoy(
         }
     }
     follow_clusters(differences);
+    follow_domains(differences);
+}
+
+/// A domain that a virtual host gains or loses on purpose is lost or gained by another of its table.
+fn follow_domains(differences: &mut [Difference]) {
+    let domains = |it: &Difference| {
+        let is_domain = it.type_url == ROUTE && it.field.contains("].domains[");
+        let values = it.ours.iter().chain(&it.theirs).filter(|_| is_domain);
+        Vec::from_iter(values.map(|domain| (it.name.clone(), domain.to_string())))
+    };
+    let mut reasons = HashMap::new();
+    for difference in &*differences {
+        if let Some(reason) = &difference.intended {
+            reasons.extend(domains(difference).into_iter().map(|domain| (domain, reason.clone())));
+        }
+    }
+    for difference in differences.iter_mut().filter(|it| it.intended.is_none()) {
+        difference.intended = domains(difference).iter().find_map(|it| reasons.get(it).cloned());
+    }
 }
 
 /// Only one side has a cluster's endpoints where only one side's cluster asks for them.
@@ -73,12 +92,30 @@ impl Departure<'_> {
     fn reaches(&self, difference: &Difference, surroundings: &Surroundings) -> bool {
         let (type_url, field) = (difference.type_url.as_str(), self.diagnostic.field.as_str());
         let is_own_inbound = self.is_origin && surroundings.is_inbound;
+        // A listener that speaks HTTP does not mention the services that it is there for.
+        if let Some((address, port)) = difference.name.rsplit_once('_')
+            && (type_url, &difference.ours, difference.field.as_str()) == (LISTENER, &None, "")
+            && self.diagnostic.message.contains(&format!(" port {port} of {address},"))
+        {
+            return true;
+        }
         let types: &[&str] = match (self.kind, field) {
             (Kind::AuthorizationPolicy | Kind::RequestAuthentication, _) => {
-                return is_own_inbound && difference.field.contains(".filters[");
+                // Policies also stand before a host that is resolved by server name.
+                let is_guarded = surroundings.is_inbound
+                    || surroundings.text.contains("sni_dynamic_forward_proxy");
+                return self.is_origin && is_guarded && difference.field.contains(".filters[");
             }
             (Kind::PeerAuthentication, _) => return is_own_inbound && type_url == LISTENER,
             (Kind::Sidecar, "spec.ingress") => return is_own_inbound,
+            (Kind::Service, "spec.ports.targetPort") => {
+                let is_for_port_zero =
+                    |it: &Value| it["name"].as_str().is_some_and(|name| name.ends_with("_0"));
+                let is_surplus = difference.name == "inbound|0||"
+                    || difference.theirs.as_ref().is_some_and(is_for_port_zero)
+                    || difference.field.starts_with("listenerFilters");
+                return is_own_inbound && is_surplus;
+            }
             (Kind::Sidecar, _) => {
                 return self.is_origin && type_url == LISTENER && !surroundings.is_inbound;
             }
@@ -192,6 +229,8 @@ fn marks(pipeline: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> Vec<String
         }
         _ => {}
     }
+    // Route tables have hosts in lower case, and clusters as they are written.
+    marks.extend(Vec::from_iter(marks.iter().map(|mark| mark.to_ascii_lowercase())));
     marks.retain(|mark| !mark.is_empty());
     marks
 }

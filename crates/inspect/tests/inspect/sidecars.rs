@@ -7,7 +7,7 @@ use mizzen_source::files::Files;
 use mizzen_translate::Pipeline;
 use mizzen_translate::envoy::node;
 use mizzen_wire::json;
-use mizzen_wire::type_url::{ASSIGNMENT, ROUTE};
+use mizzen_wire::type_url::{ASSIGNMENT, LISTENER, ROUTE};
 use serde_json::{Value, json};
 
 /// A route, a rule and a policy depart. The proxy is `web`.
@@ -79,6 +79,20 @@ fn what_other_objects_shape_is_not() {
     for (written, edited) in [("1s", "2s"), ("RANDOM", "ROUND_ROBIN"), ("8080", "8081")] {
         assert_eq!(excused(MESH, written, edited), [false], "{edited}");
     }
+}
+
+#[test]
+fn a_listener_that_is_left_out_excuses_only_its_own_absence() {
+    let (pipeline, ours) = evaluate(
+        "{apiVersion: networking.istio.io/v1, kind: ServiceEntry, metadata: {name: loop},
+          spec: {hosts: [one.example.com], ports: [{name: tcp, number: 15001, protocol: TCP}]}}",
+    );
+    let mut theirs = ours.clone();
+    let surplus = ["0.0.0.0_15001", "0.0.0.0_15002"].map(|name| (name.to_owned(), json!({})));
+    theirs.0.entry(LISTENER.into()).or_default().extend(surplus);
+    let mut differences = compare(&ours, &theirs);
+    mark_intended_for_envoy(&pipeline, 0, [&ours, &theirs], &mut differences);
+    assert_eq!(Vec::from_iter(differences.iter().map(|it| it.intended.is_some())), [true, false]);
 }
 
 fn fields(type_url: &str, sides: [Value; 2]) -> Vec<String> {
