@@ -71,6 +71,18 @@ impl Generator {
         SidecarMesh { objects, proxies }
     }
 
+    /// The same, but some token rules name a `jwksUri`. Use it only where proxies fetch the keys.
+    pub fn sidecar_mesh_with_key_servers(&mut self) -> SidecarMesh {
+        let mut mesh = self.sidecar_mesh();
+        let lists = mesh.objects.iter_mut().filter_map(|it| it.pointer_mut("/spec/jwtRules"));
+        for rule in lists.filter_map(Value::as_array_mut).flatten() {
+            if self.one_in(3) {
+                *rule = without_nulls(authentication::with_key_server(self, rule.take()));
+            }
+        }
+        mesh
+    }
+
     /// One of `valid`, or seldom one of `refused`, which only the webhook would object to.
     fn or_refused<T: Clone>(&mut self, valid: &[T], refused: &[T]) -> T {
         if self.breaks_a_rule() { self.pick(refused) } else { self.pick(valid) }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::universe::SECURITY;
+use super::universe::{OUTSIDE_HOSTS, SECURITY, service_host};
 use crate::universe::TARGET_PORTS;
 use crate::{Generator, merged};
 
@@ -42,7 +42,13 @@ pub(super) fn request_authentication(dice: &mut Generator) -> Value {
     dice.namespaced(SECURITY, "RequestAuthentication", json!({"spec": spec}))
 }
 
-/// Its keys are always inline: a control plane would fetch any others.
+pub(super) fn with_key_server(dice: &mut Generator, rule: Value) -> Value {
+    let host = if dice.one_in(3) { dice.pick(&OUTSIDE_HOSTS).into() } else { service_host(dice) };
+    let (scheme, port) = dice.pick(&[("http", ""), ("https", ""), ("http", ":8080")]);
+    let field = dice.pick(&["jwksUri", "jwksUri", "jwks_uri"]);
+    merged(rule, json!({"jwks": null, field: format!("{scheme}://{host}{port}/keys")}))
+}
+
 fn jwt_rule(dice: &mut Generator) -> Value {
     let modulus = "x".repeat(341) + "w";
     let key = json!({"kty": "RSA", "kid": dice.pick(&["old", "new"]), "e": "AQAB", "n": modulus});

@@ -7,7 +7,9 @@ mod case;
 mod coverage;
 mod fetch;
 mod reference;
+mod sent;
 mod store;
+mod trial;
 
 use std::{env, fs, path::PathBuf};
 
@@ -16,30 +18,37 @@ use mizzen_meshgen::Generator;
 use mizzen_testbed::Bed;
 
 use self::{
-    case::{Case, Variables, Verdict},
+    case::{Case, Variables},
     reference::Reference,
+    trial::Trial,
 };
 use crate::support::number_from;
 
 /// So many seeds in a row share their variables, and so an istiod.
 const SEEDS_PER_ISTIOD: u64 = 20;
+/// How often one istiod is asked before another takes over. Asking is cheap and starting is not.
+const QUESTIONS: usize = 8;
 
-fn variables(seed: u64) -> Variables {
+fn random_case(seed: u64) -> Case {
     let turn = seed / SEEDS_PER_ISTIOD;
-    Variables { ambient: turn % 2 == 1, dual_stack: turn % 3 == 1, extras: turn % 5 < 3 }
+    let variables =
+        Variables { ambient: turn % 2 == 1, dual_stack: turn % 3 == 1, extras: turn % 5 < 3 };
+    let mesh = Generator::new(seed).sidecar_mesh_with_key_servers();
+    Case { name: format!("seed-{seed}"), variables, mesh }
 }
 
 #[test]
 fn random_meshes_show_no_unintended_difference() -> Result<()> {
     let (first, count) = (number_from("MIZZEN_FIRST_SEED", 0)?, number_from("MIZZEN_MESHES", 40)?);
-    compare_all((first..first + count).map(|seed| {
-        Case::new(format!("seed-{seed}"), variables(seed), Generator::new(seed).sidecar_mesh())
-    }))
+    compare_all((first..first + count).map(random_case)).map(drop)
 }
 
 #[test]
 fn bookinfo_shows_no_difference_with_any_networking_sample() -> Result<()> {
-    compare_all(bookinfo::cases()?.into_iter())
+    let cases = bookinfo::cases()?;
+    let count = cases.len();
+    assert_eq!(compare_all(cases.into_iter())?.equal, count);
+    Ok(())
 }
 
 #[test]
@@ -48,34 +57,36 @@ fn saved_cases_show_no_unintended_difference() -> Result<()> {
     let folder = case_folder().context("MIZZEN_CASES is not set")?;
     let mut tally = Tally::default();
     for entry in fs::read_dir(folder)? {
-        let case = Case::load(&entry?.path())?;
-        tally.add(&case, &case.judge()?);
+        tally.add(&Trial::load(&entry?.path())?);
     }
-    tally.finish()
+    tally.finish().map(drop)
 }
 
 fn case_folder() -> Option<PathBuf> {
     env::var_os("MIZZEN_CASES").map(PathBuf::from)
 }
 
-fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<()> {
-    let confirmations = number_from("MIZZEN_CONFIRMATIONS", 4)?;
+fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<Tally> {
+    let restarts = number_from("MIZZEN_CONFIRMATIONS", 3)?;
     let tally = Bed::run(async |bed| {
         let (mut reference, mut tally) = (Reference::start(bed).await?, Tally::default());
         for mut case in cases {
             case.mesh.objects.extend_from_slice(reference.built_in());
-            let mut verdict = settle(&mut reference, &mut case, confirmations).await?;
-            // A departure excuses whole resources, in which other differences could hide.
-            if verdict.unintended.is_empty() && !verdict.departures.is_empty() {
-                let mut plain = case.without_departing_objects()?;
-                let strict = settle(&mut reference, &mut plain, confirmations).await?;
-                if !strict.unintended.is_empty() {
-                    (case, verdict) = (plain, strict);
-                }
+            let whole = settle(&mut reference, case, restarts).await?;
+            // An excuse covers whole resources, in which other differences could hide.
+            let mut plain = None::<Trial>;
+            while let last = plain.as_ref().unwrap_or(&whole)
+                && last.unintended().is_empty()
+                && (last.crash.is_some() || !last.departures.is_empty())
+                && let Some(case) = last.without_departing_objects()
+            {
+                plain = Some(settle(&mut reference, case, restarts).await?);
             }
-            tally.add(&case, &verdict);
-            if let Some(folder) = case_folder().filter(|_| !verdict.unintended.is_empty()) {
-                case.save(&folder.join(&case.name))?;
+            let is_decisive = |it: &Trial| it.crash.is_some() || !it.unintended().is_empty();
+            let trial = plain.filter(is_decisive).unwrap_or(whole);
+            tally.add(&trial);
+            if let Some(folder) = case_folder().filter(|_| !trial.unintended().is_empty()) {
+                trial.save(&folder.join(&trial.case.name))?;
             }
         }
         Ok(tally)
@@ -83,69 +94,81 @@ fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<()> {
     tally.finish()
 }
 
-/// istiod's answer can depend on what it saw before, and on chance, so new ones confirm a difference.
-async fn settle(
-    reference: &mut Reference<'_>,
-    case: &mut Case,
-    confirmations: u64,
-) -> Result<Verdict> {
-    let mut verdict = Verdict::default();
-    for attempt in 0..=confirmations {
-        if attempt > 0 {
+/// istiod's answer can depend on chance, and on what it saw before. So a difference stands only
+/// after it has been asked again, and after others have been that have no history.
+async fn settle(reference: &mut Reference<'_>, case: Case, restarts: u64) -> Result<Trial> {
+    let mut trial = Trial::new(case)?;
+    for round in 0..=restarts {
+        let asked = async {
+            match round {
+                0 => reference.load(&trial.case).await?,
+                _ if round % 2 == 1 => reference.restart().await?,
+                _ => {
+                    reference.stop_istiod();
+                    reference.load(&trial.case).await?;
+                }
+            }
+            question(reference, &mut trial).await
+        };
+        if let Err(error) = asked.await {
+            trial.crash = Some(reference.crash().ok_or(error).context(trial.case.name.clone())?);
             reference.stop_istiod();
         }
-        match reference.answer(case).await? {
-            Ok(answer) => case.answers.push(answer),
-            Err(crash) => {
-                eprintln!("{}: istiod crashed in {crash}", case.name);
-                break;
-            }
-        }
-        verdict = case.judge()?;
-        if verdict.unintended.is_empty() {
+        if trial.crash.is_some() || trial.open().is_empty() {
             break;
         }
     }
-    Ok(verdict)
+    Ok(trial)
+}
+
+async fn question(reference: &Reference<'_>, trial: &mut Trial) -> Result<()> {
+    for attempt in 0..QUESTIONS {
+        for position in trial.open() {
+            // Without a Pod, istiod looks for a proxy's Services only from the first push on.
+            let after_a_push = attempt > 0 || !trial.case.has_pod(position);
+            let answer = reference.ask(&trial.case.mesh.proxies[position], after_a_push).await?;
+            trial.hear(position, answer)?;
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default)]
 struct Tally {
     equal: usize,
     equal_but_for_departures: usize,
-    asked_again: usize,
+    varied: usize,
     crashed: usize,
     differing: Vec<String>,
 }
 
 impl Tally {
-    fn add(&mut self, case: &Case, verdict: &Verdict) {
-        for (proxy, difference) in &verdict.unintended {
-            eprintln!("{} proxy {proxy}: {difference}", case.name);
-        }
-        for reason in &verdict.departures {
-            eprintln!("{} departs: {reason}", case.name);
-        }
-        if case.answers.is_empty() {
+    fn add(&mut self, trial: &Trial) {
+        let (name, unintended) = (&trial.case.name, trial.unintended());
+        unintended.iter().for_each(|(proxy, it)| eprintln!("{name} proxy {proxy}: {it}"));
+        trial.departures.iter().for_each(|reason| eprintln!("{name} departs: {reason}"));
+        trial.varying.iter().for_each(|place| eprintln!("{name} varies: {place}"));
+        if !unintended.is_empty() {
+            self.differing.push(name.clone());
+        } else if let Some(function) = &trial.crash {
             self.crashed += 1;
-        } else if verdict.unintended.is_empty() {
-            self.asked_again += usize::from(case.answers.len() > 1);
-            self.equal += usize::from(verdict.departures.is_empty());
-            self.equal_but_for_departures += usize::from(!verdict.departures.is_empty());
-            eprintln!("{} agrees on {} resources", case.name, verdict.resources);
+            eprintln!("{name} crashes istiod in {function}");
         } else {
-            self.differing.push(case.name.clone());
+            self.varied += usize::from(!trial.varying.is_empty());
+            self.equal += usize::from(trial.departures.is_empty());
+            self.equal_but_for_departures += usize::from(!trial.departures.is_empty());
+            eprintln!("{name} agrees on {} resources", trial.resource_count());
         }
     }
 
-    fn finish(self) -> Result<()> {
-        let Self { equal, equal_but_for_departures, asked_again, crashed, differing } = self;
+    fn finish(self) -> Result<Self> {
+        let Self { equal, equal_but_for_departures, varied, crashed, differing } = &self;
         eprintln!(
             "{equal} meshes are equal and {equal_but_for_departures} more differ only as intended. \
-             istiod was asked again about {asked_again} of these, and crashed on {crashed} others."
+             istiod's answers varied on {varied} of these, and it crashed on {crashed} others."
         );
         ensure!(differing.is_empty(), "{} differ: {differing:?}", differing.len());
-        ensure!(equal > crashed, "too few meshes were compared");
-        Ok(())
+        ensure!(equal + equal_but_for_departures > *crashed, "too few meshes were compared");
+        Ok(self)
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn cases() -> Result<Vec<Case>> {
         }
         let name = path.file_stem().context("a sample has a name")?.display().to_string();
         let mesh = SidecarMesh { objects, proxies: proxies.clone() };
-        cases.push(Case::new(name, Variables::default(), mesh));
+        cases.push(Case { name, variables: Variables::default(), mesh });
     }
     Ok(cases)
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use mizzen_meshgen::Generator;
 use mizzen_testbed::{Bed, Crds, locate};
 use serde_json::Value;
 
-use super::reference::cluster_with_istio_crds;
+use super::{random_case, reference::cluster_with_istio_crds};
 
 const KINDS: [&str; 8] = [
     "AuthorizationPolicy",
@@ -20,12 +19,8 @@ const KINDS: [&str; 8] = [
     "WorkloadEntry",
 ];
 
-/// A control plane would fetch what these name.
-const LEFT_OUT: [&str; 2] =
-    ["RequestAuthentication.jwtRules.jwksUri", "RequestAuthentication.jwtRules.jwks_uri"];
-
 fn istio_objects(meshes: u64) -> impl Iterator<Item = Value> {
-    let objects = (0..meshes).flat_map(|seed| Generator::new(seed).sidecar_mesh().objects);
+    let objects = (0..meshes).flat_map(|seed| random_case(seed).mesh.objects);
     objects.filter(|object| KINDS.iter().any(|kind| object["kind"] == *kind))
 }
 
@@ -71,7 +66,7 @@ fn five_hundred_meshes_reach_every_field() -> Result<()> {
         eprintln!("{kind}: {} of {} fields", reached.len(), all.len());
         missed.extend(all.difference(&reached).cloned());
     }
-    assert_eq!(missed, LEFT_OUT);
+    assert!(missed.is_empty(), "never set: {missed:?}");
     Ok(())
 }
 

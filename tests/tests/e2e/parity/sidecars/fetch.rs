@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use futures::channel::mpsc;
-use mizzen_inspect::Dump;
 use mizzen_wire::{
     envoy::service::discovery::v3::{
         DeltaDiscoveryRequest,
@@ -11,13 +10,13 @@ use mizzen_wire::{
     json,
     type_url::{ASSIGNMENT, CLUSTER, LISTENER, NAME_TABLE, ROUTE},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tonic::transport::Channel;
 
-use super::reference::debug;
+use super::{reference::debug, sent::Sent};
 
 /// With `after_a_push`, the answer is the one to a full push that follows the connection.
-pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) -> Result<Dump> {
+pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) -> Result<Sent> {
     let (requests, outgoing) = mpsc::unbounded();
     let mut client = AggregatedDiscoveryServiceClient::new(channel);
     let first = DeltaDiscoveryRequest {
@@ -33,9 +32,9 @@ pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) ->
         debug("debug/adsz?push=true").await?;
     }
 
-    let mut dump = Dump::default();
+    let mut sent = Sent::default();
     for type_url in [CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE] {
-        let names = Vec::from_iter(dump.references_to(type_url));
+        let names = sent.references_to(type_url)?;
         let is_wanted = match type_url {
             ASSIGNMENT | ROUTE => !names.is_empty(),
             NAME_TABLE => node["metadata"]["DNS_CAPTURE"] == "true",
@@ -57,13 +56,9 @@ pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) ->
                 break response;
             }
         };
-        let named = dump.0.entry(response.type_url).or_default();
         for resource in response.resources {
-            let body = resource.resource.unwrap_or_default().value;
-            let decoded = json::from_encoded(type_url, &body)
-                .unwrap_or_else(|error| json!({"undecodable": error.to_string()}));
-            named.insert(resource.name, decoded);
+            sent.add(type_url, resource.name, resource.resource.unwrap_or_default().value);
         }
     }
-    Ok(dump)
+    Ok(sent)
 }

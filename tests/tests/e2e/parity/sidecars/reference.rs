@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::Api;
-use mizzen_inspect::Dump;
 use mizzen_testbed::{
     Bed, Cluster, Crds, Process, Program, SYSTEM_NAMESPACE,
     control_plane::{HTTP_PORT, PLAINTEXT_PORT},
@@ -15,6 +14,7 @@ use tonic::transport::Channel;
 use super::{
     case::{Case, Variables},
     fetch::fetch,
+    sent::Sent,
     store::Store,
 };
 
@@ -82,37 +82,13 @@ impl<'a> Reference<'a> {
         &self.built_in
     }
 
-    /// What each proxy is sent, or the function in which istiod crashed.
-    pub(super) async fn answer(&mut self, case: &Case) -> Result<Result<Vec<Dump>, String>> {
-        let answer = async {
-            self.load(case).await?;
-            let address = format!("http://127.0.0.1:{PLAINTEXT_PORT}");
-            let channel = Channel::from_shared(address)?.connect().await?;
-            let mut dumps = Vec::new();
-            for node in &case.mesh.proxies {
-                let own = ["NAMESPACE", "NAME"].map(|key| &node["metadata"][key]);
-                let has_pod = case.mesh.objects.iter().any(|object| {
-                    let place = ["namespace", "name"].map(|key| &object["metadata"][key]);
-                    object["kind"] == "Pod" && place == own
-                });
-                // Without a Pod, istiod looks for a proxy's Services only from the first push on.
-                let after_a_push = !has_pod && case.answers.len().is_multiple_of(2);
-                let fetched = fetch(channel.clone(), node, after_a_push);
-                dumps.push(wait::once("istiod's answer", fetched).await??);
-            }
-            anyhow::Ok(dumps)
-        };
-        match answer.await {
-            Ok(dumps) => Ok(Ok(dumps)),
-            Err(error) => {
-                let crash = self.crash().ok_or(error).context(case.name.clone())?;
-                self.stop_istiod();
-                Ok(Err(crash))
-            }
-        }
+    pub(super) async fn ask(&self, node: &Value, after_a_push: bool) -> Result<Sent> {
+        let address = format!("http://127.0.0.1:{PLAINTEXT_PORT}");
+        let channel = Channel::from_shared(address)?.connect().await?;
+        wait::once("istiod's answer", fetch(channel, node, after_a_push)).await?
     }
 
-    async fn load(&mut self, Case { variables, mesh, .. }: &Case) -> Result<()> {
+    pub(super) async fn load(&mut self, Case { variables, mesh, .. }: &Case) -> Result<()> {
         self.store.clear().await?;
         if self.istiod.is_none() || *variables != self.variables {
             (self.variables, self.istiod) = (*variables, None);
@@ -131,7 +107,15 @@ impl<'a> Reference<'a> {
             self.store.put(own.filter(|object| stage_of(object) == stage)).await?;
             self.until_seen(mesh_config).await?;
         }
-        Ok(())
+        self.until_pushed().await
+    }
+
+    /// The next answers come from one that found the objects there when it started.
+    pub(super) async fn restart(&mut self) -> Result<()> {
+        self.stop_istiod();
+        self.start_istiod().await?;
+        self.sentinels_sent += 1;
+        self.until_pushed().await
     }
 
     /// The next answer then comes from one that has no history.
@@ -140,7 +124,7 @@ impl<'a> Reference<'a> {
     }
 
     /// The first of Istio's own functions in the trace of a panic.
-    fn crash(&self) -> Option<String> {
+    pub(super) fn crash(&self) -> Option<String> {
         let log = self.istiod.as_ref()?.log().ok()?;
         let (_, trace) = log.split_once("\npanic: ")?;
         let call = trace.lines().find(|line| line.starts_with("istio.io/"))?;
@@ -155,6 +139,7 @@ impl<'a> Reference<'a> {
             .flag("--httpAddr", format!("127.0.0.1:{HTTP_PORT}"))
             .flag("--kubeconfig", self.cluster.kubeconfig_as(self.bed, "reader")?)
             .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
+            .env("PILOT_JWT_ENABLE_REMOTE_JWKS", "envoy")
             .env("REVISION", "default");
         for (name, value) in TUNING {
             program = program.env(name, value);
@@ -170,7 +155,7 @@ impl<'a> Reference<'a> {
     async fn until_seen(&mut self, mesh_config: &Value) -> Result<()> {
         self.sentinels_sent += 1;
         let mark = format!("mark-{}-", self.sentinels_sent);
-        self.store.put(sentinels(&mark, mesh_config)?.iter()).await?;
+        self.store.put(sentinels(&mark, self.sentinels_sent as u8, mesh_config)?.iter()).await?;
         let is_seen = async || {
             if self.crash().is_none() {
                 ensure!(debug("debug/mesh").await?.contains(&mark), "no mesh config");
@@ -178,11 +163,29 @@ impl<'a> Reference<'a> {
                 ensure!(seen >= SENTINELS.len(), "only {seen} kinds");
                 let registry = debug("debug/registryz").await?;
                 ensure!(registry.contains(&mark), "no Service");
-                ensure!(debug("debug/endpointShardz").await?.contains(&mark), "no endpoint");
+                let endpoints = debug("debug/endpointShardz").await?;
+                ensure!(endpoints.contains(&format!("/sa/{mark}")), "no Pod or no endpoint");
             }
             Ok(())
         };
         wait::until("istiod to see the sentinels", is_seen).await
+    }
+
+    /// Answers come from a snapshot, which lags behind the watches and which only this page shows.
+    async fn until_pushed(&mut self) -> Result<()> {
+        let name = format!("last-{}-x", self.sentinels_sent);
+        let policy = json!({
+            "apiVersion": "security.istio.io/v1",
+            "kind": "AuthorizationPolicy",
+            "metadata": {"namespace": "sentinel", "name": name},
+            "spec": {},
+        });
+        self.store.put([&policy].into_iter()).await?;
+        let is_pushed = async || {
+            ensure!(self.crash().is_some() || debug("debug/authorizationz").await?.contains(&name));
+            Ok(())
+        };
+        wait::until("istiod to take a snapshot", is_pushed).await
     }
 }
 
@@ -198,7 +201,7 @@ pub(super) async fn debug(path: &str) -> Result<String> {
     http::get(&format!("http://127.0.0.1:{HTTP_PORT}/{path}")).await
 }
 
-fn sentinels(mark: &str, mesh_config: &Value) -> Result<Vec<Value>> {
+fn sentinels(mark: &str, serial: u8, mesh_config: &Value) -> Result<Vec<Value>> {
     let mut documents = Vec::from(SENTINELS.map(|(group, kind, spec)| {
         format!("{{apiVersion: {group}.istio.io/v1, kind: {kind}, spec: {spec}}}")
     }));
@@ -209,7 +212,13 @@ fn sentinels(mark: &str, mesh_config: &Value) -> Result<Vec<Value>> {
         format!(
             "{{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
               metadata: {{labels: {{kubernetes.io/service-name: {mark}x}}}},
-              ports: [{{port: 1}}], endpoints: [{{addresses: [10.255.0.1]}}]}}"
+              ports: [{{port: 1}}], endpoints: [{{addresses: [10.255.1.{serial}],
+                targetRef: {{kind: Pod, namespace: sentinel, name: {mark}x}}}}]}}"
+        ),
+        format!(
+            "{{apiVersion: v1, kind: Pod, spec: {{serviceAccountName: {mark}x}},
+              status: {{phase: Running, podIP: 10.255.1.{serial},
+                conditions: [{{type: Ready, status: 'True'}}]}}}}"
         ),
     ]);
     let mut objects = parse_yaml(&documents.join("\n---\n"))?;
