@@ -1,6 +1,7 @@
 //! `mizzen compare`: every difference between a running istiod's output and ours.
 
 mod connected;
+mod continuous;
 mod findings;
 mod over_debug;
 mod over_xds;
@@ -16,15 +17,20 @@ use http::{HeaderValue, Uri};
 use mizzen_inspect::{Dump, compare, mark_intended, mark_intended_for_envoy};
 use mizzen_mesh::proxies::ProxyKind;
 use mizzen_translate::envoy::node;
+use mizzen_wire::type_url::ASSIGNMENT;
+use serde_json::json;
 use tonic::transport::Channel;
 
 use self::connected::Connection;
 use self::findings::Findings;
+pub(crate) use self::proxies::injected_pods;
 use self::proxies::{Chosen, Proxies};
-use crate::Outcome;
 use crate::offline::{self, DUMPED_PROXY, Evaluation, Format, Objects};
+use crate::{Outcome, ambientz};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Well over the quiet that istiod waits for before it acts on a change.
+const SETTLING: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -32,6 +38,9 @@ pub(crate) struct Arguments {
     peer: Peer,
     #[command(flatten)]
     proxies: Proxies,
+    /// Keep comparing until interrupted, with this pause between rounds, and print what changes
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    every: Option<Duration>,
     /// Print the differences as data
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -91,10 +100,16 @@ impl Peer {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     offline::start();
-    let mut findings = one_pass(&arguments).await?;
+    let mut evaluation = arguments.objects.evaluate().await?;
+    if let Some(pause) = arguments.every {
+        return continuous::run(&arguments, evaluation, pause).await;
+    }
+    let mut findings = one_pass(&arguments, &mut evaluation).await?;
     // The two sides are read moments apart. What a change in between caused is gone the second time.
     if arguments.objects.are_live() && findings.unintended() > 0 {
-        findings = one_pass(&arguments).await?.also_in(&findings);
+        tokio::time::sleep(SETTLING).await;
+        arguments.objects.refresh(&mut evaluation).await?;
+        findings = one_pass(&arguments, &mut evaluation).await?.also_in(&findings);
     }
     offline::print(&match arguments.output {
         Some(format) => format.text(&findings)?,
@@ -103,18 +118,28 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     Ok(if findings.unintended() == 0 { Outcome::Clean } else { Outcome::Findings })
 }
 
+/// `serve` answers for a cluster that it has built no endpoints for, as a gRPC client's of a DNS
+/// entry, with an empty assignment.
+fn add_empty_assignments(ours: &mut Dump, theirs: &Dump) {
+    let is_answered =
+        |name: &String| theirs.0.get(ASSIGNMENT).is_some_and(|it| it.contains_key(name));
+    for name in ours.references_to(ASSIGNMENT).into_iter().filter(is_answered) {
+        let assignments = ours.0.entry(ASSIGNMENT.to_owned()).or_default();
+        assignments.entry(name).or_insert_with_key(|name| json!({ "clusterName": name }));
+    }
+}
+
 /// One evaluation of the objects, compared for one proxy after another.
 struct Pass<'a> {
     arguments: &'a Arguments,
-    evaluation: Evaluation,
+    evaluation: &'a mut Evaluation,
     channel: Option<Channel>,
     connections: Option<HashMap<String, Connection>>,
     findings: Findings,
 }
 
-async fn one_pass(arguments: &Arguments) -> Result<Findings> {
-    let evaluation = arguments.objects.evaluate().await?;
-    let chosen = arguments.proxies.choose(&evaluation)?;
+async fn one_pass(arguments: &Arguments, evaluation: &mut Evaluation) -> Result<Findings> {
+    let chosen = arguments.proxies.choose(evaluation)?;
     let (channel, connections, findings) = Default::default();
     let mut pass = Pass { arguments, evaluation, channel, connections, findings };
     for proxy in chosen {
@@ -133,20 +158,22 @@ impl Pass<'_> {
         let peer = &self.arguments.peer;
         let claims = node::claims(&proxy.node)?;
         let is_ztunnel = claims.traits.kind == ProxyKind::Ztunnel;
-        let (ours, theirs) = if !peer.debug {
+        let (mut ours, theirs) = if !peer.debug {
             let ours = self.evaluation.dump_for(&proxy.node).await?;
             let fetch =
                 over_xds::fetch(peer, self.channel().await?, proxy.node, &claims.traits, &ours);
             let theirs = peer.patiently(fetch).await;
             (ours, theirs.with_context(|| format!("asking as {}", claims.name))?)
         } else if is_ztunnel {
-            (self.evaluation.dump()?, peer.patiently(over_debug::fetch(peer)).await?)
+            let page = peer.patiently(over_debug::get(peer, "/debug/ambientz")).await?;
+            (self.evaluation.dump()?, ambientz::read(&page)?)
         } else {
             let Some(dumps) = self.dump_connected(&claims.name, proxy).await? else {
                 return Ok(());
             };
             dumps
         };
+        add_empty_assignments(&mut ours, &theirs);
         let (pipeline, mut differences) = (&self.evaluation.pipeline, compare(&ours, &theirs));
         if is_ztunnel {
             mark_intended(pipeline, &mut differences);
@@ -174,14 +201,21 @@ impl Pass<'_> {
         if self.connections.is_none() {
             self.connections = Some(peer.patiently(connected::list(peer)).await?);
         }
-        let Some(connection) = self.connections.as_ref().and_then(|all| all.get(name)) else {
+        let connection = self.connections.as_ref().and_then(|all| all.get(name));
+        let theirs = match connection {
+            Some(connection) => peer.patiently(connection.fetch(peer)).await?,
+            None => None,
+        };
+        let Some((connection, theirs)) = connection.zip(theirs) else {
             let absence = format!("{name} is not connected to {}", peer.against);
             ensure!(proxies.are_all() && proxy.is_inferred, absence);
-            eprintln!("note: {absence}");
+            if self.arguments.every.is_none() {
+                eprintln!("note: {absence}");
+            }
             return Ok(None);
         };
         let node = if proxy.is_inferred { connection.complete(proxy.node)? } else { proxy.node };
         let ours = self.evaluation.dump_asking(&node, Some(connection.requested())).await?;
-        Ok(Some((ours, peer.patiently(connection.fetch(peer)).await?)))
+        Ok(Some((ours, theirs)))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use mizzen_api::{Diagnostic, Proxies, Severity, Subject};
+use mizzen_api::{Diagnostic, Proxies, Severity, Subject, Update};
 use mizzen_inspect::Dump;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId, ProxyKind, RequestedNames};
@@ -24,13 +24,13 @@ use crate::{Outcome, environment, injected_node, logging, token_keys};
 
 /// Stands in the graph for the proxy that was last dumped.
 pub(crate) const DUMPED_PROXY: ProxyId = 0;
-const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const CLUSTER_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub(crate) struct Objects {
     /// A manifest, a folder of them or - for standard input. Repeat it for more [default: the cluster]
     #[arg(short = 'f', long = "file", value_name = "PATH", conflicts_with = "kubeconfig")]
-    files: Vec<PathBuf>,
+    pub(crate) files: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) mesh: MeshArguments,
 }
@@ -58,16 +58,17 @@ pub(crate) enum Format {
 pub(crate) struct Evaluation {
     pub(crate) pipeline: Pipeline,
     settings: Settings,
-    files: Option<Files>,
+    pub(crate) files: Option<Files>,
+    sequel: Option<cluster::Sequel>,
     /// The kinds of proxy that have been dumped. Problems that show only in others are not reported.
     dumped: Option<Proxies>,
 }
 
 pub(crate) fn start() {
     logging::install_quiet();
-    environment::ignored()
+    environment::gaps()
         .iter()
-        .for_each(|name| eprintln!("note: {name} is set and has no effect"));
+        .for_each(|gap| eprintln!("note: {} is set and has no effect", gap.name));
 }
 
 impl Objects {
@@ -75,22 +76,26 @@ impl Objects {
         self.files.is_empty()
     }
 
+    pub(crate) fn can_be_refreshed(&self) -> bool {
+        self.files.iter().all(|path| path.is_file() || path.is_dir())
+    }
+
     pub(crate) async fn evaluate(&self) -> Result<Evaluation> {
-        let settings = Settings { derives_endpoints: !self.are_live(), ..self.mesh.settings()? };
-        let installation = settings.installation.clone();
-        let (files, updates) = if self.are_live() {
-            (
-                None,
-                cluster::snapshot(self.mesh.client("-f").await?, installation, CLUSTER_PATIENCE)
-                    .await?,
-            )
-        } else {
-            Files::load(installation, self.files.clone())
-                .map(|(files, updates)| (Some(files), updates))?
-        };
-        let mut pipeline = Pipeline::new(&settings);
-        pipeline.apply(updates);
-        Ok(Evaluation { pipeline, settings, files, dumped: None })
+        let settings = self.mesh.settings()?;
+        if self.are_live() {
+            return Evaluation::of_cluster(settings, self.mesh.client("-f").await?).await;
+        }
+        let loaded = Files::load(settings.installation.clone(), self.files.clone())?;
+        Ok(Evaluation::of_files(settings, loaded))
+    }
+
+    /// Brings in what has changed. A cluster is not listed again: its watches have gone on.
+    pub(crate) async fn refresh(&self, evaluation: &mut Evaluation) -> Result<()> {
+        match &mut evaluation.sequel {
+            Some(sequel) => drop(evaluation.pipeline.apply(sequel.take())),
+            None => *evaluation = self.evaluate().await?,
+        }
+        Ok(())
     }
 }
 
@@ -122,6 +127,23 @@ impl ProxyChoice {
 }
 
 impl Evaluation {
+    pub(crate) async fn of_cluster(settings: Settings, client: kube::Client) -> Result<Self> {
+        let installation = settings.installation.clone();
+        let (updates, sequel) = cluster::snapshot(client, installation, CLUSTER_PATIENCE).await?;
+        Ok(Self { sequel: Some(sequel), ..Self::new(settings, updates) })
+    }
+
+    pub(crate) fn of_files(settings: Settings, (files, updates): (Files, Vec<Update>)) -> Self {
+        let settings = Settings { derives_endpoints: true, ..settings };
+        Self { files: Some(files), ..Self::new(settings, updates) }
+    }
+
+    fn new(settings: Settings, updates: Vec<Update>) -> Self {
+        let mut pipeline = Pipeline::new(&settings);
+        pipeline.apply(updates);
+        Self { pipeline, settings, files: None, sequel: None, dumped: None }
+    }
+
     /// What the proxy that sends `node` would get.
     pub(crate) async fn dump_for(&mut self, node: &Node) -> Result<Dump> {
         self.dump_asking(node, None).await

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use mizzen_api::Update;
 use mizzen_api::address::parse_range;
+use mizzen_api::security::KeySource;
 use mizzen_mesh::policies::KeyFetcher;
 use mizzen_source::keys::{AddressFilter, FetchSettings, Fetcher, Wanted};
 use mizzen_translate::Pipeline;
@@ -43,6 +45,15 @@ fn untried(Pipeline { graph, mesh, .. }: &Pipeline) -> Wanted {
     let mut wanted = view.all(mesh.policies.wanted_keys);
     wanted.retain(|(source, _)| view.get(mesh.inputs.fetched_keys.collection(), source).is_none());
     wanted.into_iter().map(|(source, &timeout)| (source.clone(), timeout)).collect()
+}
+
+/// Has the next [`fetch_once`] fetch every key set again.
+pub(crate) fn forget(pipeline: &mut Pipeline) {
+    let fetched = pipeline.graph.view().all(pipeline.mesh.inputs.fetched_keys.collection());
+    let forgotten =
+        |(source, _): (&KeySource, _)| Update::Keys { source: source.clone(), fetched: None };
+    let updates = Vec::from_iter(fetched.into_iter().map(forgotten));
+    pipeline.apply(updates);
 }
 
 /// Makes one attempt at each wanted key set that has had none.

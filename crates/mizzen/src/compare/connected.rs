@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Peer;
-use super::over_debug::get;
+use super::over_debug::{find, get};
 
 #[derive(Deserialize)]
 struct Adsz {
@@ -50,6 +50,10 @@ pub(super) async fn list(peer: &Peer) -> Result<HashMap<String, Connection>> {
 impl Connection {
     /// `node` with the metadata that the proxy really sent.
     pub(super) fn complete(&self, node: Node) -> Result<Node> {
+        // Mizzen does not keep it.
+        if self.metadata.is_null() {
+            return Ok(node);
+        }
         let reported: Node = json::parse(&json!({ "metadata": self.metadata }))?;
         Ok(Node { metadata: reported.metadata, ..node })
     }
@@ -63,10 +67,12 @@ impl Connection {
         }
     }
 
-    pub(super) async fn fetch(&self, peer: &Peer) -> Result<Dump> {
+    /// Absent if the proxy has left since it was listed.
+    pub(super) async fn fetch(&self, peer: &Peer) -> Result<Option<Dump>> {
         let id = &self.connection_id;
         let path = format!("/debug/config_dump?proxyID={id}&types=cds,eds,lds,rds,nds");
-        let ConfigDump { configs } = serde_json::from_slice(&get(peer, &path).await?)?;
+        let Some(page) = find(peer, &path).await? else { return Ok(None) };
+        let ConfigDump { configs } = serde_json::from_slice(&page)?;
         let mut dump = Dump::default();
         for mut resource in configs {
             let type_url = resource.remove("@type");
@@ -76,6 +82,6 @@ impl Connection {
             let name = name.unwrap_or_default().to_owned();
             dump.0.entry(type_url.to_owned()).or_default().insert(name, resource.into());
         }
-        Ok(dump)
+        Ok(Some(dump))
     }
 }

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 const PROXIES_SHOWN: usize = 3;
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(super) struct Findings {
     #[serde(skip)]
     proxies: usize,
@@ -19,7 +19,7 @@ pub(super) struct Findings {
     differences: BTreeMap<String, Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Finding {
     #[serde(flatten)]
     difference: Difference,
@@ -67,9 +67,17 @@ impl Findings {
         self.differences.values().filter(|finding| finding.difference.intended.is_none()).count()
     }
 
+    pub(super) fn has_places_of(&self, other: &Self) -> bool {
+        self.places() == other.places()
+    }
+
+    fn places(&self) -> HashSet<[&str; 3]> {
+        self.differences.values().map(Finding::place).collect()
+    }
+
     /// Keeps those at a place where `earlier` has one too.
     pub(super) fn also_in(mut self, earlier: &Self) -> Self {
-        let places = HashSet::<_>::from_iter(earlier.differences.values().map(Finding::place));
+        let places = earlier.places();
         self.differences.retain(|_, finding| places.contains(&finding.place()));
         self
     }

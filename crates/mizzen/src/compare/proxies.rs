@@ -39,7 +39,8 @@ impl Proxies {
     }
 
     pub(super) fn choose(&self, evaluation: &Evaluation) -> Result<Vec<Chosen>> {
-        let pods = if self.all_proxies { injected_pods(evaluation)? } else { self.proxy.clone() };
+        let pods = if self.all_proxies { injected_pods(evaluation) } else { self.proxy.clone() };
+        ensure!(!(self.all_proxies && pods.is_empty()), "no running pod has been injected");
         let by_pod =
             pods.into_iter().map(|pod| ProxyChoice { proxy: Some(pod), ..Default::default() });
         let by_file =
@@ -55,12 +56,11 @@ impl Proxies {
     }
 }
 
-fn injected_pods(Evaluation { pipeline, .. }: &Evaluation) -> Result<Vec<String>> {
+/// As `namespace/pod`.
+pub(crate) fn injected_pods(Evaluation { pipeline, .. }: &Evaluation) -> Vec<String> {
     let pods = pipeline.graph.view().all(pipeline.mesh.objects.pods).into_iter();
     let injected = pods.filter(|(_, pod)| is_running(pod) && has_sidecar(pod));
-    let names = Vec::from_iter(injected.map(|(key, _)| format!("{}/{}", key.namespace, key.name)));
-    ensure!(!names.is_empty(), "no running pod has been injected");
-    Ok(names)
+    injected.map(|(key, _)| key.to_string()).collect()
 }
 
 fn is_running(pod: &Pod) -> bool {
