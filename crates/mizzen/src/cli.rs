@@ -9,7 +9,7 @@ use mizzen_api::Installation;
 use mizzen_mesh::Settings;
 
 use crate::environment::flag;
-use crate::{compare, render, serve, token};
+use crate::{compare, inject, preflight, render, serve, token};
 
 #[derive(Parser)]
 #[command(version, about = "A control plane for Istio's proxies")]
@@ -21,12 +21,16 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run the control plane, against a cluster or on watched files
-    #[command(visible_alias = "discovery")]
+    #[command(visible_alias = "discovery", args_override_self = true)]
     Serve(Box<serve::Arguments>),
     /// Print what a proxy would be sent
     Render(render::Arguments),
+    /// Print workloads with the sidecar added
+    Inject(inject::Arguments),
     /// Report every difference between a running istiod's output and Mizzen's
     Compare(compare::Arguments),
+    /// Say what would stop working if Mizzen took the place of an istiod
+    Preflight(preflight::Arguments),
     /// Print a token for a local proxy of `serve --config`
     Token(token::Arguments),
 }
@@ -40,10 +44,10 @@ pub(crate) struct MeshArguments {
     pub(crate) kubeconfig: Option<PathBuf>,
     /// The control plane's namespace, which holds the mesh config
     #[arg(short, long, env = "POD_NAMESPACE", default_value = "istio-system")]
-    namespace: String,
+    pub(crate) namespace: String,
     /// Take only config with this istio.io/rev label, or with none
     #[arg(long, env = "REVISION")]
-    revision: Option<String>,
+    pub(crate) revision: Option<String>,
     /// The cluster's name in the mesh
     #[arg(long = "clusterID", env = "CLUSTER_ID", default_value = "Kubernetes", value_name = "ID")]
     cluster_id: String,
@@ -53,18 +57,24 @@ pub(crate) struct MeshArguments {
 }
 
 impl MeshArguments {
+    pub(crate) fn installation(&self) -> Installation {
+        Installation {
+            cluster: self.cluster_id.as_str().into(),
+            namespace: self.namespace.as_str().into(),
+            revision: self
+                .revision
+                .as_deref()
+                .filter(|revision| !revision.is_empty())
+                .map(Into::into),
+            shared_mesh_config: crate::environment::text("SHARED_MESH_CONFIG").map(Into::into),
+            mesh_config_file: None,
+        }
+    }
+
     pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
         let defaults = Settings::default();
         Ok(Settings {
-            installation: Installation {
-                cluster: self.cluster_id.as_str().into(),
-                namespace: self.namespace.as_str().into(),
-                revision: self
-                    .revision
-                    .as_deref()
-                    .filter(|revision| !revision.is_empty())
-                    .map(Into::into),
-            },
+            installation: self.installation(),
             domain_suffix: self.domain.as_str().into(),
             allow_waypoints: flag("PILOT_AUTO_ALLOW_WAYPOINT_POLICY", defaults.allow_waypoints)?,
             dry_run_authorizations: flag(
@@ -94,6 +104,18 @@ impl MeshArguments {
             peer_exchange_alpn: !flag("PILOT_DISABLE_MX_ALPN", !defaults.peer_exchange_alpn)?,
             baggage: flag("AMBIENT_ENABLE_BAGGAGE", defaults.baggage)?,
             ambient: flag("PILOT_ENABLE_AMBIENT", defaults.ambient)?,
+            marks_mirrored_hosts: !flag(
+                "DISABLE_SHADOW_HOST_SUFFIX",
+                !defaults.marks_mirrored_hosts,
+            )?,
+            tracks_remaining_capacity: !flag(
+                "DISABLE_TRACK_REMAINING_CB_METRICS",
+                !defaults.tracks_remaining_capacity,
+            )?,
+            picks_namespace_by_name: !flag(
+                "PILOT_SIDECAR_PICK_BEST_SERVICE_NAMESPACE",
+                !defaults.picks_namespace_by_name,
+            )?,
             key_fetcher: crate::token_keys::who_fetches()?,
             allocated_addresses: flag(
                 "PILOT_ENABLE_IP_AUTOALLOCATE",

@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     )]
     levels: String,
     /// Write each log record as one JSON object
-    #[arg(long = "log_as_json")]
+    #[arg(long = "log_as_json", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set, value_name = "BOOL")]
     as_json: bool,
 }
 
@@ -53,7 +53,7 @@ fn filter(levels: &str) -> anyhow::Result<EnvFilter> {
     // kube's own complaints repeat ours, with whole response bodies.
     let mut directives =
         vec!["info".to_owned(), "kube_client=off".to_owned(), "kube_runtime=off".to_owned()];
-    for entry in levels.split(',') {
+    for entry in levels.split(',').filter(|entry| !entry.is_empty()) {
         let (scope, level) = entry.rsplit_once(':').unwrap_or(("default", entry));
         let level: tracing::level_filters::LevelFilter = match level {
             "none" => "off",

@@ -1,13 +1,17 @@
 //! The `mizzen` command: flags, wiring and servers. It holds no mesh logic.
 
+mod ambientz;
 mod cli;
 mod compare;
 mod environment;
+mod inject;
 mod injected_node;
 mod logging;
 mod offline;
+mod preflight;
 mod render;
 mod serve;
+mod support;
 mod token;
 mod token_keys;
 
@@ -44,7 +48,9 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         match command {
             Command::Serve(arguments) => serve::run(*arguments).await,
             Command::Render(arguments) => render::run(arguments).await,
+            Command::Inject(arguments) => inject::run(arguments).await,
             Command::Compare(arguments) => compare::run(arguments).await,
+            Command::Preflight(arguments) => preflight::run(arguments).await,
             Command::Token(arguments) => token::run(&arguments),
         }
     });

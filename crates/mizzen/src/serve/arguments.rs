@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::istiod_flags::{IstiodFlags, NETWORKS_FILE};
+use super::security::CertificateFiles;
 use crate::cli::{MeshArguments, StateArguments};
-use crate::logging;
+use crate::support::Gap;
+use crate::{environment, logging};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -15,6 +18,11 @@ pub(crate) struct Arguments {
     pub(super) config: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) state: StateArguments,
+    /// Take no lock and write nothing to the cluster, to try Mizzen beside another control plane
+    #[arg(long, conflicts_with = "config")]
+    pub(super) read_only: bool,
+    #[command(flatten)]
+    pub(super) certificate_files: CertificateFiles,
 
     /// xDS without TLS or authentication [default: off in a cluster, :15010 with --config]
     #[arg(long = "grpcAddr", value_name = "ADDRESS", help_heading = PORTS)]
@@ -22,27 +30,71 @@ pub(crate) struct Arguments {
     /// xDS and the CA
     #[arg(long = "secureGRPCAddr", value_name = "ADDRESS", default_value = ":15012", help_heading = PORTS)]
     pub(super) secure_address: String,
-    /// /ready
+    /// /ready and /debug
     #[arg(long = "httpAddr", value_name = "ADDRESS", default_value = ":8080", help_heading = PORTS)]
     pub(super) http_address: String,
-    /// /metrics and /version
+    /// /metrics, /version and /debug
     #[arg(long = "monitoringAddr", value_name = "ADDRESS", default_value = ":15014", help_heading = PORTS)]
     pub(super) monitoring_address: String,
-    /// istiod's webhook port. Mizzen has no webhooks and does not open it
+    /// The injection and validation webhooks [default: :15017 in a cluster, off with --config]
     #[arg(long = "httpsAddr", value_name = "ADDRESS", help_heading = PORTS)]
     pub(super) webhook_address: Option<String>,
 
     /// Ask proxies to reconnect after about this long, so that replicas share them evenly
     #[arg(long = "keepaliveMaxServerConnectionAge", value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub(super) max_connection_age: Option<Duration>,
+    /// Ping a proxy that has been silent for this long
+    #[arg(long = "keepaliveInterval", value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+    pub(super) ping_interval: Duration,
+    /// Drop a proxy that has not answered a ping within this time
+    #[arg(long = "keepaliveTimeout", value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    pub(super) ping_wait: Duration,
     /// How long connections get to close when Mizzen is told to stop
     #[arg(long = "shutdownDuration", value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
     pub(super) shutdown_duration: Duration,
 
+    /// If this file exists, mesh config is read from it and not from the istio ConfigMap
+    #[arg(
+        long = "meshConfig",
+        value_name = "FILE",
+        default_value = "./etc/istio/config/mesh",
+        conflicts_with = "config"
+    )]
+    pub(crate) mesh_config_file: PathBuf,
     #[command(flatten)]
-    pub(super) mesh: MeshArguments,
+    istiod_flags: IstiodFlags,
+
+    #[command(flatten)]
+    pub(crate) mesh: MeshArguments,
     #[command(flatten)]
     pub(super) logs: logging::Arguments,
+}
+
+impl Arguments {
+    /// The flags and variables that are set and would not have their effect.
+    pub(crate) fn gaps(&self) -> Vec<Gap> {
+        self.istiod_flags.gaps().chain(environment::gaps()).collect()
+    }
+
+    /// Whether the flags say what becomes of the plaintext port, where istiod's default is not ours.
+    pub(crate) fn decides_plaintext(&self) -> bool {
+        self.plain_address.is_some()
+    }
+
+    pub(super) fn settings(&self) -> anyhow::Result<mizzen_mesh::Settings> {
+        let mut settings = self.mesh.settings()?;
+        settings.derives_endpoints = !self.config.is_empty();
+        if self.config.is_empty() && self.mesh_config_file.try_exists()? {
+            tracing::info!("mesh config is read from {}", self.mesh_config_file.display());
+            settings.installation.mesh_config_file = Some(self.mesh_config_file.clone());
+        }
+        let networks =
+            mizzen_source::files::read_document(NETWORKS_FILE.as_ref()).unwrap_or_default();
+        if networks["networks"].as_object().is_some_and(|networks| !networks.is_empty()) {
+            tracing::warn!("{NETWORKS_FILE} names networks, and has no effect");
+        }
+        Ok(settings)
+    }
 }
 
 const PORTS: &str = "Ports (HOST:PORT, or empty for off; :PORT is every interface in a cluster and loopback with --config)";

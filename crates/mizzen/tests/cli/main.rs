@@ -4,8 +4,10 @@
 
 mod envoy_policy_corpus;
 mod exit_codes;
+mod inject;
 mod parity;
 mod policy_corpus;
+mod preflight;
 mod serve;
 mod support;
 mod token_keys;

@@ -1,0 +1,49 @@
+//! Mesh config from a mounted file and from a shared ConfigMap, under flags that istiod takes.
+
+use anyhow::{Result, ensure};
+use mizzen_testbed::{Bed, wait};
+use mizzen_wire::type_url::ADDRESS;
+use serde_json::json;
+
+use crate::{
+    debug::page,
+    support::{ads::Ads, mizzen, objects::mesh_config, shop_cluster, shop_pod},
+};
+
+const ISTIOD_FLAGS: &str = "--log_output_level=all:info,ads:debug --log_as_json=false --log_caller=all \
+    --cniNamespace=kube-system --keepaliveMaxServerConnectionAge 0s --keepaliveInterval 1m30s \
+    --domain wrong --domain cluster.local --registries=Kubernetes --profile --kubernetesApiQPS 200";
+
+#[test]
+fn a_file_takes_the_config_maps_place_over_the_shared_one_and_follows_edits() -> Result<()> {
+    Bed::run(async |bed| {
+        let cluster = shop_cluster(bed).await?;
+        let pod = shop_pod(&cluster, "web", 1).await?.uid();
+        cluster.apply_object(mesh_config("istio", "trustDomain: unread.example")).await?;
+        let shared = "{trustDomain: shared.example, trustDomainAliases: [a]}";
+        cluster.apply_object(mesh_config("shared", shared)).await?;
+        // istiod's default path, under the working folder.
+        let write = |content: &str| bed.write("etc/istio/config/mesh", content);
+        write("\u{feff}trustDomain: file.example\r\n")?;
+        let launch = mizzen(&cluster)?.env("SHARED_MESH_CONFIG", "shared");
+        let plane = launch.args(ISTIOD_FLAGS.split_whitespace()).start(bed).await?;
+        let mut ztunnel = Ads::ztunnel().await?;
+        ztunnel.check(ADDRESS, &pod, "{workload: {trustDomain: file.example}}")?;
+
+        write("trustDomain: [broken")?;
+        plane.process.logged(&["etc/istio/config/mesh", "last good version"]).await?;
+        cluster.apply_object(mesh_config("shared", &shared.replace("[a]", "[b]"))).await?;
+        wait::until("the shared edit", async || {
+            let mesh = page("mesh").await?;
+            ensure!(
+                mesh == json!({"trustDomain": "file.example", "trustDomainAliases": ["b"]}),
+                "{mesh}"
+            );
+            Ok(())
+        })
+        .await?;
+
+        write("connectTimeout: 3s")?;
+        ztunnel.expect(ADDRESS, &pod, "{workload: {trustDomain: shared.example}}").await
+    })
+}
