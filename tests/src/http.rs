@@ -7,12 +7,21 @@ use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 
 /// The body at `url`. Any status but success is an error.
 pub async fn get(url: &str) -> Result<String> {
-    let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
-    let response = client.get(url.parse()?).await?;
-    let status = response.status();
-    let body = String::from_utf8(response.into_body().collect().await?.to_bytes().into())?;
+    let (status, body) = get_as(None, url).await?;
     ensure!(status.is_success(), "{url} answered {status}: {body}");
     Ok(body)
+}
+
+/// The status and body at `url`, for a caller who may have a bearer token.
+pub async fn get_as(token: Option<&str>, url: &str) -> Result<(http::StatusCode, String)> {
+    let client = Client::builder(TokioExecutor::new()).build_http();
+    let mut request = http::Request::get(url);
+    if let Some(token) = token {
+        request = request.header("authorization", format!("Bearer {token}"));
+    }
+    let response = client.request(request.body(Empty::<Bytes>::new())?).await?;
+    let status = response.status();
+    Ok((status, String::from_utf8(response.into_body().collect().await?.to_bytes().into())?))
 }
 
 /// The sum of the samples called `name` that hold all of `labels`, in Prometheus text.

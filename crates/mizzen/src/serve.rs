@@ -3,12 +3,18 @@
 mod admission;
 mod arguments;
 mod arrivals;
+mod debug;
 mod engine;
 mod grpc;
 mod health;
+mod istiod_flags;
+mod http2;
 mod listen;
+mod metrics;
 mod security;
 mod token_keys;
+mod webhooks;
+mod writers;
 
 use std::sync::Arc;
 
@@ -25,25 +31,25 @@ use tokio_util::task::TaskTracker;
 
 use self::admission::Admission;
 pub(crate) use self::arguments::Arguments;
+use self::debug::DebugPages;
 use self::engine::Engine;
 use self::grpc::Grpc;
 use self::health::Health;
 use self::listen::Ports;
 use self::security::{Keys, Security};
+use self::webhooks::Webhooks;
+use self::writers::Writers;
 use crate::cli::shell_word;
 use crate::{Outcome, environment};
 
-/// istiod prefers this file to the ConfigMap.
-const MESH_CONFIG_FILE: &str = "etc/istio/config/mesh";
-
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     arguments.logs.install()?;
-    environment::refuse_unsafe()?;
-    environment::ignored()
-        .iter()
-        .for_each(|name| tracing::warn!("{name} is set and has no effect"));
-    if arguments.config.is_empty() && std::path::Path::new(MESH_CONFIG_FILE).exists() {
-        bail!("{MESH_CONFIG_FILE} exists, but mesh config is read only from the istio ConfigMap");
+    for gap in arguments.gaps() {
+        match gap {
+            gap if gap.stops_start() => bail!("{gap}"),
+            gap if gap.is_harmless() => tracing::info!("{gap}"),
+            gap => tracing::warn!("{gap}"),
+        }
     }
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -79,7 +85,7 @@ async fn start(
     connections: &TaskTracker,
 ) -> Result<()> {
     let is_local = !arguments.config.is_empty();
-    let settings = mizzen_mesh::Settings { derives_endpoints: is_local, ..arguments.mesh.settings()? };
+    let settings = arguments.settings()?;
     let installation = settings.installation.clone();
     let serves_ztunnel = environment::flag("PILOT_ENABLE_AMBIENT", is_local)?;
     let fetcher = crate::token_keys::fetcher()?;
@@ -112,7 +118,7 @@ async fn start(
             Keys::Cluster(client)
         }
     };
-    let health = Arc::new(Health::new(registry, engine.clone(), stopping.clone()));
+    let health = Arc::new(Health::new(registry, engine.clone(), hub.clone(), stopping.clone())?);
     for port in [ports.http, ports.monitoring].into_iter().flatten() {
         tasks.spawn(health.clone().serve(port.listen()?));
     }
@@ -122,11 +128,29 @@ async fn start(
         failure = first_failure(tasks) => return failure,
     }
     token_keys::start(fetcher, &engine, tasks).await;
-    let security = Security::start(&installation, &keys, &engine, &health, tasks).await?;
+    let security =
+        Security::start(arguments, &installation, &keys, &engine, &health, tasks).await?;
+    if let (Keys::Cluster(client), false) = (&keys, arguments.read_only) {
+        Writers { client, settings: &settings, tasks, stopping, unfinished: connections }
+            .start(&engine.desired, &security)?;
+    }
+    let webhooks = Webhooks::new(
+        engine.injector.clone(),
+        security.webhook_tls.clone(),
+        &mut health.istiod_registry.lock(),
+        stopping.clone(),
+    )?;
+    if let Some(port) = ports.webhooks {
+        tasks.spawn(webhooks.serve(port.listen()?, connections.clone()));
+    }
+    let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone()));
+    health.serve_debug(debug.clone(), security.authenticator.clone())?;
     let grpc = Arc::new(Grpc {
         hub: hub.clone(),
-        admission: Admission { engine: engine.clone(), serves_ztunnel },
-        max_age: arguments.max_connection_age,
+        admission: Admission { engine: engine.clone(), serves_ztunnel, debug },
+        // To istiod, zero is no limit.
+        max_age: arguments.max_connection_age.filter(|age| !age.is_zero()),
+        keepalive: http2::Keepalive { interval: arguments.ping_interval.max(std::time::Duration::from_secs(1)), wait: arguments.ping_wait.max(std::time::Duration::from_secs(1)) },
         stopping: stopping.clone(),
         connections: connections.clone(),
     });
@@ -152,6 +176,17 @@ async fn start(
     health.set_ready();
     tracing::info!("ready");
     advice.map_or(Ok(()), |advice| crate::offline::print(&advice))
+}
+
+fn spawn_endless(
+    tasks: &mut Tasks,
+    activity: &'static str,
+    work: impl Future<Output = ()> + Send + 'static,
+) {
+    tasks.spawn(async move {
+        work.await;
+        anyhow!("{activity} stopped")
+    });
 }
 
 fn spawn_thread(

@@ -1,5 +1,6 @@
 //! Deciding who may open a stream, and as what.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -7,19 +8,28 @@ use mizzen_identity::Caller;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyKind, RequestedNames};
 use mizzen_translate::envoy::node;
 use mizzen_wire::envoy::config::core::v3::Node;
-use mizzen_xds::{Interest, Proxy, Register, Role};
+use mizzen_xds::{Debugger, Interest, Profile, Proxy, Register, Role};
 use tonic::Status;
 
+use super::debug::DebugPages;
 use super::engine::Engine;
+
+const ISTIOCTL_VERSION: &str = "65536.65536.65536";
 
 pub(super) struct Admission {
     pub(super) engine: Engine,
     pub(super) serves_ztunnel: bool,
+    pub(super) debug: Arc<DebugPages>,
 }
 
 impl Admission {
     /// `caller` is absent on the plaintext port.
-    pub(super) fn admit(&self, caller: Option<&Caller>, node: &Node) -> Result<Proxy, Status> {
+    pub(super) fn admit(
+        &self,
+        caller: Option<&Caller>,
+        address: Option<SocketAddr>,
+        node: &Node,
+    ) -> Result<Proxy, Status> {
         let claims =
             node::claims(node).map_err(|error| Status::invalid_argument(error.to_string()))?;
         let account = Some(claims.service_account.as_str()).filter(|account| !account.is_empty());
@@ -29,7 +39,7 @@ impl Admission {
                 "the credential is not that of {claim:?}"
             )));
         }
-        if !claims.traits.version.is_supported() {
+        if !claims.traits.version.is_supported() && claims.istio_version != ISTIOCTL_VERSION {
             tracing::warn!(
                 proxy = claims.name.as_str(),
                 version = claims.istio_version.as_str(),
@@ -38,6 +48,19 @@ impl Admission {
         }
         let name = claims.name.clone();
         let node = Some(claims.node.clone()).filter(|node| !node.is_empty());
+        let profile = Profile {
+            namespace: claims.namespace.clone(),
+            cluster: claims.traits.cluster.clone(),
+            version: claims.istio_version.clone(),
+            kind: match claims.traits.kind {
+                ProxyKind::Sidecar => "sidecar",
+                ProxyKind::Router => "router",
+                ProxyKind::Waypoint => "waypoint",
+                ProxyKind::Ztunnel => "ztunnel",
+            },
+            address,
+        };
+        let debugger = caller.map(|_| self.debug.clone() as Arc<dyn Debugger>);
         let role = match claims.traits.kind {
             ProxyKind::Ztunnel if self.serves_ztunnel => Role::Ztunnel,
             ProxyKind::Ztunnel => {
@@ -50,7 +73,7 @@ impl Admission {
             ProxyKind::Router => Role::Unserved("gateways are not supported".to_owned()),
             ProxyKind::Waypoint => Role::Unserved("waypoints are not supported".to_owned()),
         };
-        Ok(Proxy { name, node, role })
+        Ok(Proxy { name, node, role, profile, debugger })
     }
 
     fn register(&self, claims: ProxyClaims) -> Register {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use mizzen_api::{Kind, Severity, Update};
 use mizzen_collections::Text;
+use mizzen_inject::Injector;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_source::Sink;
@@ -23,6 +24,8 @@ use tokio::sync::{oneshot, watch};
 use tonic::Status;
 
 use super::arrivals::{Arrivals, Reply};
+use super::metrics::Events;
+use super::writers::Desired;
 use super::{Tasks, spawn_thread};
 use crate::offline::located;
 
@@ -38,6 +41,9 @@ pub(super) struct Engine {
     synced: watch::Receiver<bool>,
     pub(super) trust_domain: watch::Receiver<Text>,
     pub(super) wanted_keys: watch::Receiver<Wanted>,
+    pub(super) injector: Arc<Injector>,
+    pub(super) desired: Desired,
+    pub(super) events: Events,
 }
 
 struct Worker {
@@ -53,8 +59,11 @@ struct Worker {
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
+    injector: Arc<Injector>,
+    desired: Desired,
     files: Option<Arc<Mutex<Files>>>,
     commit_seconds: Histogram,
+    events: Events,
 }
 
 impl Engine {
@@ -104,6 +113,7 @@ impl Engine {
 
         let (messages, inbox) = mpsc::channel();
         let worker = Worker {
+            desired: Desired::new(settings, &pipeline.mesh),
             pipeline,
             outputs,
             publisher,
@@ -114,14 +124,19 @@ impl Engine {
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
+            injector: Arc::new(crate::inject::injector(settings)?),
             files,
             commit_seconds,
+            events: Events::default(),
         };
         let engine = Self {
             messages,
             synced: worker.synced.subscribe(),
             trust_domain: worker.trust_domain.subscribe(),
             wanted_keys: worker.wanted_keys.subscribe(),
+            injector: worker.injector.clone(),
+            desired: worker.desired.clone(),
+            events: worker.events.clone(),
         };
         spawn_thread(tasks, "engine", move || {
             worker.run(&inbox);
@@ -222,6 +237,7 @@ impl Worker {
                 self.commit(Vec::new(), batch.new.clone());
             }
             gone = self.arrivals.answer(batch, started.elapsed(), &mut self.roster);
+            self.events.internal_errors.inc_by(gone.len() as u64);
         }
         gone.extend(self.roster.sweep(Instant::now()));
         let removals = Vec::from_iter(gone.iter().map(|&id| self.arrivals.forget(id)));
@@ -235,13 +251,16 @@ impl Worker {
         if let Update::Listed { kind, .. } = &update {
             self.unlisted.remove(kind);
         }
+        self.injector.apply(&update).iter().for_each(|problem| tracing::error!("{problem}"));
         self.waiting.push(update);
     }
 
     fn commit(&mut self, batch: Vec<Update>, proxies: Vec<ProxyChange>) {
         let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
         let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
+        let inputs = self.pipeline.mesh.inputs;
         let commit = self.pipeline.apply_with_proxies(batch, proxies);
+        self.events.count(&commit, &inputs, &envoy, &self.outputs);
         self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
         for (feed, &output) in self.outputs.iter().enumerate() {
             commit.changes(output).for_each(|change| self.publisher.stage(feed, change));
@@ -257,6 +276,7 @@ impl Worker {
                 wanted.extend(change.new.map(|&timeout| (change.key.clone(), timeout)));
             });
         }
+        self.desired.note(&commit);
         self.commit_seconds.observe(started.elapsed().as_secs_f64());
         if self.files.is_some() && *self.synced.borrow() {
             let changed: usize =

@@ -1,70 +1,91 @@
-//! `/ready`, `/metrics` and `/version`.
+//! The plain HTTP ports: `/ready`, `/metrics`, `/version` and `/debug`.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, header};
+use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mizzen_api::Severity;
-use mizzen_translate::Pipeline;
+use mizzen_identity::Authenticator;
+use mizzen_xds::Hub;
 use parking_lot::Mutex;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use super::debug::{self, DebugPages, Refusal};
 use super::engine::Engine;
 use super::listen::accept;
+use super::metrics::Sampled;
+use crate::environment;
 
-const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-type Gauges = Family<[(&'static str, &'static str); 1], Gauge>;
+const PLAIN: &str = "text/plain; charset=utf-8";
+/// istioctl reads it as a version, a revision and a build status.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-mizzen-Clean");
 
 pub(super) struct Health {
+    /// Its names get the prefix `mizzen_`.
     pub(super) registry: Mutex<Registry>,
+    /// For the metrics that keep istiod's names.
+    pub(super) istiod_registry: Mutex<Registry>,
+    sampled: Sampled,
+    has_private_metrics: bool,
+    debug: OnceLock<(Arc<DebugPages>, Arc<Authenticator>)>,
     engine: Engine,
     ready: AtomicBool,
     stopping: CancellationToken,
-    diagnostics: Gauges,
-    entries: Gauges,
 }
 
 impl Health {
-    pub(super) fn new(mut registry: Registry, engine: Engine, stopping: CancellationToken) -> Self {
-        let (diagnostics, entries) = (Gauges::default(), Gauges::default());
-        registry.register(
-            "diagnostics",
-            "Problems that stand with objects, files and watches",
-            diagnostics.clone(),
-        );
-        registry.register(
-            "collection_entries",
-            "What each collection of the graph holds",
-            entries.clone(),
-        );
-        Self {
+    pub(super) fn new(
+        mut registry: Registry,
+        engine: Engine,
+        hub: Arc<Hub>,
+        stopping: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let mut istiod_registry = Registry::default();
+        hub.register_istiod_metrics(&mut istiod_registry);
+        engine.events.register(&mut istiod_registry);
+        Ok(Self {
+            sampled: Sampled::register(hub, &mut registry, &mut istiod_registry),
             registry: Mutex::new(registry),
+            istiod_registry: Mutex::new(istiod_registry),
+            has_private_metrics: environment::flag("METRICS_LOCALHOST_ACCESS_ONLY", false)?,
+            debug: OnceLock::new(),
             engine,
             ready: AtomicBool::new(false),
             stopping,
-            diagnostics,
-            entries,
-        }
+        })
     }
 
     pub(super) fn set_ready(&self) {
         self.ready.store(true, Ordering::Relaxed);
     }
 
+    pub(super) fn serve_debug(
+        &self,
+        pages: Arc<DebugPages>,
+        authenticator: Arc<Authenticator>,
+    ) -> anyhow::Result<()> {
+        if environment::flag("ENABLE_DEBUG_ON_HTTP", true)? {
+            self.debug.get_or_init(|| (pages, authenticator));
+        }
+        Ok(())
+    }
+
     pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Error {
         loop {
             let (stream, health) = (accept(&listener).await, self.clone());
-            let service = service_fn(move |request| health.clone().answer(request));
+            let peer = stream.peer_addr().ok();
+            let service = service_fn(move |request| health.clone().answer(request, peer));
             tokio::spawn(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
@@ -76,42 +97,46 @@ impl Health {
     async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
-    ) -> Result<Response<String>, Infallible> {
-        let is_ready = self.ready.load(Ordering::Relaxed) && !self.stopping.is_cancelled();
-        let plain = "text/plain; charset=utf-8";
-        let (status, content_type, body) = match request.uri().path() {
-            "/ready" if is_ready => (StatusCode::OK, plain, "ready\n".to_owned()),
-            "/ready" => (StatusCode::SERVICE_UNAVAILABLE, plain, "not ready\n".to_owned()),
-            "/version" => {
-                (StatusCode::OK, plain, format!("{}-mizzen-Clean\n", env!("CARGO_PKG_VERSION")))
-            }
-            "/metrics" => (StatusCode::OK, OPENMETRICS, self.metrics().await),
-            _ => (StatusCode::NOT_FOUND, plain, "not found\n".to_owned()),
+        peer: Option<SocketAddr>,
+    ) -> Result<Response<Full<Bytes>>, Infallible> {
+        let (status, content_type, body) = match self.content(&request.into_parts().0, peer).await {
+            Ok((content_type, body)) => (StatusCode::OK, content_type, body),
+            Err(Refusal(status, reason)) => (status, PLAIN, format!("{reason}\n").into()),
         };
-        let mut response = Response::new(body);
+        let mut response = Response::new(Full::new(body));
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         Ok(response)
     }
 
-    async fn metrics(self: Arc<Self>) -> String {
-        let health = self.clone();
-        self.engine.query(move |pipeline| health.measure(pipeline)).await;
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry.lock())
-            .expect("writing to a string cannot fail");
-        text
+    async fn content(
+        &self,
+        request: &Parts,
+        peer: Option<SocketAddr>,
+    ) -> Result<(&'static str, Bytes), Refusal> {
+        let (is_ready, is_local) =
+            (self.ready.load(Ordering::Relaxed), debug::is_local(request, peer));
+        match request.uri.path() {
+            "/ready" if is_ready && !self.stopping.is_cancelled() => Ok((PLAIN, "ready\n".into())),
+            "/ready" => Err(Refusal::NOT_READY),
+            "/version" => Ok((PLAIN, VERSION.into())),
+            "/metrics" if self.has_private_metrics && !is_local => Err(Refusal::FORBIDDEN),
+            "/metrics" => Ok((prometheus_text::CONTENT_TYPE, self.metrics().await.into())),
+            path => {
+                let page = path.strip_prefix("/debug/").or((path == "/debug").then_some("list"));
+                let page = page.ok_or(Refusal::NO_PAGE)?;
+                let absence = if is_ready { Refusal::NO_PAGE } else { Refusal::NOT_READY };
+                let (pages, authenticator) = self.debug.get().ok_or(absence)?;
+                let viewer = pages.access.over_http(request, is_local, authenticator).await?;
+                let query = request.uri.query().unwrap_or_default();
+                Ok(("application/json", pages.page(viewer, page, query).await?))
+            }
+        }
     }
 
-    /// Done for each scrape, so that no commit pays for it.
-    fn measure(&self, Pipeline { graph, .. }: &Pipeline) {
-        for severity in Severity::ALL {
-            let count =
-                graph.diagnostics().filter(|diagnostic| diagnostic.severity == severity).count();
-            self.diagnostics.get_or_create(&[("severity", severity.name())]).set(count as i64);
-        }
-        for (name, size) in graph.sizes() {
-            self.entries.get_or_create(&[("collection", name)]).set(size as i64);
-        }
+    async fn metrics(&self) -> String {
+        let sampled = self.sampled.clone();
+        self.engine.query(move |pipeline| sampled.measure_graph(pipeline)).await;
+        self.sampled.text(&mut self.registry.lock(), &mut self.istiod_registry.lock())
     }
 }

@@ -1,0 +1,251 @@
+//! What istioctl and Kiali ask: the pages under `/debug`, and the `istio.io/debug` types of xDS.
+//! Every answer is worked out when it is asked for.
+
+mod access;
+mod config_dump;
+mod connections;
+mod registry;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::StatusCode;
+use mizzen_mesh::Settings;
+use mizzen_wire::google::protobuf::Any;
+use mizzen_wire::type_url;
+use mizzen_xds::{Answer, Connection, DEBUG_TYPE_URL, Debugger, Hub, Question};
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tonic::Status;
+
+pub(super) use self::access::is_local;
+use self::access::{Access, Viewer};
+use super::engine::Engine;
+use crate::{ambientz, environment};
+
+const PAGES: [&str; 13] = [
+    "adsz",
+    "ambientz",
+    "clusterz",
+    "config_dump",
+    "connections",
+    "ecdsz",
+    "edsz",
+    "inject",
+    "mesh",
+    "ndsz",
+    "networkz",
+    "registryz",
+    "syncz",
+];
+
+/// Why there is no answer.
+#[derive(Debug, PartialEq)]
+pub(super) struct Refusal(pub(super) StatusCode, pub(super) &'static str);
+
+impl Refusal {
+    pub(super) const FORBIDDEN: Self = Self(StatusCode::FORBIDDEN, "this is not open to you");
+    pub(super) const NOT_READY: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "not ready");
+    const FAILED: Self = Self(StatusCode::INTERNAL_SERVER_ERROR, "the answer could not be written");
+    // istioctl looks for the words of these three, to know what to try next.
+    pub(super) const NO_PAGE: Self = Self(StatusCode::NOT_FOUND, "404 page not found");
+    const NO_PROXY_ID: Self =
+        Self(StatusCode::BAD_REQUEST, "You must provide a proxyID in the query string");
+    const NOT_CONNECTED: Self = Self(
+        StatusCode::NOT_FOUND,
+        "Proxy not connected to this Pilot instance. It may be connected to another instance.",
+    );
+
+    fn failure(error: impl std::fmt::Display) -> Self {
+        tracing::error!(%error, "cannot write a debug answer");
+        Self::FAILED
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(Refusal(status, reason): Refusal) -> Self {
+        match status {
+            StatusCode::FORBIDDEN => Self::permission_denied(reason),
+            _ => Self::unavailable(reason),
+        }
+    }
+}
+
+pub(super) struct DebugPages {
+    pub(super) access: Access,
+    settings: Settings,
+    engine: Engine,
+    hub: Arc<Hub>,
+    /// One answer is written at a time, so that asking cannot starve the proxies.
+    turn: Arc<Semaphore>,
+}
+
+struct Query(HashMap<String, String>);
+
+impl Query {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    fn write(&self, page: &impl Serialize) -> Result<Bytes, Refusal> {
+        let text = match self.get("pretty") {
+            Some(_) => serde_json::to_vec_pretty(page),
+            None => serde_json::to_vec(page),
+        };
+        text.map(Bytes::from).map_err(Refusal::failure)
+    }
+}
+
+impl DebugPages {
+    pub(super) fn new(settings: &Settings, engine: Engine, hub: Arc<Hub>) -> Self {
+        let access = Access::new(&settings.installation, engine.clone());
+        Self { access, settings: settings.clone(), engine, hub, turn: Arc::new(Semaphore::new(1)) }
+    }
+
+    pub(super) async fn page(
+        &self,
+        viewer: Viewer,
+        page: &str,
+        query: &str,
+    ) -> Result<Bytes, Refusal> {
+        viewer.may_open(page)?;
+        let query = Query(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
+        let (hub, settings) = (self.hub.clone(), self.settings.clone());
+        match page {
+            "list" => query.write(&PAGES),
+            "clusterz" => {
+                let id = settings.installation.cluster;
+                query.write(&json!([{ "id": id, "secretName": "", "syncStatus": "synced" }]))
+            }
+            "inject" => query.write(&self.engine.injector.templates()),
+            "mesh" => {
+                query.write(&self.read(move |it| registry::mesh_config(it, &settings)).await?)
+            }
+            "networkz" => {
+                query.write(&self.read(move |it| registry::gateways(it, &settings)).await?)
+            }
+            "registryz" => {
+                let services = self.read(registry::Services::of).await?;
+                self.in_turn(move || query.write(&services.describe(&settings))).await
+            }
+            "ambientz" => {
+                let page = move || {
+                    let [addresses, policies] =
+                        [type_url::ADDRESS, type_url::AUTHORIZATION].map(|url| hub.published(url));
+                    query.write(&ambientz::write(&addresses, &policies).map_err(Refusal::failure)?)
+                };
+                self.in_turn(page).await
+            }
+            "syncz" | "adsz" | "connections" => {
+                let mut listed = match query.get("proxyID") {
+                    Some(id) => vec![self.find(&viewer, id)?],
+                    None => self.visible(&viewer),
+                };
+                let namespace = query.get("namespace").filter(|name| !name.is_empty());
+                listed.retain(|it| namespace.is_none_or(|name| it.profile.namespace == name));
+                // The names that every proxy holds would be many times the size of the process.
+                let has_names = query.get("proxyID").is_some();
+                let is_syncz = page == "syncz";
+                let page = move || match is_syncz {
+                    true => query.write(&connections::syncz(&listed)),
+                    false => query.write(&connections::adsz(&listed, has_names.then_some(&*hub))),
+                };
+                self.in_turn(page).await
+            }
+            "config_dump" | "ecdsz" | "edsz" | "ndsz" => {
+                let proxy = self.find(&viewer, query.get("proxyID").unwrap_or_default())?;
+                let types = page.strip_suffix('z').or(query.get("types")).map(str::to_owned);
+                let page = move || {
+                    let has_endpoints = query.get("include_eds").is_some();
+                    let configs = config_dump::of(&hub, &proxy, types.as_deref(), has_endpoints);
+                    query.write(&config_dump::Page(configs))
+                };
+                self.in_turn(page).await
+            }
+            _ => Err(Refusal::NO_PAGE),
+        }
+    }
+
+    fn visible(&self, viewer: &Viewer) -> Vec<Arc<Connection>> {
+        let mut connections = self.hub.connections();
+        connections.retain(|connection| viewer.sees(&connection.profile.namespace));
+        connections
+    }
+
+    /// By the ID of its connection, its name, or else the start of its name. A pod may have several
+    /// streams, such as its agent's, and the one with the most types is its proxy's.
+    fn find(&self, viewer: &Viewer, id: &str) -> Result<Arc<Connection>, Refusal> {
+        if id.is_empty() {
+            return Err(Refusal::NO_PROXY_ID);
+        }
+        let candidates =
+            self.visible(viewer).into_iter().filter(|it| connections::id(it).starts_with(id));
+        let rank =
+            |it: &Arc<Connection>| (connections::id(it) == id, it.name == id, it.progress().len());
+        candidates.max_by_key(rank).ok_or(Refusal::NOT_CONNECTED)
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mizzen_translate::Pipeline) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.engine.query(read).await.ok_or(Refusal::NOT_READY)
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        // The work keeps the turn, since it goes on even if whoever asked has left.
+        let turn = self.turn.clone().acquire_owned().await.map_err(Refusal::failure)?;
+        let done = tokio::task::spawn_blocking(move || (work(), turn));
+        done.await.map_err(Refusal::failure)?.0
+    }
+
+    async fn over_xds(&self, question: Question) -> Result<Vec<Any>, Status> {
+        let viewer = self.access.viewer(&question.namespace).await?;
+        let name = question.name.unwrap_or_default();
+        match question.type_url.strip_prefix(DEBUG_TYPE_URL) {
+            Some("/syncz") => {
+                let listed = self.visible(&viewer);
+                Ok(self.in_turn(move || Ok(connections::client_configs(&listed))).await?)
+            }
+            // An empty answer sends istioctl on to the next replica.
+            Some("/config_dump") => {
+                let (Ok(proxy), hub) = (self.find(&viewer, &name), self.hub.clone()) else {
+                    return Ok(Vec::new());
+                };
+                Ok(self.in_turn(move || Ok(config_dump::of(&hub, &proxy, None, false))).await?)
+            }
+            Some("") => {
+                let (page, query) = name.split_once('?').unwrap_or((&name, ""));
+                let value = match self.page(viewer, page, query).await {
+                    Err(Refusal(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, reason)) => {
+                        reason.into()
+                    }
+                    outcome => outcome?,
+                };
+                Ok(vec![Any { type_url: DEBUG_TYPE_URL.to_owned(), value }])
+            }
+            _ => Err(Status::unimplemented("there is no such debug type")),
+        }
+    }
+}
+
+impl Debugger for DebugPages {
+    fn answer(&self, question: Question) -> BoxFuture<'_, Result<Answer, Status>> {
+        let version = env!("CARGO_PKG_VERSION");
+        let replica = environment::text("POD_NAME").or_else(|| environment::text("HOSTNAME"));
+        let identifier = json!({
+            "Component": "istiod",
+            "ID": replica.as_deref().unwrap_or("mizzen"),
+            "Info": { "version": version, "revision": "mizzen", "status": "Clean", "tag": version },
+        });
+        let identifier = identifier.to_string();
+        async { Ok(Answer { identifier, resources: self.over_xds(question).await? }) }.boxed()
+    }
+}
