@@ -1,6 +1,6 @@
 //! Go's own functions where they must see through masks, and Sprig's for choices and numbers.
 
-use gtmpl_ng::{Value, funcs};
+use gtmpl_ng::{Func, Value, funcs};
 
 use super::arguments::{
     Functions, Result, are_equal, derived, fail, integer, is_empty, lookup, number, plain, printed,
@@ -16,7 +16,9 @@ pub(super) const FUNCTIONS: Functions = &[
         Value::String(_) => Ok(plain(it, 0)?.len().into()),
         _ => funcs::len(it),
     }),
-    ("urlquery", |it| Ok(derived(it, &printed(&funcs::urlquery(&[plain(it, 0)?.into()])?)))),
+    ("urlquery", |it| escaped(it, funcs::urlquery)),
+    ("html", |it| escaped(it, funcs::html)),
+    ("js", |it| escaped(it, funcs::js)),
     ("default", |it| {
         Ok(it.get(1).filter(|given| !is_empty(given)).unwrap_or(value(it, 0)?).clone())
     }),
@@ -41,6 +43,10 @@ pub(super) const FUNCTIONS: Functions = &[
     ("max", |it| fold(it, |left, right| Some(left.max(right)))),
     ("min", |it| fold(it, |left, right| Some(left.min(right)))),
 ];
+
+fn escaped(arguments: &[Value], escape: Func) -> Result {
+    Ok(derived(arguments, &printed(&escape(&[plain(arguments, 0)?.into()])?)))
+}
 
 fn equals_any(arguments: &[Value]) -> Result<bool> {
     value(arguments, 1)?;

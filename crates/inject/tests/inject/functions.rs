@@ -37,6 +37,7 @@ fn expressions_give_what_they_do_in_istiod() {
         (r#"eq (index .ObjectMeta.Labels "absent") """#, "true"),
         (r#"eq .ObjectMeta.Annotations.list "a, b""#, "true"),
         ("len .ObjectMeta.Annotations.list", "4"),
+        ("urlquery .ObjectMeta.Annotations.list", "a%2C+b"),
         (r#"splitList ", " .ObjectMeta.Annotations.list | last"#, "b"),
         (r#"(split ", " .ObjectMeta.Annotations.list)._0"#, "a"),
         (r#"trimPrefix "a, " .ObjectMeta.Annotations.list"#, "b"),

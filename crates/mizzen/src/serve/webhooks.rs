@@ -39,6 +39,8 @@ const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that is closing.
 const IDLE: Duration = Duration::from_secs(120);
 const MAX_STREAMS: u32 = 100;
+/// The connection has room for every stream's, so a body that waits its turn holds up no other.
+const WINDOW_BYTES: u32 = 65_535;
 /// Reviews that may take milliseconds run on threads of their own, so that xDS does not wait.
 const SLOW_REVIEWS_AT_ONCE: usize = 4;
 
@@ -124,6 +126,8 @@ impl Webhooks {
         if is_http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             builder.timer(TokioTimer::new()).keep_alive_interval(IDLE);
+            builder.initial_stream_window_size(WINDOW_BYTES);
+            builder.initial_connection_window_size(MAX_STREAMS * WINDOW_BYTES);
             drive!(builder.max_concurrent_streams(MAX_STREAMS).serve_connection(stream, service));
         } else {
             let mut builder = http1::Builder::new();
