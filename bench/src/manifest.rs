@@ -5,12 +5,14 @@ mod managed_fields;
 mod networking;
 mod pod;
 mod policy;
+mod review;
 mod service;
 
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 pub(crate) use self::pod::pod;
+pub(crate) use self::review::review;
 use crate::mesh::{Mesh, REGION, ROOT_NAMESPACE, Subject};
 
 const CREATED: &str = "2026-01-05T09:30:00Z";

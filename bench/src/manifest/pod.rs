@@ -29,7 +29,7 @@ fn image(app: &App, pod: &Pod) -> String {
     format!("registry.example/{}:{}", app.name, pod.version)
 }
 
-fn metadata(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
+pub(super) fn metadata(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
     let mut labels = json!({
         "app": app.name,
         "version": pod.version,
@@ -57,7 +57,7 @@ fn metadata(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
     })
 }
 
-fn spec(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
+pub(super) fn spec(mesh: &Mesh, app: &App, pod: &Pod) -> Value {
     let tolerate = |key: &str| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
     json!({
         "containers": [container(app, pod)],
