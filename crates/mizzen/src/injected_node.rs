@@ -27,7 +27,7 @@ pub(crate) fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result
     let pod = pod.with_context(|| format!("the mesh has no pod {path}"))?;
     let map =
         view.get(mesh.inputs.mesh_configs.collection(), &settings.installation.mesh_config_key());
-    let config = proxy_config(pod, map.map_or(&Value::Null, |map| &map.written_default_config))
+    let config = proxy_config(pod, map.map_or(&Value::Null, |map| &map.written["defaultConfig"]))
         .with_context(|| format!("{path}: metadata.annotations[{}]", annotation::PROXY_CONFIG))?;
 
     let mut addresses = Vec::from_iter(pod.addresses.iter().map(ToString::to_string));

@@ -21,6 +21,7 @@ pub(super) struct Port {
 pub(super) struct Ports {
     pub(super) plain: Option<Port>,
     pub(super) secure: Option<Port>,
+    pub(super) webhooks: Option<Port>,
     pub(super) http: Option<Port>,
     pub(super) monitoring: Option<Port>,
 }
@@ -32,15 +33,16 @@ impl Ports {
                 (!written.is_empty()).then(|| Port::bind(flag, written, is_local)).transpose();
             port.with_context(|| format!("cannot listen on {written} (--{flag})"))
         };
-        if arguments.webhook_address.as_ref().is_some_and(|address| !address.is_empty()) {
-            tracing::warn!("--httpsAddr is set and has no effect");
-        }
         Ok(Self {
             plain: reserve(
                 "grpcAddr",
                 arguments.plain_address.as_deref().unwrap_or(if is_local { ":15010" } else { "" }),
             )?,
             secure: reserve("secureGRPCAddr", &arguments.secure_address)?,
+            webhooks: reserve(
+                "httpsAddr",
+                arguments.webhook_address.as_deref().unwrap_or(if is_local { "" } else { ":15017" }),
+            )?,
             http: reserve("httpAddr", &arguments.http_address)?,
             monitoring: reserve("monitoringAddr", &arguments.monitoring_address)?,
         })
