@@ -1,4 +1,5 @@
-//! A real etcd and kube-apiserver. No controller and no kubelet runs: the caller plays them.
+//! A real etcd and kube-apiserver. No controller and no kubelet runs: the caller plays them, or
+//! uses a [`Node`](crate::Node).
 
 use std::{
     fs,
@@ -21,7 +22,10 @@ pub const ETCD_URL: &str = "http://127.0.0.1:2379";
 /// The control plane's namespace, which every cluster has from the start.
 pub const SYSTEM_NAMESPACE: &str = "istio-system";
 
-const API_SERVER_ADDRESS: &str = "127.0.0.1:6443";
+pub(crate) const API_SERVER_ADDRESS: &str = "127.0.0.1:6443";
+pub(crate) const CERTIFICATE: &str = "api-server/apiserver.crt";
+pub(crate) const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
+pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
 const ADMIN_TOKEN: &str = "test-bed-admin";
 
 pub struct Cluster {
@@ -39,13 +43,18 @@ impl Cluster {
 
     /// Starts a cluster whose API server also gets `flags`.
     pub async fn start_with(bed: &Bed, flags: &[&str]) -> Result<Self> {
+        // It refuses pods until a controller has made their namespace's default account.
+        let api_server = api_server(bed)?.args(["--disable-admission-plugins=ServiceAccount"]);
+        Self::launch(bed, api_server.args(flags)).await
+    }
+
+    pub(crate) async fn launch(bed: &Bed, api_server_program: Program) -> Result<Self> {
         let mut etcd = etcd(bed)?.spawn(bed)?;
         etcd.until_ready(async || http::get(&format!("{ETCD_URL}/health")).await.map(drop)).await?;
 
-        let api_server_program = api_server(bed)?.args(flags);
         let mut api_server = api_server_program.spawn(bed)?;
         // It writes its certificate before it serves.
-        let certificate = bed.path("api-server/apiserver.crt");
+        let certificate = bed.path(CERTIFICATE);
         let key = certificate.with_extension("key");
         api_server
             .until_ready(async || {
@@ -165,7 +174,7 @@ fn etcd(bed: &Bed) -> Result<Program> {
         .args(["--logger=zap", "--log-level=error"]))
 }
 
-fn api_server(bed: &Bed) -> Result<Program> {
+pub(crate) fn api_server(bed: &Bed) -> Result<Program> {
     let signing_key = rcgen::KeyPair::generate()?;
     let users = format!("{ADMIN_TOKEN},admin,admin,system:masters\n");
     Ok(Program::new(locate::tool("kube-apiserver")?)
@@ -180,16 +189,14 @@ fn api_server(bed: &Bed) -> Result<Program> {
             "--service-account-key-file",
             bed.write("api-server/accounts.pub", signing_key.public_key_pem())?,
         )
+        .flag("--service-account-issuer", ISSUER)
+        .flag("--service-cluster-ip-range", SERVICE_RANGE)
         .args([
-            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
             "--authorization-mode=RBAC",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
-            // It refuses pods until a controller has made their namespace's default account.
-            "--disable-admission-plugins=ServiceAccount",
         ]))
 }
 

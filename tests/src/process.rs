@@ -78,7 +78,7 @@ impl Program {
         Ok(Process { name, child, log_path })
     }
 
-    fn command(&self) -> Result<Command> {
+    pub(crate) fn command(&self) -> Result<Command> {
         let is_bare_name = self.binary.parent() == Some(Path::new(""));
         let binary =
             if is_bare_name { self.binary.clone() } else { std::path::absolute(&self.binary)? };
@@ -134,6 +134,10 @@ impl Process {
             Some(status) => bail!("{} ended before it was ready: {status}", self.name),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn ensure_running(&mut self) -> Result<()> {
+        self.child.try_wait()?.map_or(Ok(()), |status| bail!("{} ended: {status}", self.name))
     }
 
     /// Sends SIGTERM and waits for the exit.
