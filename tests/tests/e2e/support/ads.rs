@@ -194,7 +194,12 @@ impl Ads {
 }
 
 fn ztunnel_node(namespace: &str, account: &str) -> Node {
-    let metadata = [("NAMESPACE", namespace), ("SERVICE_ACCOUNT", account), ("NODE_NAME", NODE)];
+    let metadata = [
+        ("NAMESPACE", namespace),
+        ("SERVICE_ACCOUNT", account),
+        ("NODE_NAME", NODE),
+        ("CLUSTER_ID", "Kubernetes"),
+    ];
     let text = |value: &str| protobuf::Value { kind: Some(Kind::StringValue(value.into())) };
     let fields = metadata.map(|(name, value)| (name.to_owned(), text(value))).into();
     Node {
