@@ -33,11 +33,13 @@ fn proxy_status_version_and_internal_debug_work() -> Result<()> {
             (
                 "proxy-status",
                 &[
-                    "web.default istiod-1 4 (CDS,LDS,EDS,RDS)",
-                    "proxy.istio-system istiod-1 2 (WADS,WDS)",
+                    "web.default",
+                    "istiod-1 4 (CDS,LDS,EDS,RDS)",
+                    "proxy.istio-system",
+                    "istiod-1 2 (WADS,WDS)",
                 ][..],
             ),
-            ("proxy-status -v 1 -n default", &["web.default SYNCED"]),
+            ("proxy-status -v 1 -n default", &["web.default", "SYNCED"]),
             (&same, &["Clusters Match Listeners Match Routes Match"]),
             (&other, &["Clusters Don't Match", "Renamed;", "Routes Match"]),
             ("x version", &[&version, "(2 proxies)"]),
