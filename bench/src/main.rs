@@ -14,6 +14,7 @@ mod meter;
 mod options;
 mod proxy;
 mod report;
+mod requests;
 mod stage;
 mod store;
 mod trial;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         Some(Command::Mesh { mesh, out, format }) => {
             mesh.generate().and_then(|mesh| export::export(&mesh, &out, format))
         }
+        Some(Command::Requests(options)) => requests::run(&options),
         Some(Command::Floor(options)) => floor::serve(&options),
     };
     if let Err(error) = outcome {

@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::mesh::{ChangeKind, Mesh, Shape};
 use crate::workload::Workload;
-use crate::{export, floor};
+use crate::{export, floor, requests};
 
 /// Measures control planes in turn, against one API server and one generated mesh.
 #[derive(Parser)]
@@ -33,6 +33,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         mesh: MeshOptions,
     },
+    /// Measures how many requests a second of CPU answers.
+    Requests(requests::Options),
     /// The floor, which a run starts as it would a control plane.
     #[command(name = "discovery", hide = true)]
     Floor(floor::Options),

@@ -159,7 +159,7 @@ fn fraction(ratio: f64) -> String {
     if ratio > 0.0 && ratio < 0.9 { format!("1/{:.1}", 1.0 / ratio) } else { rounded(ratio) }
 }
 
-fn hardware() -> Result<String> {
+pub(crate) fn hardware() -> Result<String> {
     let processors = fs::read_to_string("/proc/cpuinfo")?;
     let model =
         processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
