@@ -69,7 +69,10 @@ impl Targets {
                 };
                 let mut listings = Vec::new();
                 for (service, member) in service.into_iter().cycle().zip(&group.members) {
-                    let Some(address) = member.endpoint.addresses.first() else { continue };
+                    let address = member.endpoint.addresses.first();
+                    let Some(address) = address.filter(|_| !member.bindings.is_empty()) else {
+                        continue;
+                    };
                     let place = (service.namespace.clone(), address.clone());
                     let listing = Listing {
                         service: service.clone(),

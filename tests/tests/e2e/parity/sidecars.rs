@@ -114,7 +114,7 @@ async fn settle(reference: &mut Reference<'_>, case: Case, restarts: u64) -> Res
             trial.crash = Some(reference.crash().ok_or(error).context(trial.case.name.clone())?);
             reference.stop_istiod();
         }
-        if trial.crash.is_some() || trial.open().is_empty() {
+        if trial.unintended().is_empty() {
             break;
         }
     }
@@ -126,7 +126,8 @@ async fn question(reference: &Reference<'_>, trial: &mut Trial) -> Result<()> {
         for position in trial.open() {
             // Without a Pod, istiod looks for a proxy's Services only from the first push on.
             let after_a_push = attempt > 0 || !trial.case.has_pod(position);
-            let answer = reference.ask(&trial.case.mesh.proxies[position], after_a_push).await?;
+            let answer = reference.ask(&trial.case.mesh.proxies[position], after_a_push).await;
+            let answer = answer.inspect_err(|_| trial.give_up(position))?;
             trial.hear(position, answer)?;
         }
     }

@@ -302,3 +302,16 @@ fn an_entry_that_is_imported_port_by_port_keeps_every_target_port() {
     let cluster = &world.sent(type_url::CLUSTER)["outbound|82||one.example.com"];
     assert_eq!(cluster["originalDstLbConfig"]["upstreamPortOverride"], 8082);
 }
+
+#[test]
+fn an_entry_without_ports_gives_a_proxy_no_labels() {
+    let region = |ports: &str| {
+        let spec = format!(
+            "hosts: [one.example.com], resolution: STATIC, ports: [{ports}],
+            endpoints: [{{address: 10.0.0.9, locality: north}}]"
+        );
+        World::new(&[&istio("ServiceEntry", "shop/one", &spec)]).proxy().locality.region.clone()
+    };
+    assert_eq!(region("{name: a, number: 81}"), "north");
+    assert_eq!(region(""), "");
+}

@@ -29,6 +29,7 @@ struct Hearing {
     answers: Vec<Sent>,
     /// The unintended differences in the resources that no answer has matched.
     standing: Vec<Difference>,
+    is_given_up: bool,
 }
 
 impl Trial {
@@ -47,13 +48,20 @@ impl Trial {
 
     /// The positions of the proxies that have had no answer or do not agree yet.
     pub(super) fn open(&self) -> Vec<usize> {
-        let is_open = |proxy: &Hearing| proxy.answers.is_empty() || !proxy.standing.is_empty();
+        let is_open = |proxy: &Hearing| {
+            !proxy.is_given_up && (proxy.answers.is_empty() || !proxy.standing.is_empty())
+        };
         (0..self.proxies.len()).filter(|&position| is_open(&self.proxies[position])).collect()
+    }
+
+    /// For a proxy on which istiod fails, so that it can still be asked about the others.
+    pub(super) fn give_up(&mut self, position: usize) {
+        self.proxies[position].is_given_up = true;
     }
 
     /// A resource agrees once istiod has sent it our way.
     pub(super) fn hear(&mut self, position: usize, answer: Sent) -> Result<()> {
-        let Hearing { ours, answers, standing } = &mut self.proxies[position];
+        let Hearing { ours, answers, standing, .. } = &mut self.proxies[position];
         if answers.contains(&answer) {
             return Ok(());
         }
