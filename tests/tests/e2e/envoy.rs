@@ -42,7 +42,7 @@ fn stay_whole_through_edits_and_late_watches() -> Result<()> {
         let gate = Gate::open(cluster.client()).await?;
         let launch = gate.control_plane(bed)?;
         let mut mesh = Mesh::start(bed, Source::Cluster(Box::new(cluster)), &launch).await?;
-        edits::check(&mesh).await?;
+        edits::check(&mesh, &gate).await?;
         stalls::check(&mut mesh, &gate, &launch).await?;
         mesh.rejected_nothing().await
     })

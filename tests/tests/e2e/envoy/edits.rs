@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{mesh::Mesh, steady::Traffic};
+use super::{gate::Gate, mesh::Mesh, steady::Traffic};
 use crate::support::objects::{server_routes, server_rule};
 
 const EDITS: u64 = 100;
 const LONGEST_GAP_MILLISECONDS: u64 = 200;
 
-pub(super) async fn check(mesh: &Mesh<'_>) -> Result<()> {
+pub(super) async fn check(mesh: &Mesh<'_>, gate: &Gate) -> Result<()> {
     for object in edit(0)? {
         mesh.put(&object).await?;
     }
@@ -20,17 +20,23 @@ pub(super) async fn check(mesh: &Mesh<'_>) -> Result<()> {
 
     let traffic = Traffic::start(mesh.clients.iter().map(|client| client.host.clone()));
     for number in 1..=EDITS {
-        let mut objects = edit(number)?;
+        // Both are stored before either arrives, so that a slow API server adds nothing to the gap.
+        let mut kinds = ["virtualservices", "destinationrules"];
+        for (kind, object) in kinds.into_iter().zip(edit(number)?) {
+            gate.hold(kind);
+            mesh.put(&object).await?;
+        }
+        gate.until_keeping_each_waiting().await?;
         if number % 2 == 0 {
-            objects.reverse();
+            kinds.reverse();
         }
         // Each order meets every gap, from none to the longest.
         let gap = (number - 1) / 2 * LONGEST_GAP_MILLISECONDS / (EDITS / 2 - 1);
-        mesh.put(&objects[0]).await?;
+        gate.release(kinds[0]);
         sleep(Duration::from_millis(gap)).await;
-        mesh.put(&objects[1]).await?;
+        gate.release(kinds[1]);
         (traffic.until_answered_by(version(number)).await)
-            .with_context(|| format!("edit {number}: {} first, by {gap} ms", objects[0]["kind"]))?;
+            .with_context(|| format!("edit {number}: {} first, by {gap} ms", kinds[0]))?;
     }
     let replaced = format!("outbound|80|edit-{}|server.shop.svc.cluster.local", EDITS - 1);
     for client in &mesh.clients {

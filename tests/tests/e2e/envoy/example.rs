@@ -29,7 +29,7 @@ fn runs_as_written() -> Result<()> {
             program.args([binary]).args(arguments(name)?).env("HOME", bed.path("home")).spawn(bed)
         };
         let process = start("mizzen", locate::mizzen()?, bed.path(""))?;
-        let mut plane = ControlPlane { process };
+        let mut plane = ControlPlane { process, port_offset: 0 };
         plane.until_ready().await?;
         // Envoy reads no file under /dev, where the copy is.
         let mut envoy = start("envoy", locate::python_tool("envoy")?, locate::in_workspace(""))?;

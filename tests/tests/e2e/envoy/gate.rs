@@ -1,6 +1,6 @@
-//! A proxy in front of the API server that can hold back what it says about one kind.
+//! A proxy in front of the API server that can hold back what it says about some kinds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -19,9 +19,8 @@ const ADDRESS: &str = "127.0.0.1:6444";
 
 #[derive(Default)]
 struct State {
-    /// Kinds go by their plurals.
-    held: Option<String>,
-    has_kept_waiting: bool,
+    /// Kinds by their plurals, each with whether something of it is waiting.
+    held: BTreeMap<String, bool>,
     watched: BTreeSet<String>,
 }
 
@@ -58,20 +57,18 @@ impl Gate {
     }
 
     pub(super) fn hold(&self, plural: &str) {
-        self.state.send_modify(|state| {
-            state.held = Some(plural.to_owned());
-            state.has_kept_waiting = false;
-        });
+        self.state.send_modify(|state| state.held.extend([(plural.to_owned(), false)]));
     }
 
-    pub(super) async fn until_keeping_something_waiting(&self) -> Result<()> {
+    pub(super) async fn until_keeping_each_waiting(&self) -> Result<()> {
         let mut state = self.state.subscribe();
-        wait::once("the held kind", state.wait_for(|state| state.has_kept_waiting)).await??;
+        let each_waits = |state: &State| state.held.values().all(|&is_waiting| is_waiting);
+        wait::once("the held kinds", state.wait_for(each_waits)).await??;
         Ok(())
     }
 
-    pub(super) fn release(&self) {
-        self.state.send_modify(|state| state.held = None);
+    pub(super) fn release(&self, plural: &str) {
+        self.state.send_modify(|state| state.held.retain(|held, _| held != plural));
     }
 
     async fn forward(
@@ -97,9 +94,10 @@ impl Gate {
     }
 
     async fn pass(self, plural: String) {
-        let is_held = |state: &State| state.held.as_ref() == Some(&plural);
-        self.state.send_modify(|state| state.has_kept_waiting |= is_held(state));
+        self.state.send_modify(|state| {
+            state.held.entry(plural.clone()).and_modify(|is_waiting| *is_waiting = true);
+        });
         // It fails only without a sender, and this holds one.
-        let _ = self.state.subscribe().wait_for(|state| !is_held(state)).await;
+        let _ = self.state.subscribe().wait_for(|state| !state.held.contains_key(&plural)).await;
     }
 }

@@ -41,11 +41,11 @@ pub(super) async fn check(mesh: &mut Mesh<'_>, gate: &Gate, launch: &Launch) -> 
 
 /// Ends when the clients have a route that only the new control plane can have sent.
 async fn start_late(mesh: &Mesh<'_>, gate: &Gate, kind: &str) -> Result<()> {
-    gate.until_keeping_something_waiting().await?;
+    gate.until_keeping_each_waiting().await?;
     for _ in 0..RECONNECTIONS {
         until_servers_have_knocked(mesh).await?;
     }
-    gate.release();
+    gate.release(kind);
 
     let marked = format!("headers: {{response: {{set: {{x-late: {kind}}}}}}}");
     mesh.put(&server_routes(&format!("{{route: [{{destination: {{host: server}}}}], {marked}}}"))?)
@@ -95,7 +95,7 @@ async fn guards_a_pod_it_has_not_seen(mesh: &mut Mesh<'_>, gate: &Gate) -> Resul
     late.envoy.until_configured().await?;
     assert!(!mesh.admits_plaintext(&late.host).await);
     assert_eq!(application.times_asked("/").await, 0);
-    gate.release();
+    gate.release("pods");
 
     // The refusal was the policy's doing: under PERMISSIVE only the forbidden path stays closed.
     mesh.put(&server_mode("PERMISSIVE")?).await?;

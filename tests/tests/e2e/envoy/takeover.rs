@@ -79,6 +79,7 @@ async fn there_and_back(mesh: &mut Mesh<'_>, extra_client: Option<Arc<Host>>) ->
             admits_a_new_pod(mesh, name).await?;
             ensure!(mesh.source.root_certificate(mesh.bed).await? == root, "the root has changed");
             keeps_policy(mesh).await?;
+            servers_drained_nothing(mesh).await?;
             mesh.rejected_nothing().await
         };
         switch.await.with_context(|| format!("switching to {name}"))?;
@@ -121,6 +122,15 @@ async fn admits_a_new_pod(mesh: &mut Mesh<'_>, name: &str) -> Result<()> {
     let mut newcomer = mesh.add_sidecar(&format!("under-{name}"), "v1", Protocol::Delta).await?;
     newcomer.envoy.until_configured().await?;
     always(&newcomer.host, "/", &[], 200).await
+}
+
+/// A server whose listener was replaced would have asked its clients to close their connections.
+async fn servers_drained_nothing(mesh: &Mesh<'_>) -> Result<()> {
+    for client in &mesh.clients {
+        let closed = client.envoy.count("cluster.outbound.*upstream_cx_close_notify").await?;
+        ensure!(closed == 0, "{} was asked to close {closed} connections", client.host.address);
+    }
+    Ok(())
 }
 
 async fn keeps_policy(mesh: &Mesh<'_>) -> Result<()> {
