@@ -1,0 +1,139 @@
+//! One HTTP/2 connection and its calls, on one task.
+//!
+//! hyper gives each call a task of its own. Every response then crosses from that task to the
+//! connection's and every ACK crosses back, and each proxy costs some kilobytes more.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::ready;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::{self, FuturesUnordered, StreamExt};
+use h2::server::{Builder, SendResponse};
+use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
+use http::{Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body as _, Frame};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{sleep, timeout};
+use tonic::Status;
+use tonic::body::Body;
+
+const PREFACE_WAIT: Duration = Duration::from_secs(30);
+/// How long calls may go on after their connection was asked to close.
+const GRACE: Duration = Duration::from_secs(10);
+/// What a client may send ahead, and so what a request that waits its turn costs.
+const WINDOW_BYTES: u32 = 65_535;
+/// What a client that stops reading leaves queued on its stream.
+const SEND_BUFFER_BYTES: usize = 64 << 10;
+const MAX_STREAMS: u32 = 1000;
+const MAX_HEADER_BYTES: u32 = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub(super) struct Keepalive {
+    pub(super) interval: Duration,
+    pub(super) wait: Duration,
+}
+
+/// Serves until the client leaves or falls silent, or until shortly after `retirement`.
+pub(super) async fn serve<F: Future<Output = Response<Body>>>(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    keepalive: Keepalive,
+    retirement: impl Future,
+    route: impl Fn(Request<Body>) -> F,
+) {
+    let handshake = Box::pin(timeout(
+        PREFACE_WAIT,
+        Builder::new()
+            .initial_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(2 * WINDOW_BYTES)
+            .max_send_buffer_size(SEND_BUFFER_BYTES)
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .handshake::<_, Bytes>(socket),
+    ));
+    let Ok(Ok(mut connection)) = handshake.await else { return };
+    let mut silence = pin!(silence(connection.ping_pong(), keepalive));
+    let (mut retirement, mut grace) = (pin!(retirement), None);
+    let mut calls = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            // First, so that what the calls queue is written in the same poll.
+            Some(_) = calls.next() => {}
+            accepted = connection.accept() => {
+                let Some(Ok((request, respond))) = accepted else { return };
+                calls.push(answer(Box::pin(route(request.map(incoming))), respond));
+            }
+            () = &mut silence => return,
+            _ = &mut retirement, if grace.is_none() => {
+                connection.graceful_shutdown();
+                grace = Some(Box::pin(sleep(GRACE)));
+            }
+            Some(()) = futures::future::OptionFuture::from(grace.as_mut()) => return,
+        }
+    }
+}
+
+async fn silence(mut pings: Option<PingPong>, Keepalive { interval, wait }: Keepalive) {
+    while let Some(pings) = &mut pings {
+        sleep(interval).await;
+        if !matches!(Box::pin(timeout(wait, pings.ping(Ping::opaque()))).await, Ok(Ok(_))) {
+            return;
+        }
+    }
+}
+
+fn incoming(mut requests: RecvStream) -> Body {
+    Body::new(StreamBody::new(stream::poll_fn(move |context| {
+        let frame = ready!(requests.poll_data(context)).map(|data| {
+            let data = data.map_err(|error| Status::cancelled(error.to_string()))?;
+            drop(requests.flow_control().release_capacity(data.len()));
+            Ok::<_, Status>(Frame::data(data))
+        });
+        frame.into()
+    })))
+}
+
+/// Gives nothing if the call was cut short.
+async fn answer(
+    response: impl Future<Output = Response<Body>> + Unpin,
+    mut respond: SendResponse<Bytes>,
+) -> Option<()> {
+    let (mut stream, mut body) = {
+        let (head, body) = tokio::select! {
+            biased;
+            _ = poll_fn(|context| respond.poll_reset(context)) => return None,
+            response = response => response.into_parts(),
+        };
+        let stream = respond.send_response(Response::from_parts(head, ()), body.is_end_stream());
+        (stream.ok().filter(|_| !body.is_end_stream())?, body)
+    };
+    loop {
+        let frame = tokio::select! {
+            biased;
+            _ = poll_fn(|context| stream.poll_reset(context)) => return None,
+            frame = body.frame() => frame,
+        };
+        let data = match frame.map(|frame| frame.map(Frame::into_data)) {
+            Some(Ok(Ok(data))) => data,
+            Some(Ok(Err(last))) => return stream.send_trailers(last.into_trailers().ok()?).ok(),
+            None => return stream.send_data(Bytes::new(), true).ok(),
+            Some(Err(_)) => {
+                stream.send_reset(Reason::INTERNAL_ERROR);
+                return None;
+            }
+        };
+        send(&mut stream, data).await?;
+    }
+}
+
+/// Waits until the client has room for some of `data`, so that the body is polled only as it reads.
+async fn send(stream: &mut SendStream<Bytes>, data: Bytes) -> Option<()> {
+    stream.reserve_capacity(data.len());
+    while stream.capacity() == 0 && !data.is_empty() {
+        poll_fn(|context| stream.poll_capacity(context)).await?.ok()?;
+    }
+    stream.send_data(data, false).ok()
+}
