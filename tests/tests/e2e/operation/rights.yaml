@@ -3,7 +3,8 @@ kind: ClusterRole
 metadata: {name: control-plane}
 rules:
   - apiGroups:
-      ["", apiextensions.k8s.io, authentication.k8s.io, discovery.k8s.io, gateway.networking.k8s.io, $more]
+      ["", apiextensions.k8s.io, authentication.k8s.io, discovery.k8s.io, gateway.networking.k8s.io,
+       telemetry.istio.io, $more]
     resources: ["*"]
     verbs: ["*"]
 ---
