@@ -72,18 +72,6 @@ expect: [ZtunnelAccepted True UnsupportedValue 1]
 ---
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
-metadata: {name: audit, namespace: shop}
-spec: {action: AUDIT, rules: [{}]}
-expect: [ZtunnelAccepted False UnsupportedValue 1]
----
-apiVersion: security.istio.io/v1
-kind: AuthorizationPolicy
-metadata: {name: dry-run, namespace: shop, annotations: {istio.io/dry-run: "true"}}
-spec: {rules: [{}]}
-expect: [ZtunnelAccepted False UnsupportedValue 1]
----
-apiVersion: security.istio.io/v1
-kind: AuthorizationPolicy
 metadata: {name: on-gateway, namespace: shop}
 spec: {targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: waypoint}]}
 expect: [WaypointAccepted True Accepted 1]
@@ -111,3 +99,16 @@ kind: AuthorizationPolicy
 metadata: {name: on-class, namespace: shop}
 spec: {targetRefs: [{group: gateway.networking.k8s.io, kind: GatewayClass, name: istio-waypoint}]}
 expect: [WaypointAccepted False Invalid 1]
+---
+# istiod reports on only one of the policies that ztunnel does not get, so it fails one of these two.
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: audit, namespace: shop}
+spec: {action: AUDIT, rules: [{}]}
+expect: [ZtunnelAccepted False UnsupportedValue 1]
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: dry-run, namespace: shop, annotations: {istio.io/dry-run: "true"}}
+spec: {rules: [{}]}
+expect: [ZtunnelAccepted False UnsupportedValue 1]
