@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use mizzen_api::security::{FetchedKeys, KeySource};
 use mizzen_api::status::StoredStatus;
-use mizzen_api::{Diagnostic, Kind, Object, ObjectKey, ObjectRef, Record, Subject, Update, for_each_kind};
+use mizzen_api::{
+    Diagnostic, Kind, Object, ObjectKey, ObjectRef, Record, Subject, Update, for_each_kind,
+};
 use mizzen_collections::{Input, Transaction};
 
 use crate::{Builder, ByObject, Config};
@@ -78,11 +80,14 @@ impl Inputs {
                 self.clear(transaction, kind, |key| key.cluster == cluster);
                 let in_list = |subject: &Subject| matches!(subject, Subject::Object(object) if object.kind == kind && object.key.cluster == cluster);
                 transaction.replace(self.faults, in_list, []);
-                let is_listed = |object: &ObjectRef| object.kind == kind && object.key.cluster == cluster;
+                let is_listed =
+                    |object: &ObjectRef| object.kind == kind && object.key.cluster == cluster;
                 transaction.replace(self.statuses, is_listed, []);
                 records.into_iter().for_each(|record| self.apply_record(transaction, record));
             }
-            Update::Keys { source, fetched } => transaction.set(self.fetched_keys, &source, fetched),
+            Update::Keys { source, fetched } => {
+                transaction.set(self.fetched_keys, &source, fetched)
+            }
             Update::Health { source, diagnostics } => {
                 self.set_faults(transaction, source.into(), diagnostics)
             }
