@@ -28,8 +28,8 @@ pub use self::http_policies::{
     UnmatchedPreflights, is_reserved_header,
 };
 pub use self::http_route::{
-    Delegate, DirectResponse, Flaw, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY, Mirror, Percentage, Redirect,
-    RedirectPort, RegexRewrite, ResponseBody, Rewrite, claim_path,
+    Delegate, DirectResponse, Flaw, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY,
+    Mirror, Percentage, Redirect, RedirectPort, RegexRewrite, ResponseBody, Rewrite, claim_path,
 };
 pub use self::load_balancer::{
     ConsistentHash, CookieAttribute, Distribution, Failover, HashCookie, LoadBalancer,

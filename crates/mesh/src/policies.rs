@@ -84,7 +84,10 @@ impl Policies {
         });
         let tls = builder.singleton("mesh TLS", move |context| {
             Shared::new(MeshTls {
-                trust_domains: followed_by_new(context.one(trust_domains).clone(), context.one(config.foreign_trust_domains).as_slice()),
+                trust_domains: followed_by_new(
+                    context.one(trust_domains).clone(),
+                    context.one(config.foreign_trust_domains).as_slice(),
+                ),
                 mutual: context.one(config.mesh_mtls).clone().unwrap_or_default(),
                 defaults: context.one(config.tls_defaults).clone().unwrap_or_default(),
             })

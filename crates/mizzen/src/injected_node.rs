@@ -28,7 +28,9 @@ pub(crate) fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result
     let map =
         view.get(mesh.inputs.mesh_configs.collection(), &settings.installation.mesh_config_key());
     let config = proxy_config(pod, map.map_or(&Value::Null, |map| &map.written["defaultConfig"]))
-        .with_context(|| format!("{path}: metadata.annotations[{}]", annotation::PROXY_CONFIG))?;
+        .with_context(|| {
+        format!("{path}: metadata.annotations[{}]", annotation::PROXY_CONFIG)
+    })?;
 
     let mut addresses = Vec::from_iter(pod.addresses.iter().map(ToString::to_string));
     if addresses.is_empty() {

@@ -19,7 +19,10 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     offline::start();
-    ensure!(arguments.proxy.is_given(), "name a proxy with --proxy NAMESPACE/POD, --ztunnel NODE or --node FILE");
+    ensure!(
+        arguments.proxy.is_given(),
+        "name a proxy with --proxy NAMESPACE/POD, --ztunnel NODE or --node FILE"
+    );
     let mut evaluation = arguments.objects.evaluate().await?;
     let node = arguments.proxy.node(&evaluation)?;
     offline::print(&arguments.output.text(&evaluation.dump_for(&node).await?)?)?;

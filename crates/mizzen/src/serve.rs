@@ -7,8 +7,8 @@ mod debug;
 mod engine;
 mod grpc;
 mod health;
-mod istiod_flags;
 mod http2;
+mod istiod_flags;
 mod listen;
 mod metrics;
 mod security;
@@ -150,7 +150,10 @@ async fn start(
         admission: Admission { engine: engine.clone(), serves_ztunnel, debug },
         // To istiod, zero is no limit.
         max_age: arguments.max_connection_age.filter(|age| !age.is_zero()),
-        keepalive: http2::Keepalive { interval: arguments.ping_interval.max(std::time::Duration::from_secs(1)), wait: arguments.ping_wait.max(std::time::Duration::from_secs(1)) },
+        keepalive: http2::Keepalive {
+            interval: arguments.ping_interval.max(std::time::Duration::from_secs(1)),
+            wait: arguments.ping_wait.max(std::time::Duration::from_secs(1)),
+        },
         stopping: stopping.clone(),
         connections: connections.clone(),
     });

@@ -41,7 +41,11 @@ impl Ports {
             secure: reserve("secureGRPCAddr", &arguments.secure_address)?,
             webhooks: reserve(
                 "httpsAddr",
-                arguments.webhook_address.as_deref().unwrap_or(if is_local { "" } else { ":15017" }),
+                arguments.webhook_address.as_deref().unwrap_or(if is_local {
+                    ""
+                } else {
+                    ":15017"
+                }),
             )?,
             http: reserve("httpAddr", &arguments.http_address)?,
             monitoring: reserve("monitoringAddr", &arguments.monitoring_address)?,

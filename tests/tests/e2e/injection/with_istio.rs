@@ -123,7 +123,8 @@ fn pods() -> Result<Vec<Value>> {
             let parts = parse_yaml(OWN_PARTS)?.remove(0);
             full["spec"]["containers"] =
                 json!([parts[0], plain["spec"]["containers"][0], parts[1]]);
-            full["spec"]["initContainers"] = json!([{"name": "migrate", "image": "migrate:1", "resources": {}}]);
+            full["spec"]["initContainers"] =
+                json!([{"name": "migrate", "image": "migrate:1", "resources": {}}]);
             full["spec"]["serviceAccountName"] = "reports".into();
             pods.extend([plain, full]);
         }

@@ -145,7 +145,9 @@ pub(super) fn encode(
                 continue;
             }
         };
-        if let Some(policies) = forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace)) {
+        if let Some(policies) =
+            forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace))
+        {
             chain.filters = security::network_filters(policies, Peer::Direct);
         }
         chain.filters.extend(forwarding.filters(options, Direction::Outbound));

@@ -170,7 +170,11 @@ impl Planner<'_, '_> {
         let cluster = outbound_cluster(number, "", &service.hostname);
         let forwarding = Forwarding {
             tuning: self.tuning(service, &Text::default()),
-            dynamic: dynamic_host(service).map(|host| Dynamic { host, port: port.number, namespace: service.namespace.clone() }),
+            dynamic: dynamic_host(service).map(|host| Dynamic {
+                host,
+                port: port.number,
+                namespace: service.namespace.clone(),
+            }),
             ..Forwarding::to_cluster(cluster, stat_name, port.protocol)
         };
         Chain {
