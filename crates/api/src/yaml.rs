@@ -58,7 +58,18 @@ pub fn parse(text: &str) -> Result<Value, SyntaxError> {
     parse_with(text, options(DuplicateKeyPolicy::LastWins))
 }
 
-/// The same, but of a key that is written twice the first value counts, and not the last.
+/// The same, for text from a pod's author, whose aliases must not expand to much.
+pub fn parse_small(text: &str) -> Result<Value, SyntaxError> {
+    let mut options = options(DuplicateKeyPolicy::LastWins);
+    options.budget = serde_saphyr::budget! {
+        max_nodes: 50_000,
+        max_events: 100_000,
+        max_total_scalar_bytes: 1 << 20,
+    };
+    parse_with(text, options)
+}
+
+/// As [`parse`], but of a key that is written twice the first value counts, and not the last.
 pub fn parse_keeping_first(text: &str) -> Result<Value, SyntaxError> {
     parse_with(text, options(DuplicateKeyPolicy::FirstWins))
 }

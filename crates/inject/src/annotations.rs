@@ -97,11 +97,12 @@ pub(crate) fn named_items(json: &str) -> Option<Vec<Value>> {
 
 /// JSON with none of the merge's directives, which would reach beyond what it describes.
 pub(crate) fn data(json: &str) -> Option<Value> {
-    fn has_directive(value: &Value) -> bool {
-        value.as_array().is_some_and(|items| items.iter().any(has_directive))
-            || entries(value).any(|(key, value)| key.starts_with('$') || has_directive(value))
-    }
     serde_json::from_str(json).ok().filter(|value| !has_directive(value))
+}
+
+pub(crate) fn has_directive(value: &Value) -> bool {
+    value.as_array().is_some_and(|items| items.iter().any(has_directive))
+        || entries(value).any(|(key, value)| key.starts_with('$') || has_directive(value))
 }
 
 fn is_mode(text: &str) -> bool {

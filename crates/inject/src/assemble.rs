@@ -1,6 +1,6 @@
 //! The steps of one injection, in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mizzen_api::names::label;
 
@@ -10,7 +10,8 @@ use crate::merge::merge;
 use crate::overrides::Earlier;
 use crate::path::{CLUSTER, NETWORK};
 use crate::pod::{
-    CAPTURE, CONTAINERS, INIT_CONTAINERS, PROXY, Pod, VALIDATION, field, list_of, text, variable,
+    CAPTURE, CONTAINER_LISTS, CONTAINERS, INIT_CONTAINERS, PROXY, Pod, VALIDATION, field, list_of,
+    text, variable,
 };
 use crate::status::Status;
 use crate::{annotations, probes, prometheus};
@@ -18,12 +19,35 @@ use crate::{annotations, probes, prometheus};
 /// Custom templates that date from older releases still add it.
 const CORE_DUMPS: &str = "enable-core-dump";
 
+/// Each container is looked for among the others.
+const MOST_CONTAINERS: usize = 256;
+
+fn check_containers(pod: &Pod) -> Result<()> {
+    for list in CONTAINER_LISTS {
+        let wrong = |message: &str| Err(Error::field(format!("spec.{list}"), message));
+        let containers = pod.containers(list);
+        if containers.len() > MOST_CONTAINERS {
+            return wrong(&format!("there are more than {MOST_CONTAINERS}"));
+        }
+        let mut names = BTreeSet::new();
+        if !containers.iter().all(|container| names.insert(text(&container["name"]))) {
+            return wrong("two have the same name");
+        }
+        if containers.iter().any(annotations::has_directive) {
+            return wrong("no field of a container begins with $");
+        }
+    }
+    Ok(())
+}
+
 /// `variables` are those of the webhook's path.
 pub(crate) fn inject(input: &Input<'_>, variables: BTreeMap<String, String>) -> Result<Pod> {
     let (original, config) = (input.pod, input.config);
     annotations::check(original)?;
+    check_containers(original)?;
     let earlier = Earlier::of(original)?;
     let as_written = earlier.undo(original, input.mesh.proxy.status_port());
+    check_containers(&as_written)?;
     let for_templates = Input { pod: &as_written, ..*input };
 
     let (mut pod, mut added) = (original.clone(), Status::new(input.revision));

@@ -71,7 +71,7 @@ impl ProxySettings {
 
     pub(crate) fn overlay_annotation(&mut self, written: &str) -> Result<()> {
         let wrong = |message: &str| Error::annotation(PROXY_CONFIG, message);
-        let value = yaml::parse(written).map_err(|error| wrong(&error.to_string()))?;
+        let value = yaml::parse_small(written).map_err(|error| wrong(&error.to_string()))?;
         if !value.is_null() {
             let layer = read_message(schema::PROXY_CONFIG, &value)
                 .map_err(|fault| wrong(fault.trim_start_matches(['.', ':', ' '])))?;

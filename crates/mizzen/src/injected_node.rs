@@ -76,7 +76,9 @@ fn proxy_config(pod: &Pod, default: &Value) -> Result<Value> {
     let written = pod.metadata.annotations.get(annotation::PROXY_CONFIG);
     let overrides = [written, pod.proxy_environment.get(Pod::CONFIG_VARIABLE)];
     for text in overrides.into_iter().flatten() {
-        let Value::Object(settings) = yaml::parse(text).map_err(|error| anyhow!("{error}"))? else {
+        let Value::Object(settings) =
+            yaml::parse_small(text).map_err(|error| anyhow!("{error}"))?
+        else {
             continue;
         };
         for (name, value) in settings {

@@ -4,6 +4,7 @@
 
 mod corpus;
 mod functions;
+mod limits;
 mod settings;
 mod support;
 mod text_stays_text;
