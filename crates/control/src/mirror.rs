@@ -1,20 +1,22 @@
 //! A watched copy of the part of some objects that a writer cares about.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use backon::BackoffBuilder;
 use futures::StreamExt;
 use kube::api::{Api, DynamicObject};
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use mizzen_api::ObjectKey;
 use mizzen_collections::Text;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::request::has_code;
+use crate::request::{BACKOFF, has_code};
 
 /// A page is held whole, as a tree of JSON values.
 const PAGE_SIZE: u32 = 100;
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
 pub(crate) type Objects<T> = BTreeMap<ObjectKey, T>;
 
@@ -68,8 +70,10 @@ async fn follow<T: PartialEq>(
     sender: watch::Sender<Option<Objects<T>>>,
 ) {
     let url = api.resource_url().to_owned();
-    let mut events =
-        watcher::watcher(api, selection.page_size(PAGE_SIZE)).default_backoff().boxed();
+    let mut events = watcher::watcher(api, selection.page_size(PAGE_SIZE)).boxed();
+    // kube's own backoff starts over at each attempt to list, so it never grows while lists fail.
+    let backoff = BACKOFF.with_max_delay(LONGEST_DELAY);
+    let mut delays = backoff.build();
     let (mut listed, mut is_failing) = (Objects::new(), false);
     let set = |sender: &watch::Sender<Option<Objects<T>>>, key: ObjectKey, new: Option<T>| {
         sender.send_if_modified(|objects| match (objects, new) {
@@ -82,6 +86,11 @@ async fn follow<T: PartialEq>(
         });
     };
     while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init | Event::InitApply(_)) => {}
+            Ok(_) => delays = backoff.build(),
+            Err(_) => tokio::time::sleep(delays.next().unwrap_or(LONGEST_DELAY)).await,
+        }
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(object)) => drop(listed.insert(key_of(&object), slim(object))),
