@@ -104,7 +104,7 @@ fn the_pages_show_the_proxies_and_what_they_are_sent() -> Result<()> {
         for (name, at, expected) in [
             ("config_dump?proxyID=web.default", "/configs/0/dynamicActiveClusters", ORDERS),
             (
-                "config_dump?proxyID=web&include_eds",
+                "config_dump?proxyID=web.default&include_eds",
                 "/configs/1/dynamicEndpointConfigs",
                 "10.244.1.12",
             ),
@@ -150,6 +150,7 @@ fn over_http_a_namespace_sees_only_its_own_proxies() -> Result<()> {
             ("ambientz", [401, 401, 403, 403, 200, 200]),
             ("config_dump?proxyID=web.default", [401, 401, 404, 200, 200, 200]),
             ("edsz?proxyID=proxy.istio-system", [401, 401, 404, 404, 200, 200]),
+            ("config_dump?proxyID=web.def", [401, 401, 404, 404, 404, 404]),
             ("config_dump", [401, 401, 400, 400, 400, 400]),
             ("absent", [401, 401, 403, 403, 404, 404]),
         ] {

@@ -176,17 +176,17 @@ impl DebugPages {
         connections
     }
 
-    /// By the ID of its connection, its name, or else the start of its name. A pod may have several
+    /// By its name or the ID of its connection, never a part of either. A pod may have several
     /// streams, such as its agent's, and the one with the most types is its proxy's.
     fn find(&self, viewer: &Viewer, id: &str) -> Result<Arc<Connection>, Refusal> {
         if id.is_empty() {
             return Err(Refusal::NO_PROXY_ID);
         }
-        let candidates =
-            self.visible(viewer).into_iter().filter(|it| connections::id(it).starts_with(id));
-        let rank =
-            |it: &Arc<Connection>| (connections::id(it) == id, it.name == id, it.progress().len());
-        candidates.max_by_key(rank).ok_or(Refusal::NOT_CONNECTED)
+        let candidates = self
+            .visible(viewer)
+            .into_iter()
+            .filter(|it| it.name == id || connections::id(it) == id);
+        candidates.max_by_key(|it| it.progress().len()).ok_or(Refusal::NOT_CONNECTED)
     }
 
     async fn read<T: Send + 'static>(
