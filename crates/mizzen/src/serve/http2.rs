@@ -5,6 +5,8 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::ready;
 use std::time::Duration;
 
@@ -54,7 +56,9 @@ pub(super) async fn serve<F: Future<Output = Response<Body>>>(
             .handshake::<_, Bytes>(socket),
     ));
     let Ok(Ok(mut connection)) = handshake.await else { return };
-    let mut silence = pin!(silence(connection.ping_pong(), keepalive));
+    // Set whenever the client sends a request or makes room for more of a response.
+    let is_active = Arc::new(AtomicBool::new(false));
+    let mut silence = pin!(silence(connection.ping_pong(), keepalive, &is_active));
     let (mut retirement, mut grace) = (pin!(retirement), None);
     let mut calls = FuturesUnordered::new();
     loop {
@@ -64,7 +68,8 @@ pub(super) async fn serve<F: Future<Output = Response<Body>>>(
             Some(_) = calls.next() => {}
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { return };
-                calls.push(answer(Box::pin(route(request.map(incoming))), respond));
+                let request = request.map(|requests| incoming(requests, is_active.clone()));
+                calls.push(answer(Box::pin(route(request)), respond, &is_active));
             }
             () = &mut silence => return,
             _ = &mut retirement, if grace.is_none() => {
@@ -76,19 +81,31 @@ pub(super) async fn serve<F: Future<Output = Response<Body>>>(
     }
 }
 
-async fn silence(mut pings: Option<PingPong>, Keepalive { interval, wait }: Keepalive) {
+async fn silence(
+    mut pings: Option<PingPong>,
+    Keepalive { interval, wait }: Keepalive,
+    is_active: &AtomicBool,
+) {
     while let Some(pings) = &mut pings {
         sleep(interval).await;
-        if !matches!(Box::pin(timeout(wait, pings.ping(Ping::opaque()))).await, Ok(Ok(_))) {
-            return;
+        let mut pong = Box::pin(pings.ping(Ping::opaque()));
+        loop {
+            is_active.store(false, Relaxed);
+            match Box::pin(timeout(wait, &mut pong)).await {
+                Ok(Ok(_)) => break,
+                // On a slow link the ping waits behind a large response.
+                Err(_) if is_active.load(Relaxed) => {}
+                _ => return,
+            }
         }
     }
 }
 
-fn incoming(mut requests: RecvStream) -> Body {
+fn incoming(mut requests: RecvStream, is_active: Arc<AtomicBool>) -> Body {
     Body::new(StreamBody::new(stream::poll_fn(move |context| {
         let frame = ready!(requests.poll_data(context)).map(|data| {
             let data = data.map_err(|error| Status::cancelled(error.to_string()))?;
+            is_active.store(true, Relaxed);
             drop(requests.flow_control().release_capacity(data.len()));
             Ok::<_, Status>(Frame::data(data))
         });
@@ -100,6 +117,7 @@ fn incoming(mut requests: RecvStream) -> Body {
 async fn answer(
     response: impl Future<Output = Response<Body>> + Unpin,
     mut respond: SendResponse<Bytes>,
+    is_active: &AtomicBool,
 ) -> Option<()> {
     let (mut stream, mut body) = {
         let (head, body) = tokio::select! {
@@ -125,15 +143,16 @@ async fn answer(
                 return None;
             }
         };
-        send(&mut stream, data).await?;
+        send(&mut stream, data, is_active).await?;
     }
 }
 
 /// Waits until the client has room for some of `data`, so that the body is polled only as it reads.
-async fn send(stream: &mut SendStream<Bytes>, data: Bytes) -> Option<()> {
+async fn send(stream: &mut SendStream<Bytes>, data: Bytes, is_active: &AtomicBool) -> Option<()> {
     stream.reserve_capacity(data.len());
     while stream.capacity() == 0 && !data.is_empty() {
         poll_fn(|context| stream.poll_capacity(context)).await?.ok()?;
+        is_active.store(true, Relaxed);
     }
     stream.send_data(data, false).ok()
 }
