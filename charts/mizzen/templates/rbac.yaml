@@ -83,6 +83,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if not .Values.crds.install }}
+  # Istio's base chart brings a validator that fails open until a dry run shows that it works.
+  - apiGroups: [networking.istio.io]
+    resources: [gateways]
+    verbs: [create]
+  {{- end }}
   {{- end }}
   {{- if $isAuthority }}
   - apiGroups: [""]
