@@ -139,7 +139,7 @@ mod tests {
         );
         assert_eq!(
             summary(connect().open(&mut ledger)),
-            "Cluster has web, ClusterLoadAssignment +web has web, Listener"
+            "Cluster has web, ClusterLoadAssignment +web has web"
         );
         assert_eq!(send(&mut ledger, CLUSTER, None), "ClusterLoadAssignment -web, Cluster ACK");
     }

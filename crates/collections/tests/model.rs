@@ -9,7 +9,7 @@ type Scoped<T> = (u8, T);
 
 fn random_labels(rng: &mut Rng) -> Labels {
     let keys = ["a", "b", "c"].into_iter();
-    keys.filter_map(|key| rng.bool().then(|| (key, ["x", "y"][rng.usize(..2)]))).collect()
+    keys.filter_map(|key| Some((key, *["x", "y"].get(rng.usize(..4))?))).collect()
 }
 
 fn random_selector(rng: &mut Rng) -> Selector {
