@@ -25,7 +25,10 @@ fn an_install_and_an_upgrade_print_the_same_and_keep_the_crds() -> Result<()> {
 
     let (definitions, rest): (Vec<_>, Vec<_>) =
         parse_yaml(&printed)?.into_iter().partition(|it| it["kind"] == "CustomResourceDefinition");
-    assert_eq!(rest, render(&json!({}))?);
+    // Beside Istio's CRDs, the Role may also probe their validator.
+    let but_the_role =
+        |all: Vec<Value>| Vec::from_iter(all.into_iter().filter(|it| it["kind"] != "Role"));
+    assert_eq!(but_the_role(rest), but_the_role(render(&json!({}))?));
     find(&definitions, "CustomResourceDefinition", "virtualservices.networking.istio.io")?;
     for definition in definitions {
         assert_eq!(definition["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
