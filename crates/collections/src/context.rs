@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::dependencies::{Place, Topic};
+use crate::dependencies::{Place, Reads, Topic};
 use crate::handles::NodeId;
 use crate::operators::index::Members;
 use crate::operators::matching::{Matching, Side};
@@ -27,15 +27,15 @@ pub(crate) enum Purpose {
 pub struct Context<'a, D> {
     upstream: Upstream<'a>,
     purpose: Purpose,
-    pub(crate) topics: RefCell<Vec<Topic>>,
+    pub(crate) reads: RefCell<Reads>,
     pub(crate) found: RefCell<Vec<Place>>,
     pub(crate) reported: RefCell<Vec<D>>,
 }
 
 impl<'a, D> Context<'a, D> {
     pub(crate) fn new(upstream: Upstream<'a>, purpose: Purpose) -> Self {
-        let (topics, found, reported) = Default::default();
-        Self { upstream, purpose, topics, found, reported }
+        let (reads, found, reported) = Default::default();
+        Self { upstream, purpose, reads, found, reported }
     }
 
     /// The value for `key`.
@@ -47,8 +47,16 @@ impl<'a, D> Context<'a, D> {
 
     /// The value of a singleton.
     pub fn one<V: Value>(&self, singleton: Singleton<V>) -> &'a V {
-        self.get(singleton.collection(), &())
-            .expect("the singleton's transform has not produced a value")
+        let collection = singleton.collection();
+        if self.purpose == Purpose::Derive {
+            let singletons = &mut self.reads.borrow_mut().singletons;
+            if !singletons.contains(&collection.node) {
+                singletons.push(collection.node);
+            }
+        }
+        let row = self.upstream.table(collection).rows().next();
+        let entry = row.and_then(|row| self.read(collection, row));
+        entry.expect("the singleton's transform has not produced a value").1
     }
 
     /// Every entry, in order of key. Any change to the collection runs the reader again.
@@ -106,7 +114,8 @@ impl<'a, D> Context<'a, D> {
 
     fn depend(&self, topic: impl FnOnce() -> Topic) {
         if self.purpose == Purpose::Derive {
-            self.topics.borrow_mut().push(topic());
+            let topic = topic();
+            self.reads.borrow_mut().topics.push(topic);
         }
     }
 

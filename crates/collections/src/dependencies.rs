@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::LazyLock;
 
 use foldhash::quality::RandomState;
+use smallvec::SmallVec;
 
 use crate::handles::NodeId;
 use crate::multimap::MultiMap;
@@ -43,44 +44,91 @@ impl Topic {
 /// One row of one node.
 pub(crate) type Place = (NodeId, Row);
 
+/// A [`Place`] in six bytes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Reader(NodeId, [u8; 4]);
+
+/// What one run of a transform read.
+#[derive(Default)]
+pub(crate) struct Reads {
+    pub(crate) topics: Vec<Topic>,
+    /// Nearly every run reads a few, so each is kept as a bit and not as a topic.
+    pub(crate) singletons: SmallVec<[NodeId; 12]>,
+}
+
 #[derive(Default)]
 struct NodeRuns {
     /// By the row of the transform's source.
-    reads: Vec<Box<[Topic]>>,
+    topics: Vec<Box<[Topic]>>,
+    /// The same, with a bit for each of `singletons`. Two that share a bit only cause needless runs.
+    singleton_bits: Vec<u32>,
+    /// Those that some run has read.
+    singletons: Vec<NodeId>,
+    /// If this is a singleton, the nodes that have read it, each with its bit there.
+    singleton_readers: Vec<(NodeId, u32)>,
     stale: Vec<Row>,
 }
 
 #[derive(Default)]
 pub(crate) struct Dependencies {
     nodes: Vec<NodeRuns>,
-    readers: MultiMap<Topic, Place>,
+    readers: MultiMap<Topic, Reader>,
     /// Queries that lost their last reader in this commit. One may gain another before it ends.
     abandoned: Vec<Topic>,
 }
 
 impl Dependencies {
     /// Replaces what the run at `place` read.
-    pub(crate) fn record(&mut self, place: Place, mut topics: Vec<Topic>) {
+    pub(crate) fn record(&mut self, (node, row): Place, Reads { mut topics, singletons }: Reads) {
+        beside(&mut self.nodes, node.into());
+        let bits = singletons.iter().fold(0, |bits, &read| bits | self.singleton_bit(node, read));
+        let runs = &mut self.nodes[usize::from(node)];
+        if bits != runs.singleton_bits.get(row as usize).copied().unwrap_or_default() {
+            *beside(&mut runs.singleton_bits, row) = bits;
+        }
+
         topics.sort_unstable();
         topics.dedup();
-        let reads = beside(&mut beside(&mut self.nodes, place.0.into()).reads, place.1);
-        if **reads == *topics {
+        if topics == runs.topics.get(row as usize).map_or(&[][..], |old| old) {
             return;
         }
+        let (reads, reader) = (beside(&mut runs.topics, row), Reader(node, row.to_ne_bytes()));
         for topic in reads.iter().filter(|topic| topics.binary_search(topic).is_err()) {
-            if self.readers.remove(topic, place) && topic.as_query().is_some() {
+            if self.readers.remove(topic, reader) && topic.as_query().is_some() {
                 self.abandoned.push(*topic);
             }
         }
         for topic in topics.iter().filter(|topic| reads.binary_search(topic).is_err()) {
-            self.readers.insert(*topic, place);
+            self.readers.insert(*topic, reader);
         }
-        *reads = topics.into();
+        *reads = topics[..].into();
+    }
+
+    fn singleton_bit(&mut self, reader: NodeId, singleton: NodeId) -> u32 {
+        let bit_at = |position: usize| 1 << (position as u32 % u32::BITS);
+        let known = &mut self.nodes[usize::from(reader)].singletons;
+        if let Some(position) = known.iter().position(|&other| other == singleton) {
+            return bit_at(position);
+        }
+        let bit = bit_at(known.len());
+        known.push(singleton);
+        self.nodes[usize::from(singleton)].singleton_readers.push((reader, bit));
+        bit
+    }
+
+    /// Invalidates the runs that read all of `node`, as a singleton or as a collection.
+    pub(crate) fn invalidate_whole(&mut self, node: NodeId) {
+        self.invalidate(Topic::everything(node));
+        for (reader, bit) in beside(&mut self.nodes, node.into()).singleton_readers.clone() {
+            let NodeRuns { singleton_bits, stale, .. } = &mut self.nodes[usize::from(reader)];
+            let rows = (0..).zip(singleton_bits.iter());
+            stale.extend(rows.filter(|&(_, bits)| bits & bit != 0).map(|(row, _)| row));
+        }
     }
 
     pub(crate) fn invalidate(&mut self, topic: Topic) {
-        for (node, row) in self.readers.get(&topic) {
-            self.nodes[usize::from(node)].stale.push(row);
+        for Reader(node, row) in self.readers.get(&topic) {
+            self.nodes[usize::from(node)].stale.push(Row::from_ne_bytes(row));
         }
     }
 
@@ -89,6 +137,10 @@ impl Dependencies {
         topics.sort_unstable();
         topics.dedup();
         topics.into_iter().for_each(|topic| self.invalidate(topic));
+    }
+
+    pub(crate) fn has_stale(&self, node: NodeId) -> bool {
+        self.nodes.get(usize::from(node)).is_some_and(|runs| !runs.stale.is_empty())
     }
 
     pub(crate) fn take_stale(&mut self, node: NodeId) -> Vec<Row> {

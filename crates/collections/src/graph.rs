@@ -1,5 +1,7 @@
 //! Building a graph and evaluating it.
 
+use smallvec::SmallVec;
+
 use crate::context::Purpose;
 use crate::dependencies::Dependencies;
 use crate::diagnostics::Diagnostics;
@@ -17,6 +19,8 @@ pub struct Builder<D>(Graph<D>);
 pub struct Graph<D> {
     pub(crate) nodes: Vec<Node<D>>,
     pub(crate) stores: Vec<Box<dyn Store>>,
+    /// By node, what the commit under way has done to it.
+    pub(crate) progress: Vec<Progress>,
     dependencies: Dependencies,
     pub(crate) diagnostics: Diagnostics<D>,
 }
@@ -25,8 +29,18 @@ pub(crate) struct Node<D> {
     pub(crate) name: &'static str,
     /// Absent for inputs.
     pub(crate) operator: Option<Box<dyn Operator<D>>>,
+    /// Those whose changes its operator follows.
+    sources: SmallVec<[NodeId; 4]>,
     /// How often its transform ran in the last commit.
     pub(crate) runs: usize,
+}
+
+/// A commit passes over the nodes that it leaves untouched, which is nearly all of them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Progress {
+    Untouched,
+    Written,
+    Changed,
 }
 
 /// The collection with one entry that singletons are mapped from.
@@ -34,11 +48,12 @@ pub(crate) const UNIT: NodeId = 0;
 
 impl<D: Diagnostic> Default for Builder<D> {
     fn default() -> Self {
-        let (nodes, stores, dependencies, diagnostics) = Default::default();
-        let mut builder = Self(Graph { nodes, stores, dependencies, diagnostics });
+        let (nodes, stores, progress, dependencies, diagnostics) = Default::default();
+        let mut builder = Self(Graph { nodes, stores, progress, dependencies, diagnostics });
         let mut unit = Table::default();
         unit.set(&(), Some(()));
-        builder.push("unit", Box::new(unit), None);
+        builder.push("unit", &[], Box::new(unit), None);
+        builder.0.progress[usize::from(UNIT)] = Progress::Written;
         builder
     }
 }
@@ -46,7 +61,7 @@ impl<D: Diagnostic> Default for Builder<D> {
 impl<D: Diagnostic> Builder<D> {
     /// Declares a collection that transactions write to.
     pub fn input<K: Key, V: Value>(&mut self, name: &'static str) -> Input<K, V> {
-        Input::new(self.push(name, Box::new(Table::<K, V>::default()), None))
+        Input::new(self.push(name, &[], Box::new(Table::<K, V>::default()), None))
     }
 
     /// The finished graph. Nothing is derived before its first commit.
@@ -61,20 +76,23 @@ impl<D: Diagnostic> Builder<D> {
     pub(crate) fn add(
         &mut self,
         name: &'static str,
+        sources: &[NodeId],
         store: impl Store,
         operator: impl Operator<D> + 'static,
     ) -> NodeId {
-        self.push(name, Box::new(store), Some(Box::new(operator)))
+        self.push(name, sources, Box::new(store), Some(Box::new(operator)))
     }
 
     fn push(
         &mut self,
         name: &'static str,
+        sources: &[NodeId],
         store: Box<dyn Store>,
         operator: Option<Box<dyn Operator<D>>>,
     ) -> NodeId {
         let node = NodeId::try_from(self.0.nodes.len()).expect("a graph has at most 65,536 nodes");
-        self.0.nodes.push(Node { name, operator, runs: 0 });
+        self.0.nodes.push(Node { name, operator, sources: sources.into(), runs: 0 });
+        self.0.progress.push(Progress::Untouched);
         self.0.stores.push(store);
         node
     }
@@ -83,8 +101,16 @@ impl<D: Diagnostic> Builder<D> {
 impl<D: Diagnostic> Graph<D> {
     /// Applies `write` to the inputs, then runs each affected transform once, in dependency order.
     pub fn commit(&mut self, write: impl FnOnce(&mut Transaction<'_>)) -> Commit<'_, D> {
-        write(&mut Transaction { stores: &mut self.stores });
+        write(&mut Transaction { stores: &mut self.stores, progress: &mut self.progress });
         for (position, node) in self.nodes.iter_mut().enumerate() {
+            node.runs = 0;
+            let has_changed = |&source| self.progress[usize::from(source)] == Progress::Changed;
+            if self.progress[position] == Progress::Untouched
+                && !node.sources.iter().any(has_changed)
+                && !self.dependencies.has_stale(position as NodeId)
+            {
+                continue;
+            }
             let (upstream, rest) = self.stores.split_at_mut(position);
             let own = &mut *rest[0];
             if let Some(operator) = &mut node.operator {
@@ -99,7 +125,10 @@ impl<D: Diagnostic> Graph<D> {
                 operator.update(own, &mut step);
                 node.runs = step.runs;
             }
-            own.seal(position as NodeId, &mut self.dependencies);
+            self.progress[position] = match own.seal(position as NodeId, &mut self.dependencies) {
+                true => Progress::Changed,
+                false => Progress::Written,
+            };
         }
         for (node, query) in self.dependencies.take_unread_queries() {
             self.stores[usize::from(node)].forget(query);

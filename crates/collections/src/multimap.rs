@@ -4,36 +4,40 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
+use slab::Slab;
 
-pub(crate) struct MultiMap<K, T>(HashMap<K, Members<T>>);
+pub(crate) struct MultiMap<K, T> {
+    members: HashMap<K, Members<T>>,
+    /// Kept apart, so that the common entry is one word beside its key.
+    sets: Slab<HashSet<T>>,
+}
 
+#[derive(Clone, Copy)]
 enum Members<T> {
     One(T),
-    // Boxed so that the common entry stays two words.
-    #[allow(clippy::box_collection)]
-    Many(Box<HashSet<T>>),
+    Set(u32),
 }
 
 impl<K, T> Default for MultiMap<K, T> {
     fn default() -> Self {
-        Self(HashMap::default())
+        Self { members: HashMap::default(), sets: Slab::new() }
     }
 }
 
 impl<K: Hash + Eq, T: Copy + Hash + Eq> MultiMap<K, T> {
     pub(crate) fn insert(&mut self, key: K, member: T) {
-        match self.0.entry(key) {
+        match self.members.entry(key) {
             Entry::Vacant(entry) => {
                 entry.insert(Members::One(member));
             }
-            Entry::Occupied(mut entry) => match entry.get_mut() {
-                Members::One(only) if *only == member => {}
+            Entry::Occupied(mut entry) => match *entry.get() {
+                Members::One(only) if only == member => {}
                 Members::One(only) => {
-                    let both = HashSet::from_iter([*only, member]);
-                    entry.insert(Members::Many(Box::new(both)));
+                    let set = self.sets.insert(HashSet::from_iter([only, member]));
+                    entry.insert(Members::Set(set as u32));
                 }
-                Members::Many(members) => {
-                    members.insert(member);
+                Members::Set(set) => {
+                    self.sets[set as usize].insert(member);
                 }
             },
         }
@@ -41,10 +45,11 @@ impl<K: Hash + Eq, T: Copy + Hash + Eq> MultiMap<K, T> {
 
     /// Returns whether that emptied the set.
     pub(crate) fn remove(&mut self, key: &K, member: T) -> bool {
-        let emptied = match self.0.get_mut(key) {
+        let emptied = match self.members.get(key) {
             None => false,
-            Some(Members::One(only)) => *only == member,
-            Some(Members::Many(members)) => {
+            Some(&Members::One(only)) => only == member,
+            Some(&Members::Set(set)) => {
+                let members = &mut self.sets[set as usize];
                 members.remove(&member);
                 // Iterating costs the capacity, so a set that was once large must shrink.
                 if members.len() * 8 < members.capacity() {
@@ -53,30 +58,30 @@ impl<K: Hash + Eq, T: Copy + Hash + Eq> MultiMap<K, T> {
                 members.is_empty()
             }
         };
-        if emptied {
-            self.0.remove(key);
+        if emptied && let Some(Members::Set(set)) = self.members.remove(key) {
+            self.sets.remove(set as usize);
         }
         emptied
     }
 
     pub(crate) fn count(&self, key: &K) -> usize {
-        match self.0.get(key) {
+        match self.members.get(key) {
             None => 0,
             Some(Members::One(_)) => 1,
-            Some(Members::Many(members)) => members.len(),
+            Some(&Members::Set(set)) => self.sets[set as usize].len(),
         }
     }
 
     pub(crate) fn get(&self, key: &K) -> impl Iterator<Item = T> + use<'_, K, T> {
-        let (one, many) = match self.0.get(key) {
+        let (one, many) = match self.members.get(key) {
             None => (None, None),
-            Some(Members::One(only)) => (Some(*only), None),
-            Some(Members::Many(members)) => (None, Some(members.iter().copied())),
+            Some(&Members::One(only)) => (Some(only), None),
+            Some(&Members::Set(set)) => (None, Some(self.sets[set as usize].iter().copied())),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.members.len()
     }
 }

@@ -78,7 +78,7 @@ impl<D: Diagnostic> Step<'_, D> {
             }
         };
         let place = (self.node, row);
-        self.dependencies.record(place, context.topics.into_inner());
+        self.dependencies.record(place, context.reads.into_inner());
         self.diagnostics.replace(Reporter::Run(place), context.reported.into_inner());
         outcome
     }

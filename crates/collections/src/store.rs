@@ -13,8 +13,11 @@ pub(crate) trait AnyKey: Any + Debug {}
 impl<T: Any + Debug> AnyKey for T {}
 
 pub(crate) trait Store: Any + Send {
-    /// Ends this node's part of a commit, marking the readers of what changed as stale.
-    fn seal(&mut self, _node: NodeId, _dependencies: &mut Dependencies) {}
+    /// Ends this node's part of a commit, marking the readers of what changed as stale. Says
+    /// whether any entry did.
+    fn seal(&mut self, _node: NodeId, _dependencies: &mut Dependencies) -> bool {
+        false
+    }
 
     /// Drops what the last commit replaced.
     fn settle(&mut self) {}

@@ -111,18 +111,20 @@ impl<K: Key, V: Value> Table<K, V> {
 }
 
 impl<K: Key, V: Value> Store for Table<K, V> {
-    fn seal(&mut self, node: NodeId, dependencies: &mut Dependencies) {
+    fn seal(&mut self, node: NodeId, dependencies: &mut Dependencies) -> bool {
         // A key that was written twice may be back where it started.
         self.previous.retain(|(row, old)| {
             let entry = &mut self.entries[*row as usize];
             entry.written = false;
             old.is_none() || *old != entry.value
         });
-        if self.changes().next().is_some() {
-            dependencies.invalidate(Topic::everything(node));
+        let has_changed = self.changes().next().is_some();
+        if has_changed {
+            dependencies.invalidate_whole(node);
         }
         self.changes()
             .for_each(|(_, change)| dependencies.invalidate(Topic::key(node, change.key)));
+        has_changed
     }
 
     fn settle(&mut self) {

@@ -1,17 +1,20 @@
 //! Strings that are stored once however many values hold them.
 
+mod pool;
+
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::LazyLock;
 
-use internment::ArcIntern;
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// An immutable string. Equal texts share one allocation, which is freed with the last of them, so
-/// cloning and testing for equality never look at the characters.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Text(ArcIntern<str>);
+/// An immutable string, the size of a pointer. Equal texts share one allocation, so cloning and
+/// testing for equality never look at the characters.
+#[derive(Clone, Eq)]
+pub struct Text(ArcStr);
 
 /// Builds a [`Text`] from a format string.
 #[macro_export]
@@ -33,6 +36,24 @@ impl Default for Text {
     }
 }
 
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        ArcStr::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for Text {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Text {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.as_str().cmp(other) }
+    }
+}
+
 /// Not by address: a read is remembered by its key's hash, which must outlive the allocation.
 impl Hash for Text {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
@@ -50,7 +71,7 @@ impl Deref for Text {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        Self(text.into())
+        Self(pool::intern(text))
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use foldhash::HashSet;
 
+use crate::graph::Progress;
 use crate::store::{Store, Upstream};
 use crate::table::{Row, Table};
 use crate::{Change, Collection, Graph, Input, Key, Value};
@@ -11,6 +12,7 @@ use crate::{Change, Collection, Graph, Input, Key, Value};
 /// Write access to a graph's inputs. Only the last write to a key counts.
 pub struct Transaction<'a> {
     pub(crate) stores: &'a mut [Box<dyn Store>],
+    pub(crate) progress: &'a mut [Progress],
 }
 
 impl Transaction<'_> {
@@ -49,6 +51,7 @@ impl Transaction<'_> {
     }
 
     fn table<K: Key, V: Value>(&mut self, input: Input<K, V>) -> &mut Table<K, V> {
+        self.progress[usize::from(input.node)] = Progress::Written;
         self.stores[usize::from(input.node)].as_type_mut()
     }
 }
@@ -88,7 +91,11 @@ impl<D> Deref for Commit<'_, D> {
 
 impl<D> Drop for Commit<'_, D> {
     fn drop(&mut self) {
-        self.graph.stores.iter_mut().for_each(|store| store.settle());
+        for (store, progress) in self.graph.stores.iter_mut().zip(&mut self.graph.progress) {
+            if std::mem::replace(progress, Progress::Untouched) != Progress::Untouched {
+                store.settle();
+            }
+        }
         self.graph.diagnostics.raised = Vec::new();
     }
 }

@@ -29,6 +29,13 @@ macro_rules! declare_inputs {
             $(pub $input: ByObject<$type>,)*
         }
 
+        impl Objects {
+            /// Always empty.
+            pub(crate) fn none(builder: &mut Builder) -> Self {
+                Self { $($input: builder.input("nothing").collection(),)* }
+            }
+        }
+
         impl Inputs {
             pub(crate) fn declare(builder: &mut Builder) -> Self {
                 let inputs = Self {

@@ -53,8 +53,10 @@ pub struct Settings {
     pub service_entries_select_pods: bool,
     /// Whether ServiceEntries use the addresses in their status.
     pub allocated_addresses: bool,
-    /// Whether Envoys speak HBONE. Node proxies are served either way.
+    /// Whether Envoys speak HBONE.
     pub ambient: bool,
+    /// Without it, the workloads, services and authorizations that node proxies are sent stay empty.
+    pub serves_node_proxies: bool,
     /// Whether Envoys that have both IP families use both.
     pub dual_stack: bool,
     /// Whether a service's labels can tie each client to one endpoint, by a cookie or a header.
@@ -94,6 +96,7 @@ impl Default for Settings {
             service_entries_select_pods: true,
             allocated_addresses: true,
             ambient: false,
+            serves_node_proxies: true,
             dual_stack: false,
             persistent_sessions: false,
             sidecar_ingress_tls: false,
@@ -144,19 +147,20 @@ impl Mesh {
         let objects = inputs.discovered(builder, config);
         let networks = networks::Networks::declare(builder, settings, inputs, objects);
         let waypoints = waypoints::Waypoints::declare(builder, objects, networks);
-        let services = services::Services::declare(builder, settings, objects, waypoints);
+        let for_nodes = if settings.serves_node_proxies { objects } else { Objects::none(builder) };
+        let services = services::Services::declare(builder, settings, for_nodes, waypoints);
         let routes = routes::Routes::declare(builder, settings, objects, config);
         let destination_rules =
             destination_rules::DestinationRules::declare(builder, settings, objects, config);
         let mtls = mtls::MtlsPolicies::declare(builder, objects, config);
         let authorizations = authorizations::Authorizations::declare(
-            builder, settings, objects, config, mtls, waypoints,
+            builder, settings, for_nodes, config, mtls, waypoints,
         );
-        let profiles = profiles::declare(builder, objects, services, authorizations, waypoints);
+        let profiles = profiles::declare(builder, for_nodes, services, authorizations, waypoints);
         let workloads = workloads::declare(
             builder,
             settings,
-            objects,
+            for_nodes,
             networks,
             services,
             authorizations,

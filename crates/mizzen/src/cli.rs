@@ -86,6 +86,7 @@ impl MeshArguments {
                 defaults.service_entries_select_pods,
             )?,
             derives_endpoints: defaults.derives_endpoints,
+            serves_node_proxies: defaults.serves_node_proxies,
             dual_stack: flag("ISTIO_DUAL_STACK", defaults.dual_stack)?,
             persistent_sessions: flag(
                 "PILOT_ENABLE_PERSISTENT_SESSION_FILTER",

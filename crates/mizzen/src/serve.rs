@@ -39,8 +39,8 @@ use self::listen::Ports;
 use self::security::{Keys, Security};
 use self::webhooks::Webhooks;
 use self::writers::Writers;
+use crate::Outcome;
 use crate::cli::shell_word;
-use crate::{Outcome, environment};
 
 pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     arguments.logs.install()?;
@@ -87,7 +87,7 @@ async fn start(
     let is_local = !arguments.config.is_empty();
     let settings = arguments.settings()?;
     let installation = settings.installation.clone();
-    let serves_ztunnel = environment::flag("PILOT_ENABLE_AMBIENT", is_local)?;
+    let serves_ztunnel = settings.serves_node_proxies;
     let fetcher = crate::token_keys::fetcher()?;
     let ports = Ports::reserve(arguments, is_local)?;
 

@@ -19,7 +19,7 @@ impl<D: Diagnostic> Builder<D> {
         keys: impl Fn(&K, &V) -> Keys + Send + 'static,
     ) -> Collection<I, ()> {
         let operator = Distinct { source, keys, counts: Vec::new(), output: PhantomData };
-        Collection::new(self.add(name, Table::<I, ()>::default(), operator))
+        Collection::new(self.add(name, &[source.node], Table::<I, ()>::default(), operator))
     }
 
     /// Derives a value for each entry of `source`, running `build` once for all the entries that `key`

@@ -24,7 +24,7 @@ impl<D: Diagnostic> Builder<D> {
     ) -> Collection<J, W> {
         let operator =
             FlatMap { source, transform, contest, claims: Vec::new(), claimed: Vec::new() };
-        Collection::new(self.add(name, Table::<J, W>::default(), operator))
+        Collection::new(self.add(name, &[source.node], Table::<J, W>::default(), operator))
     }
 }
 
@@ -35,7 +35,7 @@ struct FlatMap<K, V, J, W, D, F> {
     /// By output row: each owner's source row and value, the winner first.
     claims: Vec<SmallVec<[(Row, W); 1]>>,
     /// By source row: the output rows it claims.
-    claimed: Vec<Box<[Row]>>,
+    claimed: Vec<SmallVec<[Row; 4]>>,
 }
 
 impl<D: Diagnostic, K: Key, V: Value, J: Key, W: Value, F> Operator<D> for FlatMap<K, V, J, W, D, F>

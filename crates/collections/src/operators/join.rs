@@ -45,7 +45,8 @@ impl<D: Diagnostic> Builder<D> {
         contest: Contest<K, V, D>,
     ) -> Collection<K, V> {
         let operator = Join { sources: sources.into(), contest };
-        Collection::new(self.add(name, Table::<K, V>::default(), operator))
+        let nodes = Vec::from_iter(operator.sources.iter().map(|source| source.node));
+        Collection::new(self.add(name, &nodes, Table::<K, V>::default(), operator))
     }
 }
 

@@ -27,7 +27,7 @@ impl<D: Diagnostic> Builder<D> {
         fallback: fn(&K, &V) -> Option<W>,
     ) -> Collection<K, W> {
         let operator = Map { source, transform, fallback };
-        Collection::new(self.add(name, Table::<K, W>::default(), operator))
+        Collection::new(self.add(name, &[source.node], Table::<K, W>::default(), operator))
     }
 
     /// Derives a single value from whatever `transform` reads.

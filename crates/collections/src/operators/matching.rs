@@ -51,7 +51,7 @@ impl<D: Diagnostic> Builder<D> {
         let filing = Filing::new(<T::Other as Side>::IN_EVERY_BUCKET.then(HashMap::default));
         let queries = Queries { filing, numbers: HashMap::default(), free: Vec::new() };
         let store = Matching::<S, T> { entries: Filing::new(None), queries: RefCell::new(queries) };
-        self.add(name, store, Matcher { source, extract, output: PhantomData })
+        self.add(name, &[source.node], store, Matcher { source, extract, output: PhantomData })
     }
 }
 

@@ -84,6 +84,8 @@ impl Arguments {
     pub(super) fn settings(&self) -> anyhow::Result<mizzen_mesh::Settings> {
         let mut settings = self.mesh.settings()?;
         settings.derives_endpoints = !self.config.is_empty();
+        settings.serves_node_proxies =
+            crate::environment::flag("PILOT_ENABLE_AMBIENT", !self.config.is_empty())?;
         if self.config.is_empty() && self.mesh_config_file.try_exists()? {
             tracing::info!("mesh config is read from {}", self.mesh_config_file.display());
             settings.installation.mesh_config_file = Some(self.mesh_config_file.clone());
