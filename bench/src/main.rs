@@ -6,6 +6,7 @@
 //! figures against the targets.
 
 mod authority;
+mod chart;
 mod export;
 mod floor;
 mod manifest;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
             mesh.generate().and_then(|mesh| export::export(&mesh, &out, format))
         }
         Some(Command::Requests(options)) => requests::run(&options),
+        Some(Command::Chart { results }) => chart::draw(&results).map(|svg| print!("{svg}")),
         Some(Command::Floor(options)) => floor::serve(&options),
     };
     if let Err(error) = outcome {

@@ -31,7 +31,7 @@ pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
         Subject::Service(id) => service::service(mesh, &mesh.services[id]),
         Subject::Slice { service, slice } => service::slice(mesh, service, slice),
         Subject::Policy(id) => policy::authorization(mesh, &mesh.policies[id]),
-        Subject::StrictMtls => policy::strict_mtls(),
+        Subject::MeshMtls => policy::mesh_mtls(mesh),
         Subject::Route { service } => networking::route(mesh, &mesh.services[service]),
         Subject::Rule { service } => networking::rule(mesh, &mesh.services[service]),
         Subject::Scope { namespace } => networking::scope(mesh, &mesh.namespaces[namespace]),

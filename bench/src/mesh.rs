@@ -31,6 +31,8 @@ pub(crate) struct Mesh {
     pub sidecars: usize,
     /// Whether each namespace has a Sidecar resource.
     pub scoped: bool,
+    /// Whether the mesh-wide PeerAuthentication is STRICT, and not PERMISSIVE.
+    pub strict: bool,
     random: fastrand::Rng,
     /// Pods that no change has touched yet, in the order in which changes take them.
     untouched_pods: Vec<usize>,
@@ -121,7 +123,7 @@ pub(crate) enum Subject {
     Service(usize),
     Slice { service: usize, slice: usize },
     Policy(usize),
-    StrictMtls,
+    MeshMtls,
     Route { service: usize },
     Rule { service: usize },
     Scope { namespace: usize },
@@ -136,7 +138,7 @@ impl Mesh {
             .chain((0..self.pods.len()).map(Subject::Pod))
             .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
             .chain((0..self.policies.len()).map(Subject::Policy))
-            .chain([Subject::StrictMtls])
+            .chain([Subject::MeshMtls])
             .chain((0..self.services.len()).map(|service| Subject::Route { service }))
             .chain((0..self.services.len()).map(|service| Subject::Rule { service }))
             .chain((0..self.namespaces.len()).map(|namespace| Subject::Scope { namespace }))

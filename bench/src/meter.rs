@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 use tokio::time::sleep;
@@ -63,13 +63,19 @@ impl Meter {
     }
 
     /// The median of several windows, so that one garbage collection does not pass for background.
+    /// It is taken again while the process is busy, or changes would seem to cost nothing.
     pub(crate) async fn idle_cores(&self) -> Result<f64> {
-        let mut windows = Vec::new();
-        for _ in 0..IDLE_WINDOWS {
-            windows.push(self.cores_over_window().await?);
+        for _ in 0..MOST_WINDOWS_UNTIL_QUIET / IDLE_WINDOWS {
+            let mut windows = Vec::new();
+            for _ in 0..IDLE_WINDOWS {
+                windows.push(self.cores_over_window().await?);
+            }
+            windows.sort_by(f64::total_cmp);
+            if windows[IDLE_WINDOWS / 2] < QUIET_SHARE_OF_A_CORE {
+                return Ok(windows[IDLE_WINDOWS / 2]);
+            }
         }
-        windows.sort_by(f64::total_cmp);
-        Ok(windows[IDLE_WINDOWS / 2])
+        bail!("the control plane is never idle")
     }
 
     async fn cores_over_window(&self) -> Result<f64> {

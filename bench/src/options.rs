@@ -35,6 +35,11 @@ pub(crate) enum Command {
     },
     /// Measures how many requests a second of CPU answers.
     Requests(requests::Options),
+    /// Draws the ratios in some runs' JSON results, as SVG.
+    Chart {
+        #[arg(required = true)]
+        results: Vec<PathBuf>,
+    },
     /// The floor, which a run starts as it would a control plane.
     #[command(name = "discovery", hide = true)]
     Floor(floor::Options),
@@ -61,6 +66,9 @@ pub(crate) struct RunOptions {
     samples: Vec<(Option<ChangeKind>, u32)>,
     #[arg(long, value_parser = value_parser!(u32).range(1..=3600))]
     churn_seconds: Option<u32>,
+    /// Adds so many proxies that subscribe and then never read.
+    #[arg(long, default_value_t = 0)]
+    pub stalled: usize,
     /// How long proxies may hold wrong content before the run fails.
     #[arg(long, default_value_t = 420)]
     pub patience_seconds: u32,
@@ -110,6 +118,8 @@ pub(crate) enum Phase {
     Churn,
     /// A restart with every proxy waiting.
     Storm,
+    /// Pod changes while half of the proxies connect, and then during a mesh-wide edit.
+    Contention,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, serde::Serialize)]

@@ -31,6 +31,7 @@ struct Setting {
     shape: Shape,
     samples: Vec<(&'static str, u32)>,
     churn_seconds: u32,
+    stalled: usize,
     hardware: String,
 }
 
@@ -59,6 +60,7 @@ impl Report {
             shape: options.mesh.shape(),
             samples: options.changes().iter().map(|&(kind, count)| (kind.label(), count)).collect(),
             churn_seconds: options.churn_seconds(),
+            stalled: options.stalled,
             hardware: hardware()?,
         };
         Ok(Self { setting, figures: IndexMap::new(), comparison: None })
@@ -78,7 +80,7 @@ impl Report {
     }
 
     pub(crate) fn markdown(&self) -> String {
-        let Setting { workload, seed, shape, samples, churn_seconds, hardware } = &self.setting;
+        let Setting { workload, seed, shape, samples, churn_seconds, hardware, .. } = &self.setting;
         let Shape { namespaces, services, pods, sidecars, nodes, policies, skew, .. } = shape;
         let samples = samples.iter().map(|(kind, count)| format!("{kind}: {count} times. "));
         let samples = String::from_iter(samples);
@@ -150,12 +152,12 @@ impl Report {
 }
 
 /// To three digits, or to a hundredth.
-fn rounded(value: f64) -> String {
+pub(crate) fn rounded(value: f64) -> String {
     let decimals = [10.0, 100.0].iter().filter(|&&bound| value > 0.0 && value < bound).count();
     format!("{value:.decimals$}")
 }
 
-fn fraction(ratio: f64) -> String {
+pub(crate) fn fraction(ratio: f64) -> String {
     if ratio > 0.0 && ratio < 0.9 { format!("1/{:.1}", 1.0 / ratio) } else { rounded(ratio) }
 }
 

@@ -18,6 +18,7 @@ use crate::stage::Stage;
 use crate::workload::Workload;
 
 const CHURN_CHANGES_PER_SECOND: u32 = 20;
+const CONTENDED_CHANGES: u32 = 20;
 
 pub(crate) async fn run(
     stage: &Stage<'_>,
@@ -52,11 +53,17 @@ pub(crate) async fn run(
         trial.rig.until_quiet(&running).await?;
         trial.record(Measure::PeakMemory(Launch::Storm), mebibytes(running.meter.peak_memory()?));
     }
-    // Last, because serving it costs istiod memory and CPU.
+    // After the measurements, because serving it costs istiod memory and CPU.
     if options.compare && contender == Contender::IstiodDefault {
         trial.report.comparison = Some(compare(stage)?);
     }
     running.stop().await;
+    // The target names no other peer.
+    if options.has_phase(Phase::Contention)
+        && matches!(contender, Contender::Mizzen | Contender::IstiodTuned)
+    {
+        trial.contention().await?;
+    }
     trial.rig.restore_mesh().await
 }
 
@@ -70,11 +77,11 @@ struct Trial<'a> {
 impl Trial<'_> {
     async fn start(&mut self, launch: Launch) -> Result<Running> {
         eprintln!("{}: {}", self.contender, launch.label());
-        let slots = self.rig.prepare_launch()?;
+        let slots = self.rig.prepare_launch(self.rig.clients())?;
         let sent_before = self.rig.ledger.lock().traffic.bytes;
         let own = self.generator.mark()?;
         let launched = Instant::now();
-        let running = self.rig.launch().await?;
+        let running = self.rig.launch(self.rig.clients()).await?;
         let ready = launched.elapsed();
         self.rig.until_settled(&running).await?;
         let cpu = running.meter.cpu()?;
@@ -117,18 +124,38 @@ impl Trial<'_> {
 
     async fn churn(&mut self, running: &Running, idle_cores: f64, seconds: u32) -> Result<()> {
         let count = seconds * CHURN_CHANGES_PER_SECOND;
-        let changes = async |rig: &mut Rig<'_>| {
-            let mut ticks =
-                tokio::time::interval(Duration::from_secs(1) / CHURN_CHANGES_PER_SECOND);
-            let mut made = Vec::new();
-            for _ in 0..count {
-                ticks.tick().await;
-                made.push(rig.change(ChangeKind::Pod).await?);
-            }
-            rig.until_quiet(running).await?;
-            Ok(made.iter().filter_map(|(written, slots)| rig.delay(*written, slots)).collect())
-        };
+        let changes = async |rig: &mut Rig<'_>| change_pods(rig, running, count).await;
         self.measure_changes(running, idle_cores, Load::Churn, count, changes).await
+    }
+
+    /// Starts afresh, so that nothing has been built yet for the proxies of the storm.
+    async fn contention(&mut self) -> Result<()> {
+        eprintln!("{}: contention", self.contender);
+        let clients = self.rig.clients();
+        let (early, late) = clients.split_at(clients.len().div_ceil(2));
+        self.rig.prepare_launch(early)?;
+        let mut running = self.rig.launch(early).await?;
+        self.rig.until_quiet(&running).await?;
+
+        self.rig.ledger.lock().timed = early.len();
+        self.rig.prepare_launch(late)?;
+        self.rig.connect(&mut running, late);
+        let delays = change_pods(&mut self.rig, &running, CONTENDED_CHANGES).await?;
+        self.record_delays(Load::DuringStorm, delays);
+
+        self.rig.ledger.lock().timed = clients.len();
+        self.rig.change(ChangeKind::MeshWide).await?;
+        let delays = change_pods(&mut self.rig, &running, CONTENDED_CHANGES).await?;
+        self.record_delays(Load::DuringMeshWideEdit, delays);
+        running.stop().await;
+        Ok(())
+    }
+
+    fn record_delays(&mut self, load: Load, mut delays: Vec<Duration>) {
+        if !delays.is_empty() {
+            self.record(Measure::MedianDelay(load), percentile_ms(&mut delays, 50));
+            self.record(Measure::DelayP99(load), percentile_ms(&mut delays, 99));
+        }
     }
 
     /// `changes` makes `count` changes, waits for quiet, and returns their delays.
@@ -143,7 +170,7 @@ impl Trial<'_> {
         eprintln!("{}: {}, {count} changes", self.contender, load.label());
         let before = self.rig.ledger.lock().traffic;
         let (mark, own) = (running.meter.mark()?, self.generator.mark()?);
-        let mut delays = changes(&mut self.rig).await?;
+        let delays = changes(&mut self.rig).await?;
         let cpu = running.meter.cpu_since(&mark, idle_cores)?;
         let own_cpu = self.generator.cpu_since(&own, 0.0)?;
         let after = self.rig.ledger.lock().traffic;
@@ -153,8 +180,7 @@ impl Trial<'_> {
             let resources = (after.resources - before.resources) as f64;
             self.record(Measure::ResourcesSent(load), resources / f64::from(count));
         } else {
-            self.record(Measure::MedianDelay(load), percentile_ms(&mut delays, 50));
-            self.record(Measure::DelayP99(load), percentile_ms(&mut delays, 99));
+            self.record_delays(load, delays);
             let kibibytes = (after.bytes - before.bytes) as f64 / 1024.0;
             self.record(Measure::Sent(load), kibibytes / f64::from(count));
         }
@@ -166,6 +192,18 @@ impl Trial<'_> {
         eprintln!("    {}: {value:.2}", measure.label());
         self.report.record(self.contender, measure, value);
     }
+}
+
+/// Makes them at the pace of churn, waits for quiet, and returns their delays.
+async fn change_pods(rig: &mut Rig<'_>, running: &Running, count: u32) -> Result<Vec<Duration>> {
+    let mut ticks = tokio::time::interval(Duration::from_secs(1) / CHURN_CHANGES_PER_SECOND);
+    let mut made = Vec::new();
+    for _ in 0..count {
+        ticks.tick().await;
+        made.push(rig.change(ChangeKind::Pod).await?);
+    }
+    rig.until_quiet(running).await?;
+    Ok(made.iter().filter_map(|(written, slots)| rig.delay(*written, slots)).collect())
 }
 
 fn compare(stage: &Stage<'_>) -> Result<Comparison> {

@@ -46,11 +46,13 @@ impl Workload {
         }
     }
 
-    /// istiod needs minutes to configure every sidecar, so their storm has to be asked for.
+    /// Without scopes istiod needs minutes for each start, so all but the first have to be asked for.
     pub(crate) fn phases(self) -> &'static [Phase] {
         match self {
-            Self::Ambient => &[Phase::Single, Phase::Churn, Phase::Storm],
-            Self::Sidecar | Self::SidecarUnscoped => &[Phase::Single, Phase::Churn],
+            Self::Ambient | Self::Sidecar => {
+                &[Phase::Single, Phase::Churn, Phase::Storm, Phase::Contention]
+            }
+            Self::SidecarUnscoped => &[Phase::Single, Phase::Churn],
             Self::Small => &[],
         }
     }

@@ -33,10 +33,11 @@ pub(super) fn authorization(mesh: &Mesh, policy: &Policy) -> Value {
     object
 }
 
-pub(super) fn strict_mtls() -> Value {
+pub(super) fn mesh_mtls(mesh: &Mesh) -> Value {
+    let (mode, generation) = if mesh.strict { ("STRICT", 1) } else { ("PERMISSIVE", 2) };
     json!({
         "apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication",
-        "metadata": {"name": "default", "namespace": ROOT_NAMESPACE, "generation": 1},
-        "spec": {"mtls": {"mode": "STRICT"}},
+        "metadata": {"name": "default", "namespace": ROOT_NAMESPACE, "generation": generation},
+        "spec": {"mtls": {"mode": mode}},
     })
 }

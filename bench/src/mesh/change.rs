@@ -18,6 +18,8 @@ pub(crate) enum ChangeKind {
     SelectorEdit,
     /// A pod annotation is edited, which alters nothing for any proxy.
     Irrelevant,
+    /// The mesh-wide PeerAuthentication turns from STRICT to PERMISSIVE, or back.
+    MeshWide,
 }
 
 impl ChangeKind {
@@ -29,6 +31,7 @@ impl ChangeKind {
             Self::NewService => "One new service",
             Self::SelectorEdit => "One selector edit",
             Self::Irrelevant => "One irrelevant edit",
+            Self::MeshWide => "One mesh-wide edit",
         }
     }
 }
@@ -68,6 +71,10 @@ impl Mesh {
                 let id = self.take_untouched_pod()?;
                 self.pods[id].backups += 1;
                 vec![Subject::Pod(id)]
+            }
+            ChangeKind::MeshWide => {
+                self.strict ^= true;
+                vec![Subject::MeshMtls]
             }
         })
     }

@@ -57,6 +57,7 @@ impl Mesh {
 
         let mut mesh = Self {
             seed,
+            strict: true,
             namespaces: (0..shape.namespaces)
                 .map(|index| format!("{}-{index}", TEAMS[index % TEAMS.len()]))
                 .collect(),

@@ -51,6 +51,8 @@ pub(crate) struct Ledger {
     /// By proxy, the types that the running control plane has yet to answer.
     awaited: Vec<Vec<&'static str>>,
     answered_at: Instant,
+    /// Only so many of the first proxies count towards delays.
+    pub timed: usize,
     pub traffic: Traffic,
     /// Why a proxy last lost its stream.
     pub last_failure: Option<String>,
@@ -66,6 +68,7 @@ impl Ledger {
             unsettled: 0,
             awaited: vec![Vec::new(); proxies],
             answered_at: Instant::now(),
+            timed: proxies,
             traffic: Traffic::default(),
             last_failure: None,
         }
@@ -185,7 +188,9 @@ impl Ledger {
         }
         if let Some(position) = self.awaited[proxy].iter().position(|&url| url == type_url) {
             self.awaited[proxy].swap_remove(position);
-            self.answered_at = now;
+            if proxy < self.timed {
+                self.answered_at = now;
+            }
         }
         Ok(())
     }
@@ -265,7 +270,9 @@ impl Ledger {
             (true, false) => {
                 tally.proxies_wrong -= 1;
                 self.unsettled -= usize::from(tally.proxies_wrong == 0);
-                tally.settled_at = now;
+                if proxy < self.timed {
+                    tally.settled_at = now;
+                }
             }
             _ => {}
         }

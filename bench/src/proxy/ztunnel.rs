@@ -50,7 +50,9 @@ impl ProxyKind for Ztunnel {
                 members.chain([service(mesh, &mesh.services[id])]).collect()
             }
             Subject::Policy(id) => vec![authorization(mesh, &mesh.policies[id])],
-            Subject::StrictMtls => vec![strict_mtls()],
+            Subject::MeshMtls => {
+                mesh.pods.iter().map(|pod| workload(mesh, pod)).chain([strict_mtls()]).collect()
+            }
             _ => Vec::new(),
         };
         subjects.iter().flat_map(of_subject).collect()
@@ -110,7 +112,7 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
         workload_type: wire::WorkloadType::Pod.into(),
         workload_name: app.workload_name(pod),
         authorization_policies: policies
-            .chain([format!("{ROOT_NAMESPACE}/{STRICT_MTLS}")])
+            .chain(mesh.strict.then(|| format!("{ROOT_NAMESPACE}/{STRICT_MTLS}")))
             .collect(),
         status: if pod.ready { WorkloadStatus::Healthy } else { WorkloadStatus::Unhealthy }.into(),
         cluster_id: CLUSTER_ID.into(),

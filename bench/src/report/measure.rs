@@ -17,6 +17,9 @@ pub(crate) enum Launch {
 pub(crate) enum Load {
     Single(ChangeKind),
     Churn,
+    /// Pod changes, as those proxies see them that were connected before the others came.
+    DuringStorm,
+    DuringMeshWideEdit,
 }
 
 /// The measures of a load are for each change.
@@ -69,6 +72,8 @@ impl Load {
         match self {
             Self::Single(kind) => kind.label(),
             Self::Churn => "Churn",
+            Self::DuringStorm => "Pods during a storm",
+            Self::DuringMeshWideEdit => "Pods during a mesh-wide edit",
         }
     }
 }
@@ -110,6 +115,7 @@ impl Measure {
             Self::DelayP99(Load::Single(_)) => &[(IstiodDefault, 5), (IstiodTuned, 2)],
             Self::MeanCpu(Load::Churn) => &[(IstiodTuned, 10)],
             Self::DelayP99(Load::Churn) => &[(IstiodDefault, 20)],
+            Self::DelayP99(Load::DuringStorm | Load::DuringMeshWideEdit) => &[(IstiodTuned, 5)],
             Self::ResourcesSent(_) => return Some(Target::Zero),
             _ => return None,
         }))

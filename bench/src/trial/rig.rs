@@ -15,7 +15,7 @@ use crate::floor::Script;
 use crate::mesh::{ChangeKind, Mesh, Subject};
 use crate::meter::Meter;
 use crate::options::Contender;
-use crate::proxy::{Ledger, Slot};
+use crate::proxy::{Client, Ledger, Slot};
 use crate::stage::Stage;
 use crate::store::{Store, Write};
 
@@ -83,10 +83,14 @@ impl<'a> Rig<'a> {
         })
     }
 
+    pub(super) fn clients(&self) -> &'a [Client] {
+        &self.stage.clients
+    }
+
     /// Does the generator's part of a launch beforehand, and returns all that has to be delivered.
-    pub(super) fn prepare_launch(&mut self) -> Result<Vec<Slot>> {
+    pub(super) fn prepare_launch(&mut self, clients: &[Client]) -> Result<Vec<Slot>> {
         let mut ledger = self.ledger.lock();
-        self.stage.clients.iter().for_each(|client| ledger.doubt(client.index));
+        clients.iter().for_each(|client| ledger.doubt(client.index));
         let slots = ledger.slots();
         if let Some(script) = &mut self.script {
             script.restart(self.stage.options.mesh.workload.proxy_kind().types())?;
@@ -97,12 +101,24 @@ impl<'a> Rig<'a> {
 
     /// Lets every proxy in at the moment of readiness, as a Service would. Left to their own
     /// backoff they would add up to 15 s of chance to the time.
-    pub(super) async fn launch(&self) -> Result<Running> {
+    pub(super) async fn launch(&self, clients: &[Client]) -> Result<Running> {
         let plane = self.launch.start(self.stage.bed).await?;
         let meter = Meter::of(plane.process.id())?;
-        let clients = self.stage.clients.iter().cloned();
-        let proxies = clients.map(|client| client.run(self.ledger.clone())).collect();
-        Ok(Running { plane, proxies, meter })
+        let mut running = Running { plane, proxies: JoinSet::new(), meter };
+        for client in clients.iter().take(self.stage.options.stalled).cloned() {
+            running.proxies.spawn(async {
+                let Err(error) = client.stall().await;
+                eprintln!("    warning: a proxy that was to stall did not connect: {error:#}");
+            });
+        }
+        self.connect(&mut running, clients);
+        Ok(running)
+    }
+
+    pub(super) fn connect(&self, running: &mut Running, clients: &[Client]) {
+        for client in clients {
+            running.proxies.spawn(client.clone().run(self.ledger.clone()));
+        }
     }
 
     /// Returns when the write began, and what it should alter in the proxies.
@@ -120,9 +136,9 @@ impl<'a> Rig<'a> {
         Ok((written, slots))
     }
 
-    /// For a settled ledger, how long after `since` the last proxy held `slots`, if there are any.
+    /// For a settled ledger, how long after `since` the last proxy held `slots`, if any had to.
     pub(super) fn delay(&self, since: Instant, slots: &[Slot]) -> Option<Duration> {
-        self.ledger.lock().settled_at(slots).map(|settled| settled - since)
+        self.ledger.lock().settled_at(slots)?.checked_duration_since(since)
     }
 
     pub(super) async fn until_settled(&self, running: &Running) -> Result<()> {

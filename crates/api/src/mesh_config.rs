@@ -73,6 +73,7 @@ pub struct MeshConfig {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ExtraRoot {
+    pub pem: Text,
     pub trust_domains: Vec<Text>,
 }
 

@@ -1,6 +1,7 @@
 //! Turns a client certificate or a bearer token into a [`Caller`].
 
 mod local_tokens;
+mod recent;
 mod token_reviews;
 
 use std::sync::Arc;
@@ -68,6 +69,7 @@ pub enum Tokens {
 }
 
 /// What a valid token says.
+#[derive(Clone)]
 struct Bearer {
     account: ServiceAccount,
     pod: Option<Pod>,

@@ -30,7 +30,7 @@ pub struct CertificateService {
     authenticator: Arc<Authenticator>,
     node_proxies: NodeProxies,
     /// Signing gets half the cores at most, so that a storm of requests leaves room for config.
-    signing_slots: Arc<Semaphore>,
+    signing_slots: Semaphore,
     metrics: Metrics,
 }
 
@@ -45,7 +45,7 @@ impl CertificateService {
             authority,
             authenticator,
             node_proxies,
-            signing_slots: Arc::new(Semaphore::new(slots)),
+            signing_slots: Semaphore::new(slots),
             metrics: Metrics::default(),
         }
     }
@@ -91,15 +91,11 @@ impl CertificateService {
         identities: Vec<Identity>,
     ) -> Result<Vec<String>, Status> {
         let seconds = u64::try_from(request.validity_duration).ok().filter(|&seconds| seconds > 0);
-        let authority = self.authority.clone();
         let holder = identities.first().cloned().map(tracing::field::display);
-        let slot = self.signing_slots.clone().acquire_owned().await;
-        let signed = tokio::task::spawn_blocking(move || {
-            // Held here, since the work goes on even if the caller hangs up.
-            let _slot = slot;
-            authority.issue(&request.csr, &identities, seconds.map(Duration::from_secs))
-        });
-        match signed.await.map_err(|panic| self.fail(&panic))? {
+        let _slot = self.signing_slots.acquire().await;
+        // Whatever else this thread has to do goes first, so it waits for one signature at most.
+        tokio::task::yield_now().await;
+        match self.authority.issue(&request.csr, &identities, seconds.map(Duration::from_secs)) {
             Ok(chain) => {
                 tracing::debug!(holder, "issued a certificate");
                 self.metrics.issued.inc();

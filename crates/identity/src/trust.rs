@@ -26,6 +26,13 @@ impl Trust {
         Ok(Self { roots, revocations: Vec::new(), bundle })
     }
 
+    /// As [`from_pem`](Self::from_pem), for roots that must all be allowed to sign.
+    pub fn of_authorities(roots: &[u8]) -> Result<Self, Error> {
+        let trust = Self::from_pem(roots)?;
+        let may_sign = |root| material::parse(root).is_ok_and(|root| root.is_ca());
+        if trust.roots.iter().all(may_sign) { Ok(trust) } else { Err(Error::NotAnAuthority) }
+    }
+
     pub fn with_revocations_of(self, other: &Self) -> Self {
         Self { revocations: other.revocations.clone(), ..self }
     }

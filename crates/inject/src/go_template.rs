@@ -43,7 +43,7 @@ impl GoTemplate {
         {
             parsed.add_funcs(functions);
         }
-        let (text, mut missing) = (with_fields_for_methods(&source), Vec::new());
+        let (text, mut missing) = (adapted(&source), Vec::new());
         while let Err(error) = parsed.parse(text.as_str()) {
             let error = error.to_string();
             let rest = error.rsplit_once("function ").map(|(_, rest)| rest);
@@ -79,14 +79,25 @@ impl GoTemplate {
 }
 
 /// Our data has no methods, so `.GetTracing` becomes `.Tracing`, and an enum is its own `.String`.
-fn with_fields_for_methods(source: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"(?s)\{\{.*?\}\}", r#"("(?:[^"\\]|\\.)*"|`[^`]*`)|(\.)Get([A-Z])|\b\.String\b"#]
-            .map(|written| pattern(written).expect("the patterns are valid"))
+/// A function gets a copy of each argument, so `annotation` is given no more than it reads.
+fn adapted(source: &str) -> String {
+    const STRING: &str = r#""(?:[^"\\]|\\.)*"|`[^`]*`"#;
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            r"(?s)\{\{.*?\}\}".to_owned(),
+            format!(r"({STRING})|(\.)Get([A-Z])|\b\.String\b"),
+            format!(r"{STRING}|(\bannotation\s+\$?\.ObjectMeta)\s"),
+        ]
+        .map(|written| pattern(&written).expect("the patterns are valid"))
     });
-    let [action, method] = &*PATTERNS;
+    let [action, method, annotation] = &*PATTERNS;
+    let narrowed = |found: &Captures<'_>| match found.get(1) {
+        Some(call) => [call.as_bytes(), b".Annotations", &found[0][call.len()..]].concat(),
+        None => found[0].to_vec(),
+    };
     let rewritten = action.replace_all(source.as_bytes(), |found: &Captures<'_>| {
-        method.replace_all(&found[0], &b"$1$2$3"[..]).into_owned()
+        let with_fields = method.replace_all(&found[0], &b"$1$2$3"[..]);
+        annotation.replace_all(&with_fields, narrowed).into_owned()
     });
     String::from_utf8_lossy(&rewritten).into_owned()
 }

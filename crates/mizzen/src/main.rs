@@ -43,7 +43,12 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<Outcome> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let mut builder = match command {
+        // Its graph and its connections have threads of their own.
+        Command::Serve(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(arguments) => serve::run(*arguments).await,

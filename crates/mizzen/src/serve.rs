@@ -5,6 +5,7 @@ mod arguments;
 mod arrivals;
 mod debug;
 mod engine;
+mod entrance;
 mod grpc;
 mod health;
 mod http2;
@@ -12,6 +13,8 @@ mod istiod_flags;
 mod listen;
 mod metrics;
 mod security;
+mod shards;
+mod socket;
 mod token_keys;
 mod webhooks;
 mod writers;
@@ -33,10 +36,12 @@ use self::admission::Admission;
 pub(crate) use self::arguments::Arguments;
 use self::debug::DebugPages;
 use self::engine::Engine;
+use self::entrance::Entrance;
 use self::grpc::Grpc;
 use self::health::Health;
 use self::listen::Ports;
 use self::security::{Keys, Security};
+use self::shards::Shards;
 use self::webhooks::Webhooks;
 use self::writers::Writers;
 use crate::Outcome;
@@ -134,6 +139,7 @@ async fn start(
         Writers { client, settings: &settings, tasks, stopping, unfinished: connections }
             .start(&engine.desired, &security)?;
     }
+    let shards = Shards::start(tasks, connections.clone())?;
     let webhooks = Webhooks::new(
         engine.injector.clone(),
         security.webhook_tls.clone(),
@@ -141,7 +147,7 @@ async fn start(
         stopping.clone(),
     )?;
     if let Some(port) = ports.webhooks {
-        tasks.spawn(webhooks.serve(port.listen()?, connections.clone()));
+        tasks.spawn(webhooks.serve(port.listen()?, shards.clone()));
     }
     let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone()));
     health.serve_debug(debug.clone(), security.authenticator.clone())?;
@@ -155,7 +161,8 @@ async fn start(
             wait: arguments.ping_wait.max(std::time::Duration::from_secs(1)),
         },
         stopping: stopping.clone(),
-        connections: connections.clone(),
+        shards,
+        entrance: Entrance::default(),
     });
     let advice = advice(
         arguments,

@@ -1,9 +1,9 @@
 //! Objects from a Kubernetes API server.
 
 mod definitions;
+mod endpoint;
 mod kind_watch;
 mod mesh_config;
-mod raw_object;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,8 +16,15 @@ use tokio::task::JoinSet;
 use self::kind_watch::KindWatch;
 use crate::Sink;
 
+/// Their first lists may be a moment old, which the watches make up for. Policy is never listed so.
+const LARGE_KINDS: &[Kind] = &[Kind::Pod, Kind::EndpointSlice, Kind::Service, Kind::Node];
+
 /// Lists and watches every kind until the future is dropped.
 pub async fn watch(client: Client, installation: Installation, sink: impl Sink) {
+    watch_with(client, installation, LARGE_KINDS, sink).await;
+}
+
+async fn watch_with(client: Client, installation: Installation, cached: &[Kind], sink: impl Sink) {
     let (definitions, keep_definitions) = definitions::watch(client.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keep_definitions);
@@ -29,7 +36,7 @@ pub async fn watch(client: Client, installation: Installation, sink: impl Sink) 
     ));
     for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::MeshConfig) {
         let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone());
-        tasks.spawn(watch.run(definitions.clone()));
+        tasks.spawn(watch.starting_from_cache(cached.contains(&kind)).run(definitions.clone()));
     }
     // A watch ends only by panicking, and carrying on without it would serve stale config.
     tasks.join_next().await;
@@ -64,7 +71,8 @@ pub async fn snapshot(
 ) -> Result<(Vec<Update>, Sequel), SnapshotError> {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let mut watching = JoinSet::new();
-    watching.spawn(watch(client, installation, move |updates| sender.send(updates).is_ok()));
+    let sink = move |updates| sender.send(updates).is_ok();
+    watching.spawn(watch_with(client, installation, &[], sink));
     let mut missing = BTreeSet::from_iter(Kind::ALL.iter().copied());
     let (mut updates, mut cause) = (Vec::new(), None);
     let mut deadline = tokio::time::Instant::now() + patience;

@@ -10,7 +10,10 @@ pub const ASSIGNMENT: &str = "type.googleapis.com/envoy.config.endpoint.v3.Clust
 pub const LISTENER: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 pub const ROUTE: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 pub const NAME_TABLE: &str = "type.googleapis.com/istio.networking.nds.v1.NameTable";
+/// Of which a sidecar's agent reads only the roots.
+pub const PROXY_CONFIG: &str = "type.googleapis.com/istio.mesh.v1alpha1.ProxyConfig";
 
+/// Those that the graph builds.
 pub const ALL: [&str; 8] =
     [ADDRESS, WORKLOAD, AUTHORIZATION, CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE];
 
@@ -24,6 +27,7 @@ pub fn abbreviation(type_url: &str) -> &str {
         LISTENER => "lds",
         ROUTE => "rds",
         NAME_TABLE => "nds",
+        PROXY_CONFIG => "pcds",
         other => other,
     }
 }

@@ -105,7 +105,7 @@ async fn open(
     admit: impl FnOnce(&Node) -> Result<Proxy, Status>,
 ) -> Result<Session, Status> {
     let deadline = Instant::now() + FIRST_REQUEST_WAIT;
-    let (request, _share) = loop {
+    let (mut request, _share) = loop {
         let size = timeout_at(deadline, requests.next_size()).await;
         let size = size.map_err(|_| Status::deadline_exceeded("no request arrived"))??;
         let (request, share) = requests.read(size.ok_or_else(ended)?, &hub.request_budget).await?;
@@ -114,10 +114,9 @@ async fn open(
             break (request, share);
         }
     };
-    let node = request.fields.node.as_deref();
-    let node =
-        node.ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
-    let mut session = Session::new(hub.clone(), requests.protocol, admit(node)?);
+    let lacks_node = || Status::invalid_argument("the first request must have a node");
+    let proxy = admit(&*request.fields.node.take().ok_or_else(lacks_node)?)?;
+    let mut session = Session::new(hub.clone(), requests.protocol, proxy);
     session.handle(&request).await?;
     Ok(session)
 }

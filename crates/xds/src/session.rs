@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mizzen_wire::type_url::short_name;
+use mizzen_wire::type_url::{PROXY_CONFIG, short_name};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
@@ -17,8 +17,7 @@ use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, Proxy, Role, debug};
 const LOGGED_REJECTION_BYTES: usize = 2000;
 /// Secrets, extensions and trust roots share a stream with the types that are served, and the proxy
 /// must not lose those. They get no answer, since an empty one would tell it to drop what it has.
-const UNANSWERED_PREFIXES: [&str; 2] =
-    ["type.googleapis.com/envoy.", "type.googleapis.com/istio.mesh.v1alpha1.ProxyConfig"];
+const UNANSWERED_PREFIXES: [&str; 2] = ["type.googleapis.com/envoy.", PROXY_CONFIG];
 
 pub(crate) struct Session {
     hub: Arc<Hub>,

@@ -1,14 +1,16 @@
 //! Service account tokens, which only the API server can judge.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
 use kube::api::{Api, PostParams};
 use mizzen_collections::Text;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::recent::{Fingerprint, Recent};
 use super::{Bearer, Error};
 use crate::identity::{Pod, ServiceAccount};
 
@@ -21,11 +23,13 @@ const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
 const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
 
-/// Asks the API server about each token. Nothing is cached, so a token dies with its pod.
+/// Asks the API server about each token. A verdict is reused for seconds only, so a token dies with
+/// its pod.
 pub struct TokenReviews {
     client: kube::Client,
     audiences: Vec<String>,
     slots: Semaphore,
+    recent: Mutex<Recent>,
 }
 
 impl TokenReviews {
@@ -34,15 +38,21 @@ impl TokenReviews {
 
     /// A token must be meant for one of `audiences`. With none, every token is refused.
     pub fn new(client: kube::Client, audiences: Vec<String>) -> Self {
-        Self { client, audiences, slots: Semaphore::new(MOST_AT_ONCE) }
+        Self { client, audiences, slots: Semaphore::new(MOST_AT_ONCE), recent: Mutex::default() }
     }
 
     pub(super) async fn review(&self, token: &str) -> Result<Bearer, Error> {
+        let (fingerprint, asked_at) = (Fingerprint::of(token), Instant::now());
+        if let Some(bearer) = self.recent.lock().get(fingerprint, asked_at) {
+            return Ok(bearer);
+        }
         let _slot = timeout(LONGEST_QUEUE, self.slots.acquire())
             .await
             .map_err(|_| Error::ReviewUnavailable("too many tokens are waiting".to_owned()))?;
         // Boxed, so that those who wait do not each hold room for a request.
-        Box::pin(self.ask(token)).await
+        let bearer = Box::pin(self.ask(token)).await?;
+        self.recent.lock().insert(fingerprint, bearer.clone(), asked_at);
+        Ok(bearer)
     }
 
     async fn ask(&self, token: &str) -> Result<Bearer, Error> {

@@ -15,7 +15,9 @@ use crate::pod::{PROXY, items};
 pub(super) const FUNCTIONS: Functions = &[
     ("annotation", |it| {
         let (name, default) = (text(it, 1)?, value(it, 2)?);
-        let written = lookup(&it[0], "Annotations").and_then(|all| lookup(all, &name));
+        let is_metadata = lookup(&it[0], STRUCT).is_some();
+        let all = if is_metadata { lookup(&it[0], "Annotations") } else { Some(&it[0]) };
+        let written = all.and_then(|all| lookup(all, &name));
         Ok(match written.unwrap_or(default) {
             Value::NoValue => "<nil>".into(),
             found => found.to_string().into(),

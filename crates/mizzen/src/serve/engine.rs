@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use mizzen_api::mesh_config::ExtraRoot;
 use mizzen_api::{Kind, Severity, Update};
-use mizzen_collections::Text;
+use mizzen_collections::{Change, Text};
 use mizzen_inject::Injector;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
@@ -15,7 +16,7 @@ use mizzen_source::files::Files;
 use mizzen_source::keys::Wanted;
 use mizzen_translate::ztunnel::{address_handles, workload_handles};
 use mizzen_translate::{Pipeline, ProxyChange, Resources};
-use mizzen_wire::{Handles, type_url};
+use mizzen_wire::{Handles, Resource, type_url};
 use mizzen_xds::{Hub, Publisher, ResourceType, Roster, Supply};
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -32,6 +33,7 @@ use crate::offline::located;
 enum Message {
     Updates(Vec<Update>),
     Connect(Arc<ProxyClaims>, Reply),
+    Roots(Resource),
     Query(Box<dyn FnOnce(&Pipeline) + Send>),
 }
 
@@ -41,6 +43,9 @@ pub(super) struct Engine {
     synced: watch::Receiver<bool>,
     pub(super) trust_domain: watch::Receiver<Text>,
     pub(super) wanted_keys: watch::Receiver<Wanted>,
+    pub(super) extra_roots: watch::Receiver<Vec<ExtraRoot>>,
+    /// Whether there is a feed for [`publish_roots`](Self::publish_roots).
+    pub(super) sends_roots: bool,
     pub(super) injector: Arc<Injector>,
     pub(super) desired: Desired,
     pub(super) events: Events,
@@ -48,7 +53,7 @@ pub(super) struct Engine {
 
 struct Worker {
     pipeline: Pipeline,
-    /// In the order of the hub's feeds.
+    /// In the order of the hub's feeds. That of the roots comes after them.
     outputs: Vec<Resources>,
     publisher: Publisher,
     roster: Roster<ProxyId>,
@@ -59,6 +64,7 @@ struct Worker {
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
+    extra_roots: watch::Sender<Vec<ExtraRoot>>,
     injector: Arc<Injector>,
     desired: Desired,
     files: Option<Arc<Mutex<Files>>>,
@@ -75,7 +81,7 @@ impl Engine {
     ) -> anyhow::Result<(Self, Arc<Hub>)> {
         let pipeline = Pipeline::new(settings);
         let ztunnel = pipeline.ztunnel;
-        let (types, outputs) = [
+        let (mut types, outputs): (Vec<_>, _) = [
             (
                 ResourceType {
                     url: type_url::AUTHORIZATION,
@@ -103,6 +109,12 @@ impl Engine {
         ]
         .into_iter()
         .unzip();
+        let sends_roots = crate::environment::flag("ISTIO_MULTIROOT_MESH", false)?;
+        types.extend(sends_roots.then_some(ResourceType {
+            url: type_url::PROXY_CONFIG,
+            is_dependency: true,
+            handles: |_| Handles::default(),
+        }));
         let (hub, publisher) = Hub::new(types, registry);
         let commit_seconds = Histogram::new(exponential_buckets(0.000_1, 4.0, 9));
         registry.register(
@@ -124,6 +136,7 @@ impl Engine {
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
+            extra_roots: watch::Sender::default(),
             injector: Arc::new(crate::inject::injector(settings)?),
             files,
             commit_seconds,
@@ -134,6 +147,8 @@ impl Engine {
             synced: worker.synced.subscribe(),
             trust_domain: worker.trust_domain.subscribe(),
             wanted_keys: worker.wanted_keys.subscribe(),
+            extra_roots: worker.extra_roots.subscribe(),
+            sends_roots,
             injector: worker.injector.clone(),
             desired: worker.desired.clone(),
             events: worker.events.clone(),
@@ -148,6 +163,10 @@ impl Engine {
     pub(super) fn sink(&self) -> impl Sink + use<> {
         let messages = self.messages.clone();
         move |updates| messages.send(Message::Updates(updates)).is_ok()
+    }
+
+    pub(super) fn publish_roots(&self, roots: Resource) {
+        drop(self.messages.send(Message::Roots(roots)));
     }
 
     /// Waits for the first whole commit.
@@ -196,6 +215,10 @@ impl Worker {
                         updates.into_iter().for_each(|update| self.receive(update))
                     }
                     Message::Connect(claims, reply) => self.arrivals.push(claims, reply),
+                    Message::Roots(roots) => {
+                        let change = Change { key: roots.name(), old: None, new: Some(&roots) };
+                        self.publisher.stage(self.outputs.len(), change);
+                    }
                     Message::Query(query) => queries.push(query),
                 }
             }
@@ -258,7 +281,7 @@ impl Worker {
     fn commit(&mut self, batch: Vec<Update>, proxies: Vec<ProxyChange>) {
         let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
         let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
-        let inputs = self.pipeline.mesh.inputs;
+        let (inputs, config) = (self.pipeline.mesh.inputs, self.pipeline.mesh.config.whole);
         let commit = self.pipeline.apply_with_proxies(batch, proxies);
         self.events.count(&commit, &inputs, &envoy, &self.outputs);
         self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
@@ -269,6 +292,9 @@ impl Worker {
             commit.changes(trust_domain.collection()).find_map(|change| change.new)
         {
             self.trust_domain.send_replace(changed.clone());
+        }
+        if let Some(config) = commit.changes(config.collection()).find_map(|change| change.new) {
+            self.extra_roots.send_replace(config.ca_certificates.clone());
         }
         for change in commit.changes(wanted_keys) {
             self.wanted_keys.send_modify(|wanted| {

@@ -1,30 +1,31 @@
 //! The gRPC ports: xDS on both, and on the TLS one authentication and the CA.
 
+use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::TryFutureExt;
+use futures::FutureExt;
 use http::{Request, Response};
 use mizzen_identity::PeerCertificate;
 use mizzen_xds::{Hub, Protocol};
-use tokio::io::{AsyncRead, AsyncWrite};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::Service;
 
 use super::admission::Admission;
+use super::entrance::{Entrance, Place};
 use super::http2::{self, Keepalive};
 use super::listen::accept;
 use super::security::Security;
+use super::shards::Shards;
+use super::socket::{AnyStream, Socket};
 
 const CA_PREFIX: &str = "/istio.v1.auth.IstioCertificateService/";
-
-const HANDSHAKE_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Grpc {
     pub(super) hub: Arc<Hub>,
@@ -32,14 +33,19 @@ pub(super) struct Grpc {
     pub(super) max_age: Option<Duration>,
     pub(super) keepalive: Keepalive,
     pub(super) stopping: CancellationToken,
-    pub(super) connections: TaskTracker,
+    pub(super) shards: Shards,
+    pub(super) entrance: Entrance,
 }
 
-/// What the TLS port knows of one connection.
-#[derive(Clone)]
-struct Secured {
-    security: Arc<Security>,
-    certificate: Option<PeerCertificate>,
+/// What is known of one connection.
+struct Peer {
+    grpc: Arc<Grpc>,
+    address: Option<SocketAddr>,
+    /// Absent on the plaintext port.
+    security: Option<Arc<Security>>,
+    certificate: OnceLock<PeerCertificate>,
+    /// Kept until a response has some content.
+    place: Mutex<Option<Place>>,
 }
 
 impl Grpc {
@@ -49,77 +55,74 @@ impl Grpc {
         security: Option<Arc<Security>>,
     ) -> anyhow::Error {
         while let Some(stream) = self.stopping.run_until_cancelled(accept(&listener)).await {
-            self.connections.spawn(self.clone().connect(stream, security.clone()));
+            self.shards.adopt(stream, |stream| self.converse(stream, security.clone()));
         }
         drop(listener);
         std::future::pending().await
     }
 
-    async fn connect(self: Arc<Self>, stream: TcpStream, security: Option<Arc<Security>>) {
-        let peer = stream.peer_addr().ok();
-        let Some(security) = security else {
-            return Box::pin(self.converse(stream, peer, None)).await;
-        };
-        // Boxed at once, or each future that it passes through would keep room for it.
-        let handshake =
-            Box::pin(timeout(HANDSHAKE_WAIT, security.tls.accept(stream).map_ok(Box::new)));
-        match self.stopping.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => {
-                let certificate = PeerCertificate::of(stream.get_ref().1);
-                Box::pin(self.converse(stream, peer, Some(Secured { security, certificate })))
-                    .await;
-            }
-            Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
-            _ => {}
-        }
-    }
-
     fn converse(
         self: &Arc<Self>,
-        stream: impl AsyncRead + AsyncWrite + Unpin,
-        peer: Option<SocketAddr>,
-        secured: Option<Secured>,
-    ) -> impl Future<Output = ()> {
+        stream: TcpStream,
+        security: Option<Arc<Security>>,
+    ) -> impl Future<Output = ()> + use<> {
+        let (address, (certificate, place)) = (stream.peer_addr().ok(), Default::default());
+        let peer = Arc::new(Peer { grpc: self.clone(), address, security, certificate, place });
+        let socket = Socket::Opening(peer.clone().open(stream).boxed());
         // Proxies that connected together must not all return together.
         let age =
             self.max_age.map_or(Duration::MAX, |age| age.mul_f64(0.9 + fastrand::f64() / 5.0));
-        let retirement = Box::pin(self.stopping.run_until_cancelled(sleep(age)));
-        http2::serve(stream, self.keepalive, retirement, move |request| {
-            self.clone().route(request, peer, secured.clone()).unwrap_or_else(Status::into_http)
-        })
+        let retirement = self.stopping.clone().run_until_cancelled_owned(sleep(age));
+        http2::serve(socket, self.keepalive, retirement.map(drop).boxed(), peer)
+    }
+}
+
+impl http2::Handler for Peer {
+    async fn answer(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
+        self.route(request).await.unwrap_or_else(Status::into_http)
     }
 
-    async fn route(
-        self: Arc<Self>,
-        mut request: Request<Body>,
-        peer: Option<SocketAddr>,
-        secured: Option<Secured>,
-    ) -> Result<Response<Body>, Status> {
-        let path = request.uri().path();
-        match (Protocol::of_path(path), secured) {
-            (Some(protocol), secured) => {
-                let caller = match &secured {
-                    Some(Secured { security, certificate }) => {
-                        let certificate = certificate.as_ref().map(|certificate| &*certificate.0);
-                        Some(
-                            security
-                                .authenticator
-                                .authenticate(request.headers(), certificate)
-                                .await?,
-                        )
-                    }
-                    None => None,
-                };
-                Ok(mizzen_xds::stream(
-                    self.hub.clone(),
-                    protocol,
-                    request.into_body(),
-                    move |node| self.admission.admit(caller.as_ref(), peer, node),
-                ))
+    fn note_content(&self) {
+        self.place.lock().take();
+    }
+}
+
+impl Peer {
+    async fn open(self: Arc<Self>, stream: TcpStream) -> io::Result<AnyStream> {
+        let opening = async {
+            // A connection that says nothing takes no place.
+            stream.readable().await?;
+            *self.place.lock() = Some(self.grpc.entrance.enter().await);
+            let Some(security) = &self.security else { return Ok(Box::pin(stream) as AnyStream) };
+            // Boxed, so that those who wait for a place do not each hold room for it.
+            let stream = Box::pin(security.tls.accept(stream)).await;
+            let stream = stream.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
+            if let Some(certificate) = PeerCertificate::of(stream.get_ref().1) {
+                self.certificate.get_or_init(|| certificate);
             }
-            (None, Some(Secured { security, certificate })) if path.starts_with(CA_PREFIX) => {
+            Ok(Box::pin(stream))
+        };
+        let opened = self.grpc.stopping.run_until_cancelled(opening).await;
+        opened.unwrap_or_else(|| Err(io::ErrorKind::ConnectionAborted.into()))
+    }
+
+    async fn route(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+        let (path, certificate) = (request.uri().path(), self.certificate.get());
+        match (Protocol::of_path(path), &self.security) {
+            (Some(protocol), security) => {
+                let mut caller = None;
+                if let Some(Security { authenticator, .. }) = security.as_deref() {
+                    let certificate = certificate.map(|certificate| &*certificate.0);
+                    caller = Some(authenticator.authenticate(request.headers(), certificate).await?);
+                }
+                let hub = self.grpc.hub.clone();
+                Ok(mizzen_xds::stream(hub, protocol, request.into_body(), move |node| {
+                    self.grpc.admission.admit(caller.as_ref(), self.address, node)
+                }))
+            }
+            (None, Some(security)) if path.starts_with(CA_PREFIX) => {
                 if let Some(certificate) = certificate {
-                    request.extensions_mut().insert(certificate);
+                    request.extensions_mut().insert(certificate.clone());
                 }
                 let Some(mut certificates) = security.certificates.clone() else {
                     return Err(Status::unimplemented("this control plane is not the mesh's CA"));

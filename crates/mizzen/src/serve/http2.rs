@@ -11,17 +11,20 @@ use std::task::ready;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::{self, FuturesUnordered, StreamExt};
-use h2::server::{Builder, SendResponse};
+use h2::server::{Builder, Connection, SendResponse};
 use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 use tonic::body::Body;
 
+use super::socket::Socket;
+
+/// From being accepted, so it covers the queue for a place and the TLS handshake.
 const PREFACE_WAIT: Duration = Duration::from_secs(30);
 /// How long calls may go on after their connection was asked to close.
 const GRACE: Duration = Duration::from_secs(10);
@@ -38,29 +41,47 @@ pub(super) struct Keepalive {
     pub(super) wait: Duration,
 }
 
+pub(super) trait Handler {
+    fn answer(self: Arc<Self>, request: Request<Body>) -> impl Future<Output = Response<Body>>;
+
+    /// Some content of a response is about to be sent.
+    fn note_content(&self);
+}
+
 /// Serves until the client leaves or falls silent, or until shortly after `retirement`.
-pub(super) async fn serve<F: Future<Output = Response<Body>>>(
-    socket: impl AsyncRead + AsyncWrite + Unpin,
+///
+/// The buffers are allocated by the caller's thread. Most of their pages are never written, and cost
+/// nothing unless the memory was used before, as it would have been on a thread that sends.
+pub(super) fn serve<H: Handler>(
+    socket: Socket,
     keepalive: Keepalive,
-    retirement: impl Future,
-    route: impl Fn(Request<Body>) -> F,
+    retirement: BoxFuture<'static, ()>,
+    handler: Arc<H>,
+) -> impl Future<Output = ()> {
+    let mut builder = Builder::new();
+    builder
+        .initial_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(2 * WINDOW_BYTES)
+        .max_send_buffer_size(SEND_BUFFER_BYTES)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEADER_BYTES);
+    let handshake = Box::pin(timeout(PREFACE_WAIT, builder.handshake(socket)));
+    async move {
+        let Ok(Ok(connection)) = handshake.await else { return };
+        converse(Box::new(connection), keepalive, retirement, handler).await;
+    }
+}
+
+async fn converse<H: Handler>(
+    mut connection: Box<Connection<Socket, Bytes>>,
+    keepalive: Keepalive,
+    mut retirement: BoxFuture<'static, ()>,
+    handler: Arc<H>,
 ) {
-    let handshake = Box::pin(timeout(
-        PREFACE_WAIT,
-        Builder::new()
-            .initial_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(2 * WINDOW_BYTES)
-            .max_send_buffer_size(SEND_BUFFER_BYTES)
-            .max_concurrent_streams(MAX_STREAMS)
-            .max_header_list_size(MAX_HEADER_BYTES)
-            .handshake::<_, Bytes>(socket),
-    ));
-    let Ok(Ok(mut connection)) = handshake.await else { return };
     // Set whenever the client sends a request or makes room for more of a response.
     let is_active = Arc::new(AtomicBool::new(false));
     let mut silence = pin!(silence(connection.ping_pong(), keepalive, &is_active));
-    let (mut retirement, mut grace) = (pin!(retirement), None);
-    let mut calls = FuturesUnordered::new();
+    let (mut calls, mut grace) = (FuturesUnordered::new(), None);
     loop {
         tokio::select! {
             biased;
@@ -69,14 +90,15 @@ pub(super) async fn serve<F: Future<Output = Response<Body>>>(
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { return };
                 let request = request.map(|requests| incoming(requests, is_active.clone()));
-                calls.push(answer(Box::pin(route(request)), respond, &is_active));
+                let response = Box::pin(handler.clone().answer(request));
+                calls.push(answer(response, respond, &is_active, &*handler));
             }
             () = &mut silence => return,
-            _ = &mut retirement, if grace.is_none() => {
+            () = &mut retirement, if grace.is_none() => {
                 connection.graceful_shutdown();
                 grace = Some(Box::pin(sleep(GRACE)));
             }
-            Some(()) = futures::future::OptionFuture::from(grace.as_mut()) => return,
+            Some(()) = OptionFuture::from(grace.as_mut()) => return,
         }
     }
 }
@@ -118,13 +140,16 @@ async fn answer(
     response: impl Future<Output = Response<Body>> + Unpin,
     mut respond: SendResponse<Bytes>,
     is_active: &AtomicBool,
+    handler: &impl Handler,
 ) -> Option<()> {
     let (mut stream, mut body) = {
-        let (head, body) = tokio::select! {
+        let (mut head, body) = tokio::select! {
             biased;
             _ = poll_fn(|context| respond.poll_reset(context)) => return None,
             response = response => response.into_parts(),
         };
+        // That keeps them out of the compression table, which each connection would then hold.
+        head.headers.values_mut().for_each(|value| value.set_sensitive(true));
         let stream = respond.send_response(Response::from_parts(head, ()), body.is_end_stream());
         (stream.ok().filter(|_| !body.is_end_stream())?, body)
     };
@@ -143,6 +168,7 @@ async fn answer(
                 return None;
             }
         };
+        handler.note_content();
         send(&mut stream, data, is_active).await?;
     }
 }

@@ -1,5 +1,6 @@
 //! Setting up the CA, TLS and the authentication of callers.
 
+mod extra_roots;
 mod mounted;
 mod placement;
 mod serving;
@@ -71,6 +72,12 @@ impl Security {
             service.register_metrics(&mut health.istiod_registry.lock());
             service.into_server()
         });
+
+        if engine.sends_roots {
+            extra_roots::publish(engine, signers.clone(), tasks);
+        } else if mesh_config.ca_certificates.iter().any(|extra| !extra.pem.is_empty()) {
+            tracing::warn!("the roots in caCertificates need ISTIO_MULTIROOT_MESH=true");
+        }
 
         let certificate = match &mounted {
             Some(mounted) => tls::mounted(mounted.clone()),

@@ -26,13 +26,13 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use self::injection::Injection;
 use self::intake::{Intake, SMALL_BYTES};
 use self::review::Refusal;
 use self::validation::Validator;
 use super::listen::accept;
+use super::shards::Shards;
 use crate::environment;
 
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
@@ -88,14 +88,10 @@ impl Webhooks {
         })
     }
 
-    pub(super) async fn serve(
-        self,
-        listener: TcpListener,
-        connections: TaskTracker,
-    ) -> anyhow::Error {
+    pub(super) async fn serve(self, listener: TcpListener, shards: Shards) -> anyhow::Error {
         let webhooks = Arc::new(self);
         while let Some(stream) = webhooks.stopping.run_until_cancelled(accept(&listener)).await {
-            connections.spawn(webhooks.clone().converse(stream));
+            shards.adopt(stream, |stream| webhooks.clone().converse(stream));
         }
         drop(listener);
         std::future::pending().await

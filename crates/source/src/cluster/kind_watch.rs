@@ -4,19 +4,22 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use kube::api::{ApiResource, GroupVersionKind};
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind, WatchEvent};
 use mizzen_api::{Diagnostic, Installation, Kind, Object, ObjectKey, Record, Update};
 use mizzen_collections::text;
+use mizzen_validate::read_json;
+use tokio::time::timeout;
 
 use super::Backoff;
 use super::definitions::Defined;
-use super::raw_object::RawObject;
+use super::endpoint::{Endpoint, LONGEST_SILENCE, version_of};
 use crate::{Sink, blocks_start, keep_last_good};
 
-/// A page is held whole while it is parsed.
-const PAGE_SIZE: u32 = 500;
+const NOT_FOUND: u16 = 404;
+const GONE: u16 = 410;
+/// What a server answers after etcd was restored from a backup.
+const VERSION_TOO_NEW: u16 = 504;
 
 /// A watch of a quiet kind gives no sign of working again, except that it stops failing.
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
@@ -28,6 +31,7 @@ pub(super) struct KindWatch<S> {
     /// For a kind of which one object is read.
     only: Option<ObjectKey>,
     sink: S,
+    starts_from_cache: bool,
     synced: bool,
     failing: bool,
     /// Kept for mesh config alone.
@@ -47,6 +51,7 @@ impl<S: Sink> KindWatch<S> {
             kind,
             only,
             sink,
+            starts_from_cache: false,
             synced: false,
             failing: false,
             last_good: None,
@@ -55,6 +60,10 @@ impl<S: Sink> KindWatch<S> {
 
     pub(super) fn of_only(self, key: ObjectKey) -> Self {
         Self { only: Some(key), ..self }
+    }
+
+    pub(super) fn starting_from_cache(self, starts_from_cache: bool) -> Self {
+        Self { starts_from_cache, ..self }
     }
 
     pub(super) async fn run(mut self, mut defined: Defined) {
@@ -93,53 +102,77 @@ impl<S: Sink> KindWatch<S> {
             &GroupVersionKind::gvk(info.group, version, info.name),
             info.plural,
         );
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        let api: Api<RawObject> = if let Some(key) = &self.only {
-            config = config.fields(&format!("metadata.name={}", key.name));
-            Api::namespaced_with(self.client.clone(), &key.namespace, &resource)
-        } else {
-            Api::all_with(self.client.clone(), &resource)
-        };
-
-        let mut events = watcher::watcher(api, config).boxed();
-        let mut listed = Vec::new();
+        let endpoint = Endpoint::new(self.client.clone(), &resource, self.only.as_ref());
+        // The resource version to watch from. With none, the kind is listed.
+        let mut position = None;
         loop {
-            let may_recover = self.synced && self.failing;
-            let event = tokio::select! {
-                Some(event) = events.next() => event,
-                () = tokio::time::sleep(RECOVERED_AFTER), if may_recover => {
-                    self.recover();
-                    continue;
-                }
+            let outcome = match position {
+                None => self.relist(&endpoint).await.map(|listed| position = Some(listed)),
+                Some(_) => self.watch(&endpoint, &mut position).await,
             };
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.push(self.read(&object)),
-                Ok(Event::InitDone) => self.list(std::mem::take(&mut listed)),
-                Ok(Event::Apply(object)) => self.change(self.read(&object)),
-                Ok(Event::Delete(object)) => self.change(Record::absent(self.read(&object).name)),
-                Err(error) => {
-                    if !self.failing {
-                        *backoff = Backoff::new();
-                    }
-                    let status = status_of(&error);
-                    // An expired version is routine: the watcher lists again.
-                    if status != Some(410) {
-                        self.fail(&error);
-                    }
-                    backoff.wait().await;
-                    if matches!(status, Some(404 | 410))
-                        && !matches!(error, watcher::Error::WatchError(_))
-                    {
-                        return;
-                    }
-                }
+            let Err(error) = outcome else { continue };
+            if !self.failing {
+                *backoff = Backoff::new();
+            }
+            let status = if let kube::Error::Api(status) = &error { status.code } else { 0 };
+            // An expired version is routine.
+            if status != GONE {
+                self.fail(&error);
+            }
+            backoff.wait().await;
+            match status {
+                NOT_FOUND => return,
+                GONE | VERSION_TOO_NEW => position = None,
+                _ => {}
             }
         }
     }
 
-    fn read(&self, object: &RawObject) -> Record {
-        mizzen_validate::read_json(&self.installation, self.kind, &object.json)
+    async fn relist(&mut self, endpoint: &Endpoint) -> kube::Result<String> {
+        // Only at the first try: a later list must not go back in time, or fail as that one did.
+        let version = match std::mem::take(&mut self.starts_from_cache) {
+            true => endpoint.cached_version().await?,
+            false => None,
+        };
+        let (installation, kind) = (&self.installation, self.kind);
+        let (records, version) =
+            endpoint.list(version, |object| read_json(installation, kind, object)).await?;
+        self.list(records);
+        Ok(version)
+    }
+
+    /// Follows one watch to its end.
+    async fn watch(
+        &mut self,
+        endpoint: &Endpoint,
+        position: &mut Option<String>,
+    ) -> kube::Result<()> {
+        let opening = endpoint.watch(position.as_deref().unwrap_or_default());
+        let Ok(events) = timeout(LONGEST_SILENCE, opening).await else { return Ok(()) };
+        let mut events = events?;
+        loop {
+            let patience = if self.failing { RECOVERED_AFTER } else { LONGEST_SILENCE };
+            let event = match timeout(patience, events.next()).await {
+                Ok(Some(event)) => event?,
+                Err(_) if self.failing => {
+                    self.recover();
+                    continue;
+                }
+                _ => return Ok(()),
+            };
+            let (object, exists) = match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
+                WatchEvent::Deleted(object) => (object, false),
+                WatchEvent::Bookmark(bookmark) => {
+                    *position = Some(bookmark.metadata.resource_version);
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+            };
+            *position = Some(version_of(&object).inspect_err(|_| *position = None)?);
+            let record = read_json(&self.installation, self.kind, &object);
+            self.change(if exists { record } else { Record::absent(record.name) });
+        }
     }
 
     fn list(&mut self, mut records: Vec<Record>) {
@@ -175,7 +208,7 @@ impl<S: Sink> KindWatch<S> {
         }
     }
 
-    fn fail(&mut self, error: &watcher::Error) {
+    fn fail(&mut self, error: &kube::Error) {
         self.failing = true;
         self.report(Some(error.to_string()));
     }
@@ -194,15 +227,5 @@ impl<S: Sink> KindWatch<S> {
         let diagnostics =
             Vec::from_iter(problem.map(|problem| Diagnostic::error(source.clone(), "", problem)));
         (self.sink)(vec![Update::Health { source, diagnostics }]);
-    }
-}
-
-fn status_of(error: &watcher::Error) -> Option<u16> {
-    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-        | WatchError(status) => Some(status.code),
-        _ => None,
     }
 }

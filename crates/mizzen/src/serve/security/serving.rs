@@ -70,7 +70,7 @@ impl TrustSources {
     }
 }
 
-async fn changed<T>(source: &mut Option<watch::Receiver<T>>) {
+pub(super) async fn changed<T>(source: &mut Option<watch::Receiver<T>>) {
     if let Some(source) = source
         && source.changed().await.is_ok()
     {
