@@ -89,7 +89,11 @@ impl Client {
         bail!("the control plane ended the stream")
     }
 
-    async fn open(&self, outgoing: mpsc::UnboundedReceiver<Bytes>, window: Option<u32>) -> Result<Incoming> {
+    async fn open(
+        &self,
+        outgoing: mpsc::UnboundedReceiver<Bytes>,
+        window: Option<u32>,
+    ) -> Result<Incoming> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, TLS_PORT)).await?;
         socket.set_nodelay(true)?;
         let socket = self.tls.connect(SERVER_NAME.try_into()?, socket).await?;

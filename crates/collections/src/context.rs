@@ -1,8 +1,9 @@
 //! How a transform reads other collections.
 
+use std::any::Any;
 use std::cell::RefCell;
 
-use crate::dependencies::{Place, Reads, Topic};
+use crate::dependencies::{Habit, Place, Reads, Topic};
 use crate::handles::NodeId;
 use crate::operators::index::Members;
 use crate::operators::matching::{Matching, Side};
@@ -27,6 +28,8 @@ pub(crate) enum Purpose {
 pub struct Context<'a, D> {
     upstream: Upstream<'a>,
     purpose: Purpose,
+    /// That of the entry which the transform runs for.
+    pub(crate) own_key: Option<&'a dyn Any>,
     pub(crate) reads: RefCell<Reads>,
     pub(crate) found: RefCell<Vec<Place>>,
     pub(crate) reported: RefCell<Vec<D>>,
@@ -35,12 +38,16 @@ pub struct Context<'a, D> {
 impl<'a, D> Context<'a, D> {
     pub(crate) fn new(upstream: Upstream<'a>, purpose: Purpose) -> Self {
         let (reads, found, reported) = Default::default();
-        Self { upstream, purpose, reads, found, reported }
+        Self { upstream, purpose, own_key: None, reads, found, reported }
     }
 
     /// The value for `key`.
     pub fn get<K: Key, V: Value>(&self, collection: Collection<K, V>, key: &K) -> Option<&'a V> {
-        self.depend(|| Topic::key(collection.node, key));
+        if self.own_key.and_then(|own| own.downcast_ref()) == Some(key) {
+            self.depend_by(Habit::OwnKey(collection.node));
+        } else {
+            self.depend(|| Topic::key(collection.node, key));
+        }
         let row = self.upstream.table(collection).find(key)?;
         self.read(collection, row).map(|(_, value)| value)
     }
@@ -48,12 +55,7 @@ impl<'a, D> Context<'a, D> {
     /// The value of a singleton.
     pub fn one<V: Value>(&self, singleton: Singleton<V>) -> &'a V {
         let collection = singleton.collection();
-        if self.purpose == Purpose::Derive {
-            let singletons = &mut self.reads.borrow_mut().singletons;
-            if !singletons.contains(&collection.node) {
-                singletons.push(collection.node);
-            }
-        }
+        self.depend_by(Habit::Singleton(collection.node));
         let row = self.upstream.table(collection).rows().next();
         let entry = row.and_then(|row| self.read(collection, row));
         entry.expect("the singleton's transform has not produced a value").1
@@ -116,6 +118,13 @@ impl<'a, D> Context<'a, D> {
         if self.purpose == Purpose::Derive {
             let topic = topic();
             self.reads.borrow_mut().topics.push(topic);
+        }
+    }
+
+    fn depend_by(&self, habit: Habit) {
+        let habits = &mut self.reads.borrow_mut().habits;
+        if self.purpose == Purpose::Derive && !habits.contains(&habit) {
+            habits.push(habit);
         }
     }
 

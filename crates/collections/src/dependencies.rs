@@ -52,20 +52,41 @@ struct Reader(NodeId, [u8; 4]);
 #[derive(Default)]
 pub(crate) struct Reads {
     pub(crate) topics: Vec<Topic>,
-    /// Nearly every run reads a few, so each is kept as a bit and not as a topic.
-    pub(crate) singletons: SmallVec<[NodeId; 12]>,
+    pub(crate) habits: SmallVec<[Habit; 12]>,
+}
+
+/// A read that most runs of a transform make alike. It is kept as a bit and not as a topic.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Habit {
+    Singleton(NodeId),
+    /// The entry whose key is that of the run.
+    OwnKey(NodeId),
+}
+
+impl Habit {
+    pub(crate) fn node(self) -> NodeId {
+        let (Self::Singleton(node) | Self::OwnKey(node)) = self;
+        node
+    }
+}
+
+/// Two habits that share a bit only cause needless runs.
+fn bit_at(position: usize) -> u32 {
+    1 << (position as u32 % u32::BITS)
 }
 
 #[derive(Default)]
 struct NodeRuns {
     /// By the row of the transform's source.
     topics: Vec<Box<[Topic]>>,
-    /// The same, with a bit for each of `singletons`. Two that share a bit only cause needless runs.
-    singleton_bits: Vec<u32>,
-    /// Those that some run has read.
-    singletons: Vec<NodeId>,
-    /// If this is a singleton, the nodes that have read it, each with its bit there.
-    singleton_readers: Vec<(NodeId, u32)>,
+    /// The same, with a bit for each of `habits`.
+    habit_bits: Vec<u32>,
+    /// Those that some run has had.
+    habits: Vec<Habit>,
+    /// The nodes with a habit of reading this one.
+    habitual_readers: Vec<NodeId>,
+    /// Whether one of the nodes in `habits` has changed in this commit.
+    is_alerted: bool,
     stale: Vec<Row>,
 }
 
@@ -79,12 +100,12 @@ pub(crate) struct Dependencies {
 
 impl Dependencies {
     /// Replaces what the run at `place` read.
-    pub(crate) fn record(&mut self, (node, row): Place, Reads { mut topics, singletons }: Reads) {
+    pub(crate) fn record(&mut self, (node, row): Place, Reads { mut topics, habits }: Reads) {
         beside(&mut self.nodes, node.into());
-        let bits = singletons.iter().fold(0, |bits, &read| bits | self.singleton_bit(node, read));
+        let bits = habits.iter().fold(0, |bits, &habit| bits | self.habit_bit(node, habit));
         let runs = &mut self.nodes[usize::from(node)];
-        if bits != runs.singleton_bits.get(row as usize).copied().unwrap_or_default() {
-            *beside(&mut runs.singleton_bits, row) = bits;
+        if bits != runs.habit_bits.get(row as usize).copied().unwrap_or_default() {
+            *beside(&mut runs.habit_bits, row) = bits;
         }
 
         topics.sort_unstable();
@@ -104,25 +125,23 @@ impl Dependencies {
         *reads = topics[..].into();
     }
 
-    fn singleton_bit(&mut self, reader: NodeId, singleton: NodeId) -> u32 {
-        let bit_at = |position: usize| 1 << (position as u32 % u32::BITS);
-        let known = &mut self.nodes[usize::from(reader)].singletons;
-        if let Some(position) = known.iter().position(|&other| other == singleton) {
+    fn habit_bit(&mut self, reader: NodeId, habit: Habit) -> u32 {
+        let known = &mut self.nodes[usize::from(reader)].habits;
+        if let Some(position) = known.iter().position(|&other| other == habit) {
             return bit_at(position);
         }
         let bit = bit_at(known.len());
-        known.push(singleton);
-        self.nodes[usize::from(singleton)].singleton_readers.push((reader, bit));
+        known.push(habit);
+        self.nodes[usize::from(habit.node())].habitual_readers.push(reader);
         bit
     }
 
-    /// Invalidates the runs that read all of `node`, as a singleton or as a collection.
-    pub(crate) fn invalidate_whole(&mut self, node: NodeId) {
+    /// Tells those who read `node` whole, or by habit, that it has changed.
+    pub(crate) fn announce(&mut self, node: NodeId) {
         self.invalidate(Topic::everything(node));
-        for (reader, bit) in beside(&mut self.nodes, node.into()).singleton_readers.clone() {
-            let NodeRuns { singleton_bits, stale, .. } = &mut self.nodes[usize::from(reader)];
-            let rows = (0..).zip(singleton_bits.iter());
-            stale.extend(rows.filter(|&(_, bits)| bits & bit != 0).map(|(row, _)| row));
+        for position in 0..beside(&mut self.nodes, node.into()).habitual_readers.len() {
+            let reader = self.nodes[usize::from(node)].habitual_readers[position];
+            self.nodes[usize::from(reader)].is_alerted = true;
         }
     }
 
@@ -140,11 +159,29 @@ impl Dependencies {
     }
 
     pub(crate) fn has_stale(&self, node: NodeId) -> bool {
-        self.nodes.get(usize::from(node)).is_some_and(|runs| !runs.stale.is_empty())
+        self.nodes
+            .get(usize::from(node))
+            .is_some_and(|runs| runs.is_alerted || !runs.stale.is_empty())
     }
 
-    pub(crate) fn take_stale(&mut self, node: NodeId) -> Vec<Row> {
-        std::mem::take(&mut beside(&mut self.nodes, node.into()).stale)
+    /// `changed` gives the rows of `node`'s source for which a habit now reads something else.
+    pub(crate) fn take_stale(
+        &mut self,
+        node: NodeId,
+        changed: impl Fn(Habit) -> Vec<Row>,
+    ) -> Vec<Row> {
+        let runs = beside(&mut self.nodes, node.into());
+        let mut stale = std::mem::take(&mut runs.stale);
+        if std::mem::take(&mut runs.is_alerted) {
+            for (position, &habit) in runs.habits.iter().enumerate() {
+                let bits =
+                    |row: Row| runs.habit_bits.get(row as usize).copied().unwrap_or_default();
+                stale.extend(
+                    changed(habit).into_iter().filter(|&row| bits(row) & bit_at(position) != 0),
+                );
+            }
+        }
+        stale
     }
 
     pub(crate) fn take_unread_queries(&mut self) -> Vec<(NodeId, u32)> {

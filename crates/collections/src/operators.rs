@@ -11,7 +11,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::context::Purpose;
-use crate::dependencies::{Dependencies, Place};
+use crate::dependencies::{Dependencies, Habit, Place};
 use crate::diagnostics::{Diagnostics, Reporter};
 use crate::handles::NodeId;
 use crate::store::{Store, Upstream};
@@ -48,8 +48,18 @@ enum Outcome<T> {
 impl<D: Diagnostic> Step<'_, D> {
     /// The source rows that changed, or whose last run read something that did.
     fn stale_rows<K: Key, V: Value>(&mut self, source: Collection<K, V>) -> Vec<Row> {
-        let mut rows = self.dependencies.take_stale(self.node);
-        rows.extend(self.upstream.table(source).changes().map(|(row, _)| row));
+        let (upstream, source) = (self.upstream, self.upstream.table(source));
+        let mut rows = self.dependencies.take_stale(self.node, |habit| {
+            let keys = upstream.0[usize::from(habit.node())].changed_keys();
+            match habit {
+                Habit::Singleton(_) if keys.is_empty() => Vec::new(),
+                Habit::Singleton(_) => source.rows().collect(),
+                Habit::OwnKey(_) => {
+                    keys.into_iter().filter_map(|key| source.find(key.downcast_ref()?)).collect()
+                }
+            }
+        });
+        rows.extend(source.changes().map(|(row, _)| row));
         rows.sort_unstable();
         rows.dedup();
         rows
@@ -61,11 +71,12 @@ impl<D: Diagnostic> Step<'_, D> {
         row: Row,
         transform: impl Fn(&Context<'_, D>, &K, &V) -> T,
     ) -> Outcome<T> {
-        let context = Context::new(self.upstream, Purpose::Derive);
+        let mut context = Context::new(self.upstream, Purpose::Derive);
         let outcome = match self.upstream.table(source).entry(row) {
             None => Outcome::SourceRemoved,
             Some((key, value)) => {
                 self.runs += 1;
+                context.own_key = Some(key);
                 // Transforms only read, so one that unwinds leaves nothing half written.
                 match catch_unwind(AssertUnwindSafe(|| transform(&context, key, value))) {
                     Ok(output) => Outcome::Produced(output),

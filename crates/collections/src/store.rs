@@ -25,6 +25,11 @@ pub(crate) trait Store: Any + Send {
     /// Drops a query that nobody depends on any more.
     fn forget(&mut self, _query: u32) {}
 
+    /// Those whose entries this commit has changed.
+    fn changed_keys(&self) -> Vec<&dyn Any> {
+        Vec::new()
+    }
+
     fn key_of(&self, _row: Row) -> Option<&dyn AnyKey> {
         None
     }

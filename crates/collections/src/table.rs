@@ -1,5 +1,6 @@
 //! The entries of one collection, and what the current commit did to them.
 
+use std::any::Any;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
@@ -120,7 +121,7 @@ impl<K: Key, V: Value> Store for Table<K, V> {
         });
         let has_changed = self.changes().next().is_some();
         if has_changed {
-            dependencies.invalidate_whole(node);
+            dependencies.announce(node);
         }
         self.changes()
             .for_each(|(_, change)| dependencies.invalidate(Topic::key(node, change.key)));
@@ -137,6 +138,10 @@ impl<K: Key, V: Value> Store for Table<K, V> {
             }
         }
         self.previous.shrink_to(KEPT_CHANGE_CAPACITY);
+    }
+
+    fn changed_keys(&self) -> Vec<&dyn Any> {
+        self.changes().map(|(_, change)| change.key as &dyn Any).collect()
     }
 
     fn key_of(&self, row: Row) -> Option<&dyn AnyKey> {

@@ -115,6 +115,40 @@ impl Resource {
         self.pieces().flat_map(|piece| &piece.dependencies)
     }
 
+    /// Those of its dependencies that `earlier` lacks, in no set order. If the two share most
+    /// of their parts, this reads only the others.
+    pub fn dependencies_since<'a>(&'a self, earlier: &Self) -> Vec<&'a Text> {
+        let (mut new, mut old) = (&self.0.parts[..], &earlier.0.parts[..]);
+        let is_same = |(new, old): &(&Self, &Self)| Arc::ptr_eq(&new.0, &old.0);
+        let leading = new.iter().zip(old).take_while(is_same).count();
+        (new, old) = (&new[leading..], &old[leading..]);
+        let trailing = new.iter().rev().zip(old.iter().rev()).take_while(is_same).count();
+        let (new, old) = (&new[..new.len() - trailing], &old[..old.len() - trailing]);
+
+        // A text is known by its address, so no characters are read.
+        let address = |name: &Text| name.as_ptr();
+        let changed = [self].into_iter().chain(new).flat_map(|piece| &piece.0.dependencies);
+        let mut added = Vec::from_iter(changed);
+        added.sort_unstable_by_key(|name| address(name));
+        added.dedup();
+        let (mut is_named, mut unnamed) = (vec![false; added.len()], added.len());
+        // The parts that were replaced most often name them all.
+        let replaced = old.iter().flat_map(|part| &part.0.dependencies);
+        for name in replaced.chain(earlier.dependencies()) {
+            if unnamed == 0 {
+                break;
+            }
+            if let Ok(found) = added.binary_search_by_key(&address(name), |name| address(name)) {
+                unnamed -= usize::from(!std::mem::replace(&mut is_named[found], true));
+            }
+        }
+        added
+            .into_iter()
+            .zip(is_named)
+            .filter_map(|(name, named)| (!named).then_some(name))
+            .collect()
+    }
+
     pub fn decode<M: Message + Default>(&self) -> Result<M, prost::DecodeError> {
         M::decode(self.body())
     }
@@ -132,7 +166,8 @@ impl Resource {
 /// Proxies tell resources apart by version, so that is enough here too.
 impl PartialEq for Resource {
     fn eq(&self, other: &Self) -> bool {
-        self.version() == other.version() && self.name() == other.name()
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.version() == other.version() && self.name() == other.name())
     }
 }
 

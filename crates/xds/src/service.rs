@@ -93,8 +93,12 @@ impl<A: FnOnce(&Node) -> Result<Proxy, Status>> Stream<A> {
                     continue;
                 }
             };
-            let (request, _share) = requests.read(size, &hub.request_budget).await?;
-            session.handle(&request).await?;
+            // Boxed, or every idle stream would keep room for a request.
+            Box::pin(async {
+                let (request, _share) = requests.read(size, &hub.request_budget).await?;
+                session.handle(&request).await
+            })
+            .await?;
         }
     }
 }

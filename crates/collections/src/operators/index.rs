@@ -18,7 +18,10 @@ impl<D: Diagnostic> Builder<D> {
         keys: impl Fn(&K, &V) -> Keys + Send + 'static,
     ) -> Index<I, K, V> {
         let operator = Indexer { source, keys, output: PhantomData };
-        Index::new(self.add(name, &[source.node], Members::<I>(MultiMap::default()), operator), source)
+        Index::new(
+            self.add(name, &[source.node], Members::<I>(MultiMap::default()), operator),
+            source,
+        )
     }
 }
 

@@ -73,7 +73,7 @@ impl Grpc {
         let age =
             self.max_age.map_or(Duration::MAX, |age| age.mul_f64(0.9 + fastrand::f64() / 5.0));
         let retirement = self.stopping.clone().run_until_cancelled_owned(sleep(age));
-        http2::serve(socket, self.keepalive, retirement.map(drop).boxed(), peer)
+        http2::serve(socket, self.keepalive, retirement, peer)
     }
 }
 
@@ -96,7 +96,8 @@ impl Peer {
             let Some(security) = &self.security else { return Ok(Box::pin(stream) as AnyStream) };
             // Boxed, so that those who wait for a place do not each hold room for it.
             let stream = Box::pin(security.tls.accept(stream)).await;
-            let stream = stream.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
+            let stream =
+                stream.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
             if let Some(certificate) = PeerCertificate::of(stream.get_ref().1) {
                 self.certificate.get_or_init(|| certificate);
             }
@@ -113,7 +114,8 @@ impl Peer {
                 let mut caller = None;
                 if let Some(Security { authenticator, .. }) = security.as_deref() {
                     let certificate = certificate.map(|certificate| &*certificate.0);
-                    caller = Some(authenticator.authenticate(request.headers(), certificate).await?);
+                    caller =
+                        Some(authenticator.authenticate(request.headers(), certificate).await?);
                 }
                 let hub = self.grpc.hub.clone();
                 Ok(mizzen_xds::stream(hub, protocol, request.into_body(), move |node| {

@@ -4,14 +4,13 @@
 //! connection's and every ACK crosses back, and each proxy costs some kilobytes more.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::ready;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use futures::stream::{self, FuturesUnordered, StreamExt};
 use h2::server::{Builder, Connection, SendResponse};
 use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
@@ -41,6 +40,11 @@ pub(super) struct Keepalive {
     pub(super) wait: Duration,
 }
 
+enum Alarm {
+    Retire,
+    Close,
+}
+
 pub(super) trait Handler {
     fn answer(self: Arc<Self>, request: Request<Body>) -> impl Future<Output = Response<Body>>;
 
@@ -55,7 +59,7 @@ pub(super) trait Handler {
 pub(super) fn serve<H: Handler>(
     socket: Socket,
     keepalive: Keepalive,
-    retirement: BoxFuture<'static, ()>,
+    retirement: impl Future + Send + 'static,
     handler: Arc<H>,
 ) -> impl Future<Output = ()> {
     let mut builder = Builder::new();
@@ -65,23 +69,28 @@ pub(super) fn serve<H: Handler>(
         .max_send_buffer_size(SEND_BUFFER_BYTES)
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEADER_BYTES);
-    let handshake = Box::pin(timeout(PREFACE_WAIT, builder.handshake(socket)));
+    // Boxed at once, or each future that they pass through would keep room for them.
+    let handshake = Box::pin(timeout(PREFACE_WAIT, builder.handshake(socket).map_ok(Box::new)));
+    let retirement = retirement.map(|_| Alarm::Retire).boxed();
     async move {
         let Ok(Ok(connection)) = handshake.await else { return };
-        converse(Box::new(connection), keepalive, retirement, handler).await;
+        converse(connection, keepalive, retirement, handler).await;
     }
 }
 
 async fn converse<H: Handler>(
     mut connection: Box<Connection<Socket, Bytes>>,
     keepalive: Keepalive,
-    mut retirement: BoxFuture<'static, ()>,
+    retirement: BoxFuture<'static, Alarm>,
     handler: Arc<H>,
 ) {
     // Set whenever the client sends a request or makes room for more of a response.
     let is_active = Arc::new(AtomicBool::new(false));
-    let mut silence = pin!(silence(connection.ping_pong(), keepalive, &is_active));
-    let (mut calls, mut grace) = (FuturesUnordered::new(), None);
+    // In a set, so that they are polled when they are due and not at every response and request.
+    let mut alarms = FuturesUnordered::<BoxFuture<'static, Alarm>>::new();
+    let silence = silence(connection.ping_pong(), keepalive, is_active.clone());
+    alarms.extend([silence.map(|()| Alarm::Close).boxed(), retirement]);
+    let mut calls = FuturesUnordered::new();
     loop {
         tokio::select! {
             biased;
@@ -93,12 +102,11 @@ async fn converse<H: Handler>(
                 let response = Box::pin(handler.clone().answer(request));
                 calls.push(answer(response, respond, &is_active, &*handler));
             }
-            () = &mut silence => return,
-            () = &mut retirement, if grace.is_none() => {
+            alarm = alarms.next() => {
+                let Some(Alarm::Retire) = alarm else { return };
                 connection.graceful_shutdown();
-                grace = Some(Box::pin(sleep(GRACE)));
+                alarms.push(sleep(GRACE).map(|()| Alarm::Close).boxed());
             }
-            Some(()) = OptionFuture::from(grace.as_mut()) => return,
         }
     }
 }
@@ -106,7 +114,7 @@ async fn converse<H: Handler>(
 async fn silence(
     mut pings: Option<PingPong>,
     Keepalive { interval, wait }: Keepalive,
-    is_active: &AtomicBool,
+    is_active: Arc<AtomicBool>,
 ) {
     while let Some(pings) = &mut pings {
         sleep(interval).await;

@@ -10,6 +10,9 @@ use super::Arguments;
 
 /// Every proxy of the mesh may connect in the same instant.
 const BACKLOG: u32 = 4096;
+/// The kernel would otherwise queue megabytes for each slow proxy, and charge them to the container.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 << 10;
 
 /// A port that is bound, so that a clash shows at once, but refuses connections until it listens.
 pub(super) struct Port {
@@ -81,14 +84,16 @@ impl Port {
     }
 }
 
+fn tune(stream: &TcpStream) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_notsent_lowat(UNSENT_BYTES)?;
+    stream.set_nodelay(true)
+}
+
 /// Accepting fails when descriptors run out, which passes.
 pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
-        match listener
-            .accept()
-            .await
-            .and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream))
-        {
+        match listener.accept().await.and_then(|(stream, _)| tune(&stream).map(|()| stream)) {
             Ok(stream) => return stream,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use http::{HeaderValue, header};
 use kube::api::{ApiResource, DynamicObject, ListParams, VersionMatch, WatchEvent, WatchParams};
 use kube::core::{ListMeta, Request};
 use kube::{Client, Error, Resource, Result};
@@ -99,7 +100,9 @@ impl Endpoint {
     }
 
     async fn fetch(&self, params: &ListParams, body: &mut Vec<u8>) -> Result<()> {
-        let request = self.request.list(params).map_err(Error::BuildRequest)?;
+        let mut request = self.request.list(params).map_err(Error::BuildRequest)?;
+        // The connection's buffer grows to 400 KB, and a watch that took it over would keep that.
+        request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         let mut response = Box::pin(self.client.request_stream(request).await?);
         body.clear();
         futures::io::copy_buf(&mut response, body).await.map(drop).map_err(Error::ReadEvents)
@@ -124,7 +127,8 @@ pub(super) fn version_of(object: &RawValue) -> Result<String> {
         resource_version: String,
     }
 
-    let version = serde_json::from_str(object.get()).map(|head: Head| head.metadata.resource_version);
+    let version =
+        serde_json::from_str(object.get()).map(|head: Head| head.metadata.resource_version);
     version.ok().filter(|version| !version.is_empty()).ok_or_else(lacks_version)
 }
 

@@ -204,7 +204,9 @@ impl Delivery {
             old: None,
             new: Some(placeholder),
         }));
-        changes.sort_by_key(|change| change.key);
+        if !placeholders.is_empty() {
+            changes.sort_by_key(|change| change.key);
+        }
 
         let waits = match watch.is_owed {
             true => changes.is_empty() && holds_some && kind.is_named(),

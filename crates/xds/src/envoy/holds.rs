@@ -162,16 +162,18 @@ fn named_among<'a>(
 
 impl<'a> Needs<'a> {
     fn of(change: &Change<'a>, clusters: &Watch, target: &Snapshot) -> Option<Self> {
-        let named_before =
-            HashSet::from_iter(change.old.into_iter().flat_map(Resource::dependencies));
         let is_settled = clusters.versions().all(|set| *set == target[Kind::Cluster]);
         // With no traffic to keep flowing, a cluster that may never come is not worth waiting for.
-        let carries_traffic = !named_before.is_empty();
+        let carries_traffic = change.old.is_some_and(|old| old.dependencies().next().is_some());
         if is_settled && !carries_traffic {
             return None;
         }
         let mut needs = Self { name: change.key, has_one_on_the_way: false, missing: Vec::new() };
-        for cluster in change.new?.dependencies().filter(|name| !named_before.contains(name)) {
+        let newly_named = match change.old {
+            Some(old) => change.new?.dependencies_since(old),
+            None => change.new?.dependencies().collect(),
+        };
+        for cluster in newly_named {
             if target[Kind::Cluster].get(cluster).is_none() {
                 needs.missing.extend(carries_traffic.then_some(cluster));
             } else if !needs.has_one_on_the_way {

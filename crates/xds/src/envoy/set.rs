@@ -155,6 +155,7 @@ impl Set {
                     (old.pages, new.pages) = (&old.pages[1..], &new.pages[1..]);
                 }
                 let order = match (old.peek(), new.peek()) {
+                    (Some(old), Some(new)) if old == new => Ordering::Equal,
                     (Some(old), Some(new)) if old.name() == new.name() => Ordering::Equal,
                     (Some(old), Some(new)) => old.name().cmp(new.name()),
                     (Some(_), None) => Ordering::Less,
@@ -162,9 +163,9 @@ impl Set {
                 };
                 let old = order.is_le().then(|| old.take()).flatten();
                 let new = order.is_ge().then(|| new.take()).flatten();
-                let key = old.or(new)?.name();
+                let either = old.or(new)?;
                 if old != new {
-                    return Some(Change { key, old, new });
+                    return Some(Change { key: either.name(), old, new });
                 }
             }
         })

@@ -178,6 +178,7 @@ impl Watch {
         {
             self.acknowledged = oldest;
         }
+        self.in_flight.reserve_exact(1);
         self.in_flight.push_back((nonce, sent.clone()));
         (self.sent, self.last_response, self.is_owed) = (sent, Some((nonce, now)), false);
     }
