@@ -8,6 +8,8 @@ use mizzen_testbed::control_plane::SERVER_NAME;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
@@ -43,8 +45,11 @@ impl Authority {
     pub(crate) fn client_config(&self) -> Result<Arc<ClientConfig>> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone())?;
-        let mut config = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
+        // Every contender gets the suite that istiod and Mizzen would choose.
+        let cipher_suites = vec![TLS13_AES_128_GCM_SHA256];
+        let provider = CryptoProvider { cipher_suites, ..default_provider() };
+        let mut config = ClientConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_root_certificates(roots)
             .with_no_client_auth();
         config.alpn_protocols = vec![b"h2".into()];

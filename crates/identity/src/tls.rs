@@ -10,7 +10,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{
     NoServerSessionStorage, ResolvesServerCert, VerifierBuilderError, WebPkiClientVerifier,
 };
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{CipherSuite, RootCertStore, ServerConfig};
 
 pub use self::issued::issued;
 pub use self::mounted::{Mounted, mounted};
@@ -61,10 +61,16 @@ fn server_config(
     clients: Arc<dyn ClientCertVerifier>,
     protocols: &[&str],
 ) -> Result<ServerConfig, Error> {
-    let mut config = ServerConfig::builder_with_provider(default_provider().into())
+    // As Go's servers choose. Both the cipher and its hash are faster than those of the default.
+    let mut provider = default_provider();
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients)
         .with_cert_resolver(certificate);
+    config.ignore_client_order = true;
     config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
     // Clients stay connected and come back to any replica, so sessions would seldom be resumed.
     config.session_storage = Arc::new(NoServerSessionStorage {});

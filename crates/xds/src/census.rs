@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use mizzen_collections::Text;
 use mizzen_wire::Resource;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::envoy::Kind;
 use crate::{Hub, Supply};
@@ -33,6 +34,8 @@ pub struct Connection {
     pub name: Text,
     pub profile: Profile,
     pub since: SystemTime,
+    /// Tells the stream that it may have something to send.
+    pub(crate) bell: Arc<Notify>,
     state: Mutex<State>,
 }
 
@@ -57,20 +60,27 @@ pub struct Progress {
 pub(crate) struct Census {
     last_number: u64,
     connections: HashMap<u64, Arc<Connection>>,
+    /// The bells of those that follow a feed.
+    pub(crate) followers: HashMap<u64, Arc<Notify>>,
 }
 
 impl Census {
     pub(crate) fn enter(&mut self, name: Text, profile: Profile) -> Arc<Connection> {
         self.last_number += 1;
         let (number, since) = (self.last_number, SystemTime::now());
-        let connection =
-            Arc::new(Connection { number, name, profile, since, state: Mutex::default() });
+        let (bell, state) = Default::default();
+        let connection = Arc::new(Connection { number, name, profile, since, bell, state });
         self.connections.insert(number, connection.clone());
         connection
     }
 
     pub(crate) fn leave(&mut self, connection: &Connection) {
         self.connections.remove(&connection.number);
+        self.followers.remove(&connection.number);
+    }
+
+    pub(crate) fn ring_all(&self) {
+        self.connections.values().for_each(|connection| connection.bell.notify_one());
     }
 }
 

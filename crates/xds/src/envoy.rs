@@ -4,6 +4,7 @@
 //! with what it has sent, holds back what would break traffic if it went now, and sends the rest.
 //! Both are interned sets, so a connection owns a few pointers and nothing for each resource.
 
+mod audiences;
 mod clock;
 mod delivery;
 mod holds;
@@ -11,9 +12,11 @@ mod kind;
 mod names;
 mod roster;
 mod set;
+mod supply;
 mod watch;
 
 pub(crate) use self::delivery::Delivery;
 pub(crate) use self::kind::Kind;
-pub use self::roster::{Roster, Supply};
+pub use self::roster::Roster;
 pub(crate) use self::set::digest;
+pub use self::supply::Supply;

@@ -1,6 +1,7 @@
 //! The feeds that all connections read, and their one writer.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -8,7 +9,7 @@ use mizzen_collections::{Change, Text};
 use mizzen_wire::{Handles, Resource};
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::Registry;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 
 use crate::census::Census;
 use crate::feed::Feed;
@@ -33,10 +34,7 @@ pub struct Hub {
     /// One lock, so that no reader sees half a commit.
     pub(crate) feeds: RwLock<Vec<Feed>>,
     pub(crate) types: Vec<ResourceType>,
-    /// Fires at each round, and turns true when streams are to end.
-    pub(crate) rounds: watch::Sender<bool>,
-    /// Turns true with `rounds`, for the streams that follow no feed.
-    pub(crate) closing: watch::Sender<bool>,
+    pub(crate) is_closing: AtomicBool,
     pub(crate) request_budget: Semaphore,
     pub(crate) lanes: Lanes,
     pub(crate) metrics: Metrics,
@@ -47,8 +45,7 @@ impl Hub {
     pub fn new(types: Vec<ResourceType>, registry: &mut Registry) -> (Arc<Self>, Publisher) {
         let hub = Arc::new(Self {
             feeds: RwLock::new(types.iter().copied().map(Feed::new).collect()),
-            rounds: watch::Sender::new(false),
-            closing: watch::Sender::new(false),
+            is_closing: AtomicBool::new(false),
             lanes: Lanes::default(),
             request_budget: Semaphore::new(requests::BUDGET_BYTES),
             metrics: Metrics::register(&types, registry),
@@ -66,8 +63,8 @@ impl Hub {
 
     /// Ends every stream, so that its proxy moves to another replica.
     pub fn close(&self) {
-        self.rounds.send_replace(true);
-        self.closing.send_replace(true);
+        self.is_closing.store(true, Ordering::Relaxed);
+        self.census.lock().ring_all();
     }
 }
 
@@ -94,13 +91,13 @@ impl Publisher {
         if self.staged.iter().all(IndexMap::is_empty) {
             return None;
         }
-        let delay = self.pacer.delay(now, self.hub.rounds.receiver_count());
+        let delay = self.pacer.delay(now, self.hub.census.lock().followers.len());
         if !delay.is_zero() && !self.is_urgent {
             return Some(delay);
         }
         let mut feeds = self.hub.feeds.write();
         // A stream listens before it takes a cursor, and takes one only under the lock.
-        let clients = self.hub.rounds.receiver_count();
+        let clients = self.hub.census.lock().followers.len();
         for ((feed, staged), size) in
             feeds.iter_mut().zip(&mut self.staged).zip(&self.hub.metrics.feed_sizes)
         {
@@ -108,7 +105,7 @@ impl Publisher {
             size.set(feed.len() as i64);
         }
         drop(feeds);
-        self.hub.rounds.send_modify(|_| ());
+        self.hub.census.lock().followers.values().for_each(|bell| bell.notify_one());
         self.pacer.record_round(now, clients);
         self.is_urgent = false;
         None

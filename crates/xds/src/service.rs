@@ -81,17 +81,14 @@ impl<A: FnOnce(&Node) -> Result<Proxy, Status>> Stream<A> {
             if let Some(chunk) = session.outbox.next_chunk().await {
                 return Ok(chunk);
             }
-            let held_until = session.plan()?;
+            session.plan()?;
             if !session.outbox.is_empty() {
                 continue;
             }
             let size = tokio::select! {
                 biased;
                 size = requests.next_size() => size?.ok_or_else(ended)?,
-                stirred = session.stirred(held_until) => {
-                    stirred?;
-                    continue;
-                }
+                () = session.stirred() => continue,
             };
             // Boxed, or every idle stream would keep room for a request.
             Box::pin(async {

@@ -1,9 +1,10 @@
 //! One stream of an admitted proxy: which part answers each request, and when there is more to do.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use futures::future::OptionFuture;
 use mizzen_wire::type_url::{PROXY_CONFIG, short_name};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
@@ -23,8 +24,9 @@ pub(crate) struct Session {
     hub: Arc<Hub>,
     connection: Arc<Connection>,
     debugger: Option<Arc<dyn Debugger>>,
-    /// Turns true when the stream is to end. Once it follows a feed, this also fires at each round.
-    rounds: watch::Receiver<bool>,
+    needs_plan: bool,
+    /// When more may be sent, if something is held back.
+    held_until: Option<Instant>,
     follower: Follower,
     /// Or why the proxy gets no resources of its own.
     delivery: Result<Box<Delivery>, String>,
@@ -43,7 +45,8 @@ impl Session {
         let connection = hub.census.lock().enter(name, profile);
         Self {
             debugger,
-            rounds: hub.closing.subscribe(),
+            needs_plan: true,
+            held_until: None,
             follower: Follower::new(hub.clone(), node, matches!(role, Role::Ztunnel)),
             delivery: match role {
                 Role::Envoy(register) => Ok(Box::new(Delivery::new(register, false))),
@@ -59,11 +62,13 @@ impl Session {
     }
 
     pub(crate) async fn handle(&mut self, request: &Request) -> Result<(), Status> {
+        self.needs_plan = true;
         let url = &request.fields.type_url;
         if let Some(feed) = self.hub.types.iter().position(|kind| kind.url == url) {
             self.note(&request.fields, &self.hub.metrics.by_feed[feed]);
             if !self.follower.is_listening() {
-                self.rounds = self.hub.rounds.subscribe();
+                let Connection { number, bell, .. } = &*self.connection;
+                self.hub.census.lock().followers.insert(*number, bell.clone());
             }
             return self.follower.handle(feed, &request.fields);
         }
@@ -100,39 +105,33 @@ impl Session {
         Ok(())
     }
 
-    /// Queues what may be sent now. Gives the time at which more may be, if something is held back.
-    pub(crate) fn plan(&mut self) -> Result<Option<Instant>, Status> {
-        if *self.rounds.borrow_and_update() {
+    /// Queues what may be sent now, if anything has happened since the last time.
+    pub(crate) fn plan(&mut self) -> Result<(), Status> {
+        if !std::mem::take(&mut self.needs_plan) {
+            return Ok(());
+        }
+        if self.hub.is_closing.load(Ordering::Relaxed) {
             return Err(Status::ok(""));
         }
         let now = Instant::now();
-        let feeds_wait_until = self.follower.plan(&mut self.outbox, now)?;
-        let Ok(delivery) = &mut self.delivery else { return Ok(feeds_wait_until) };
-        let others_wait_until = self.outbox.with_turns(|outbox| delivery.plan(outbox, now));
-        Ok(feeds_wait_until.into_iter().chain(others_wait_until).min())
+        self.held_until = self.follower.plan(&mut self.outbox, now)?;
+        if let Ok(delivery) = &mut self.delivery {
+            let others = self.outbox.with_turns(|outbox| delivery.plan(outbox, now));
+            self.held_until = self.held_until.into_iter().chain(others).min();
+        }
+        Ok(())
     }
 
     /// Waits until planning again may give something new. Safe to cancel.
-    pub(crate) async fn stirred(&mut self, held_until: Option<Instant>) -> Result<(), Status> {
-        let Self { rounds, delivery, outbox, .. } = self;
-        let own_news = async {
-            let delivery = delivery.as_mut().ok()?;
-            tokio::select! {
-                biased;
-                changed = delivery.changed() => Some(changed),
-                () = outbox.turn_granted() => Some(Ok(())),
-            }
-        };
-        let alarm = async {
-            sleep_until(held_until?).await;
-            Some(())
-        };
+    pub(crate) async fn stirred(&mut self) {
+        let alarm = self.held_until.map(|until| Box::pin(sleep_until(until)));
         tokio::select! {
             biased;
-            _ = rounds.changed() => Ok(()),
-            Some(outcome) = own_news => outcome,
-            Some(()) = alarm => Ok(()),
+            () = self.connection.bell.notified() => {}
+            () = self.outbox.turn_granted() => {}
+            Some(()) = OptionFuture::from(alarm) => {}
         }
+        self.needs_plan = true;
     }
 
     fn note(&self, request: &DeltaRequest, metrics: &TypeMetrics) {

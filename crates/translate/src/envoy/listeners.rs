@@ -1,7 +1,7 @@
 //! The listeners of sidecars.
 //!
 //! Which outbound listeners there are depends only on a proxy's scope. Those that speak HTTP also
-//! name the workload in their spans, so each is spliced from a start that the whole mesh shares and an
+//! name the workload in their spans, so each is spliced from parts that the whole mesh shares and an
 //! end that all of one workload's listeners share.
 
 mod condition;

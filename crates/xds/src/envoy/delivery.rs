@@ -9,8 +9,8 @@ use super::clock::Alarm;
 use super::holds::{Holds, OTHER_HALF_WAIT, Situation, may_carry_policy};
 use super::kind::{ByKind, Kind};
 use super::names::Names;
-use super::roster::{Snapshot, Supply};
 use super::set::{Change, Set};
+use super::supply::{Snapshot, Supply};
 use super::watch::{Watch, Watches};
 use crate::outbox::{Outbox, Response};
 use crate::requests::{HeldVersion, Protocol, Request};
@@ -83,6 +83,7 @@ impl Delivery {
             None => {
                 let interest = self.interest()?;
                 let supply = (self.register)(interest).await?;
+                supply.listen(&connection.bell);
                 connection.note_supply(supply.clone());
                 supply
             }
@@ -121,17 +122,9 @@ impl Delivery {
         Ok(())
     }
 
-    /// Waits for a new snapshot. Safe to cancel.
-    pub(crate) async fn changed(&mut self) -> Result<(), Status> {
-        match &mut self.supply {
-            Some(supply) => supply.changed().await,
-            None => std::future::pending().await,
-        }
-    }
-
     /// Queues what may be sent now. Gives the time at which more may be, if something is held back.
     pub(crate) fn plan(&mut self, outbox: &mut Outbox, now: Instant) -> Option<Instant> {
-        let target = self.supply.as_mut()?.current();
+        let target = self.supply.as_ref()?.current();
         let mut alarm = Alarm { now, at: None };
         let has_clusters = self.watches[Kind::Cluster].is_some();
         let expired =
@@ -166,7 +159,8 @@ impl Delivery {
     fn listener_urgency(&self, target: &Snapshot) -> Urgency {
         let watch = self.watches[Kind::Listener].as_ref();
         let is_first = watch.is_some_and(Watch::is_unanswered);
-        let changes_policy = watch.filter(|_| !is_first).is_some_and(|watch| {
+        let behind = watch.filter(|watch| !is_first && watch.sent != target[Kind::Listener]);
+        let changes_policy = behind.is_some_and(|watch| {
             let mut changes = watch.sent.changes(&target[Kind::Listener]);
             changes.any(|change| watch.wants(change.key) && may_carry_policy(&change))
         });

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::clock::{Alarm, Clock};
 use super::kind::{ByKind, Kind, is_outbound};
-use super::roster::Snapshot;
 use super::set::Change;
+use super::supply::Snapshot;
 use super::watch::{Watch, Watches, is_unknown};
 
 /// How long anything waits for an ACK of what it needs.

@@ -61,10 +61,24 @@ impl HttpStyle {
     }
 }
 
-/// A connection manager that lacks only its routes and the prefix of its statistics.
+/// The fields of a connection manager that name the workload.
+pub(super) fn traced(spans: Option<&Spans>) -> HttpConnectionManager {
+    let request_id = UuidRequestIdConfig {
+        use_request_id_for_trace_sampling: Some(
+            spans.is_none_or(|spans| spans.samples_by_request_id).into(),
+        ),
+        ..Default::default()
+    };
+    HttpConnectionManager {
+        tracing: spans.map(Spans::build),
+        request_id_extension: Some(RequestIdExtension { typed_config: Some(pack(&request_id)) }),
+        ..Default::default()
+    }
+}
+
+/// A connection manager that lacks only those, its routes and the prefix of its statistics.
 pub(super) fn build(
     options: &Options,
-    spans: Option<&Spans>,
     style: &HttpStyle,
     security: &[HttpFilter],
 ) -> HttpConnectionManager {
@@ -73,17 +87,10 @@ pub(super) fn build(
         Normalization::DecodeAndMergeSlashes => PathWithEscapedSlashesAction::UnescapeAndForward,
         _ => PathWithEscapedSlashesAction::KeepUnchanged,
     };
-    let request_id = UuidRequestIdConfig {
-        use_request_id_for_trace_sampling: Some(
-            spans.is_none_or(|spans| spans.samples_by_request_id).into(),
-        ),
-        ..Default::default()
-    };
     let headers = &options.config.proxy_headers;
 
     HttpConnectionManager {
         http_filters: http_filters(options, style, security),
-        tracing: spans.map(Spans::build),
         access_log: options.mesh.logs.build(Logger::Http),
         common_http_protocol_options: options.idle_timeout().map(|timeout| HttpProtocolOptions {
             idle_timeout: Some(duration(timeout)),
@@ -96,7 +103,6 @@ pub(super) fn build(
         normalize_path: Some((normalization != Normalization::None).into()),
         merge_slashes: normalization >= Normalization::MergeSlashes,
         path_with_escaped_slashes_action: escaped_slashes.into(),
-        request_id_extension: Some(RequestIdExtension { typed_config: Some(pack(&request_id)) }),
         append_x_forwarded_port: headers.x_forwarded_port.enabled,
         ..base(
             options,

@@ -223,10 +223,13 @@ impl Inbound {
             None => (format!("{cluster};"), "", 0),
         };
         let routes = inbound_table(&cluster, host, service_port, port.protocol);
+        let traced = connection_manager::traced(self.spans.as_deref());
         let manager = HttpConnectionManager {
             stat_prefix,
+            tracing: traced.tracing,
+            request_id_extension: traced.request_id_extension,
             route_specifier: Some(RouteSpecifier::RouteConfig(routes)),
-            ..connection_manager::build(&self.options, self.spans.as_deref(), style, &guards.http)
+            ..connection_manager::build(&self.options, style, &guards.http)
         };
         filters::network(connection_manager::FILTER_NAME, &manager)
     }

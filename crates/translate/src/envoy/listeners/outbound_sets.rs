@@ -65,12 +65,10 @@ struct WorkloadAudience {
     policies: BTreeMap<Text, Shared<WorkloadPolicies>>,
 }
 
-type ManagerSpec = (Shared<Options>, Option<Shared<Spans>>, HttpStyle);
-
 #[derive(Clone)]
 struct Memos {
     listeners: Memo<Recipe, Resource>,
-    managers: Memo<ManagerSpec, Resource>,
+    managers: Memo<(Shared<Options>, HttpStyle), Resource>,
     entrances: Memo<(Shared<Options>, Text), Resource>,
     tunnels: Memo<Shared<Options>, Resource>,
 }
@@ -83,11 +81,8 @@ impl OutboundSets {
     ) -> Self {
         let memos = Memos {
             listeners: Memo::new(outbound::encode),
-            managers: Memo::new(|(options, spans, style)| {
-                Resource::encode(
-                    Text::default(),
-                    &connection_manager::build(options, spans.as_deref(), style, &[]),
-                )
+            managers: Memo::new(|(options, style)| {
+                Resource::encode(Text::default(), &connection_manager::build(options, style, &[]))
             }),
             entrances: Memo::new(outbound::entrance),
             tunnels: Memo::new(hbone::originating),
@@ -239,11 +234,11 @@ impl Memos {
         &self,
         WorkloadAudience { listeners, options, spans, policies }: &WorkloadAudience,
     ) -> ResourceSet {
-        let mut tails = HashMap::default();
+        let traced =
+            Resource::encode(Text::default(), &connection_manager::traced(spans.as_deref()));
         let finish = listeners.iter().map(|listener| {
             let tail = listener.http().map(|(_, style)| {
-                let build = || self.managers.get((options.clone(), spans.clone(), style.clone()));
-                tails.entry(style).or_insert_with(build).clone()
+                [self.managers.get((options.clone(), style.clone())), traced.clone()]
             });
             let start = self.listeners.get(Recipe {
                 listener: listener.clone(),
@@ -252,10 +247,12 @@ impl Memos {
                     .guarded_namespaces()
                     .filter_map(|it| Some((it.clone(), policies.get(it)?.clone())))
                     .collect(),
-                tail_length: tail.as_ref().map_or(0, splice::length),
+                tail_length: tail.iter().flatten().map(splice::length).sum(),
             });
             match tail {
-                Some(tail) => Resource::assemble(listener.name.clone(), &(), [start, tail].into()),
+                Some([manager, traced]) => {
+                    Resource::assemble(listener.name.clone(), &(), [start, manager, traced].into())
+                }
                 None => start,
             }
         });
