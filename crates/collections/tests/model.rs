@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use mizzen_collections::{Builder, Contest, Labels, Panic, Requirement, Selector};
+use mizzen_collections::{Builder, Contest, Context, Labels, Panic, Requirement, Selector};
 
 type Scoped<T> = (u8, T);
 
@@ -135,5 +135,48 @@ fn every_commit_equals_the_model_and_nothing_is_left_behind() {
             inputs.replace(groups, |_| true, []);
         });
         assert_eq!(Vec::from_iter(graph.sizes()), empty, "seed {seed}");
+    }
+}
+
+/// Reads of singletons and of a run's own key are kept as bits, of which there are fewer than here.
+#[test]
+fn only_the_runs_that_made_a_habitual_read_follow_it() {
+    for (count, is_exact) in [(4, true), (40, false)] {
+        let rng = &mut Rng::with_seed(count);
+        let mut builder = Builder::<Panic>::default();
+        let choices = builder.input::<u8, u64>("choices");
+        let inputs = Vec::from_iter((0..count).map(|_| builder.input::<u8, u32>("numbers")));
+        let read = Vec::from_iter(inputs.iter().map(|input| {
+            let numbers = input.collection();
+            let first = move |context: &Context<'_, Panic>| context.get(numbers, &0).copied();
+            (numbers, builder.singleton("first", first))
+        }));
+        let chosen = builder.map("chosen", choices.collection(), move |context, key, &choice| {
+            let (numbers, first) = read[choice as usize];
+            Some((context.get(numbers, key).copied(), *context.one(first)))
+        });
+        let mut graph = builder.build();
+
+        let (mut choice_model, mut model) = (BTreeMap::new(), BTreeMap::new());
+        for step in 0..2000 {
+            let (key, input) = (rng.u8(..6), rng.u64(..count));
+            if rng.u8(..3) == 0 {
+                choice_model.insert(key, input);
+                graph.commit(|transaction| transaction.insert(choices, key, input));
+                continue;
+            }
+            let number = rng.bool().then_some(step);
+            let has_changed = model.insert((input, key), number).flatten() != number;
+            let commit = graph.commit(|it| it.set(inputs[input as usize], &key, number));
+            for (&key, &choice) in &choice_model {
+                let [own, first] = [key, 0].map(|key| model.get(&(choice, key)).copied().flatten());
+                assert_eq!(commit.view().get(chosen, &key), Some(&(own, first)));
+            }
+            let is_reader = |&(&other, &choice): &(&u8, &u64)| {
+                has_changed && choice == input && (other == key || key == 0)
+            };
+            let runs = commit.runs().find(|(name, _)| *name == "chosen").map_or(0, |it| it.1);
+            assert!(!is_exact || runs == choice_model.iter().filter(is_reader).count());
+        }
     }
 }

@@ -23,7 +23,7 @@ use mizzen_mesh::proxies::{Proxy, ProxyId, ProxyKind};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::{AssignmentId, ProxyResources, Resource, ResourceSet, type_url};
 
-use self::shares::Generator;
+use self::shares::{Generator, stored};
 
 #[derive(Clone, Copy)]
 pub struct Envoy {
@@ -45,10 +45,10 @@ impl Envoy {
             (routes::declare(builder, settings, mesh, listeners.route_names), |it| {
                 it.traits.is_sidecar()
             }),
-            (name_table::declare(builder, mesh), |it| {
+            (stored(name_table::declare(builder, mesh)), |it| {
                 it.traits.is_sidecar() && it.traits.captures_dns
             }),
-            (grpc::declare(builder, settings, mesh), |it| it.traits.is_grpc),
+            (stored(grpc::declare(builder, settings, mesh)), |it| it.traits.is_grpc),
         ];
         let resources = shares::gather(builder, mesh.proxies.all, generators);
         Self { resources, assignments: assignments.all }

@@ -183,3 +183,32 @@ pub struct Handles {
     /// The node whose proxy gets it unasked.
     pub node: Option<Text>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dependency_is_new_only_if_no_earlier_part_named_it() {
+        let part = |names: &str| {
+            let dependencies = names.split(' ').map(Text::from).collect();
+            Resource::new(Text::default(), names.to_owned().into(), dependencies)
+        };
+        let (first, last) = (part("a b"), part("z"));
+        let table = |middle: &[&str]| {
+            let parts = [first.clone()].into_iter().chain(middle.iter().map(|names| part(names)));
+            Resource::assemble("table".into(), &(), parts.chain([last.clone()]).collect())
+        };
+        let added = |old: &[&str], new: &[&str]| {
+            let new = table(new);
+            let mut added = new.dependencies_since(&table(old));
+            added.sort();
+            String::from_iter(added.into_iter().map(Text::as_str))
+        };
+        assert_eq!(added(&["c"], &["c"]), "");
+        assert_eq!(added(&["c"], &[]), "");
+        assert_eq!(added(&[], &["a z d d"]), "d");
+        assert_eq!(added(&["c", "d"], &["e d", "f c"]), "ef");
+        assert_eq!(part("a b").dependencies_since(&part("b")), [&Text::from("a")]);
+    }
+}

@@ -1,9 +1,10 @@
 //! Who may read config from the TLS port.
 
 use anyhow::Result;
-use mizzen_testbed::Bed;
+use mizzen_testbed::{Bed, control_plane::TLS_PORT, wait};
 use mizzen_wire::type_url::ADDRESS;
 use rcgen::{CertificateParams, KeyPair, SanType};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tonic::{Code, transport::Identity};
 
 use crate::support::{
@@ -58,6 +59,41 @@ fn callers_without_a_valid_credential_get_no_config_and_no_certificate() -> Resu
         assert!(ca::request(&Dial::plaintext(), HOUR, None).await.is_err());
 
         sync(&Dial::as_pod(&cluster, &cart).await?, "shop", "cart").await.map(drop)
+    })
+}
+
+#[test]
+fn a_token_that_was_accepted_dies_with_its_pod() -> Result<()> {
+    Bed::run(async |bed| {
+        let cluster = shop_cluster(bed).await?;
+        let cart = shop_pod(&cluster, "cart", 1).await?;
+        let _plane = mizzen(&cluster)?.start(bed).await?;
+        let dial = Dial::as_pod(&cluster, &cart).await?;
+        ca::request(&dial, HOUR, None).await?;
+
+        cluster.delete(&cart.object()).await?;
+        let refused = async || refusal(ca::request(&dial, HOUR, None).await);
+        let code = wait::until_within(wait::START_UP, "a refusal of the token", refused).await?;
+        assert_eq!(code, Code::Unauthenticated);
+        Ok(())
+    })
+}
+
+#[test]
+fn connections_that_never_finish_a_handshake_shut_nobody_out() -> Result<()> {
+    Bed::run(async |bed| {
+        let cluster = shop_cluster(bed).await?;
+        let cart = shop_pod(&cluster, "cart", 1).await?;
+        let _plane = mizzen(&cluster)?.start(bed).await?;
+        let mut unfinished = Vec::new();
+        for _ in 0..100 {
+            const HANDSHAKE_RECORD: u8 = 22;
+            let mut stream = TcpStream::connect(("127.0.0.1", TLS_PORT)).await?;
+            stream.write_u8(HANDSHAKE_RECORD).await?;
+            unfinished.push(stream);
+        }
+        let ads = sync(&Dial::as_pod(&cluster, &cart).await?, "shop", "cart").await?;
+        ads.check(ADDRESS, &cart.uid(), "workload: {name: cart}")
     })
 }
 

@@ -1,8 +1,9 @@
 //! The certificate authority.
 
+mod extra_roots;
 mod outside_ca;
 mod stored_ca;
-mod test_ca;
+pub(crate) mod test_ca;
 pub(crate) mod webhook_roots;
 
 use anyhow::{Context, Result};

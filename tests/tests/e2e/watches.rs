@@ -52,7 +52,8 @@ fn the_first_answer_holds_every_page_of_a_list() -> Result<()> {
             ads.check(ADDRESS, &service_name(name), "service: {}")?;
         }
         let pages = cluster.lists_served("services").await? - lists_before;
-        assert!(pages > 1.0, "the list came in {pages} pages");
+        // One more asks only for the version of the cache.
+        assert!(pages > 2.0, "the list came in {pages} pages");
         Ok(())
     })
 }

@@ -100,7 +100,8 @@ async fn converse<H: Handler>(
                 let Some(Ok((request, respond))) = accepted else { return };
                 let request = request.map(|requests| incoming(requests, is_active.clone()));
                 let response = Box::pin(handler.clone().answer(request));
-                calls.push(answer(response, respond, &is_active, &*handler));
+                // Boxed, since the set keeps room for one more than it holds.
+                calls.push(Box::pin(answer(response, respond, &is_active, &*handler)));
             }
             alarm = alarms.next() => {
                 let Some(Alarm::Retire) = alarm else { return };

@@ -9,7 +9,6 @@ mod viewer;
 use std::sync::Arc;
 
 use mizzen_collections::{Collection, Contest, Shared};
-use mizzen_mesh::proxies::ProxyId;
 use mizzen_mesh::{Builder, Mesh};
 use mizzen_wire::envoy::config::endpoint::v3::ClusterLoadAssignment;
 use mizzen_wire::{AssignmentId, AssignmentTable, ProxyResources, Resource};
@@ -19,12 +18,12 @@ pub use self::locality::LocalityPolicy;
 pub use self::spec::{AssignmentSpec, Member, Sight, keeps_unhealthy};
 pub use self::viewer::{Needs, Viewer};
 use super::clusters::{Audiences, View};
+use super::shares::Share;
 
-#[derive(Clone, Copy)]
-pub struct Assignments {
+pub(super) struct Assignments {
     /// By the `Shared::id` of their specs.
-    pub all: Collection<AssignmentId, Resource>,
-    pub tables: Collection<ProxyId, ProxyResources>,
+    pub(super) all: Collection<AssignmentId, Resource>,
+    pub(super) tables: Share,
 }
 
 /// The specs keep the table's numbers valid.
@@ -35,7 +34,7 @@ struct Table {
 }
 
 impl Assignments {
-    pub(crate) fn declare(builder: &mut Builder, mesh: Mesh, audiences: Audiences) -> Self {
+    pub(super) fn declare(builder: &mut Builder, mesh: Mesh, audiences: Audiences) -> Self {
         let of_proxy = audiences.assignment_views;
         let views = builder.distinct("assignment views", of_proxy, |_, views| views.clone());
         let tables = builder.map("assignment tables", views, move |context, view, ()| {
@@ -73,16 +72,12 @@ impl Assignments {
                     vec![(spec.id(), Resource::encode(spec.name.clone(), &assignment))]
                 },
             ),
-            tables: builder.map(
-                "proxies' assignment tables",
-                of_proxy,
-                move |context, _, views| {
-                    let tables =
-                        views.iter().map(|view| Some(context.get(tables, view)?.names.clone()));
-                    let assignments = tables.collect::<Option<_>>()?;
-                    Some(ProxyResources { assignments, ..ProxyResources::default() })
-                },
-            ),
+            tables: Box::new(move |context, id| {
+                let views = context.get(of_proxy, id)?.iter();
+                let tables = views.map(|view| Some(context.get(tables, view)?.names.clone()));
+                let assignments = tables.collect::<Option<_>>()?;
+                Some(ProxyResources { assignments, ..ProxyResources::default() })
+            }),
         }
     }
 }

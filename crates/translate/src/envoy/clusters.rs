@@ -26,16 +26,17 @@ use self::inbound::InboundSpec;
 use self::outbound_spec::OutboundSpec;
 use self::settings::ClusterSettings;
 pub use self::settings::ClusterTraits;
+use super::shares::Share;
 use crate::memo::Memo;
 
 type Sets = Collection<ProxyId, ResourceSet>;
 
-pub(crate) fn declare(
+pub(super) fn declare(
     builder: &mut Builder,
     settings: &Settings,
     mesh: Mesh,
     audiences: Audiences,
-) -> Collection<ProxyId, ProxyResources> {
+) -> Share {
     let others = [declare_inbound(builder, settings, mesh), declare_fixed(builder, settings, mesh)];
     let views =
         builder.distinct("cluster views", audiences.cluster_views, |_, views| views.clone());
@@ -50,7 +51,8 @@ pub(crate) fn declare(
             }
             Some(ResourceSet::from_iter(clusters))
         });
-    builder.map("proxies' clusters", audiences.cluster_views, move |context, id, views| {
+    Box::new(move |context, id| {
+        let views = context.get(audiences.cluster_views, id)?;
         let outbound = views.iter().map(|view| context.get(outbound, view).cloned());
         let others = others.into_iter().map(|sets| context.get(sets, id).cloned());
         let clusters = outbound.chain(others).collect::<Option<_>>()?;

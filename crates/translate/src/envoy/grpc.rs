@@ -36,7 +36,7 @@ pub(super) fn declare(
         Some(ProxyResources {
             listeners: vec![context.get(clients, id)?.clone(), ResourceSet::from_iter(servers)],
             clusters: vec![context.get(clusters, id)?.clone()],
-            ..context.get(routes, id)?.clone()
+            ..routes(context, id)?
         })
     })
 }

@@ -33,14 +33,14 @@ use self::inbound::Inbound;
 use self::options::{MeshOptions, Options};
 use self::outbound_sets::OutboundSets;
 use super::filters::istio::Direction;
+use super::shares::Share;
 use super::telemetry::tracing::{Spans, Tracers};
 use crate::pieces::Pieces;
 
-#[derive(Clone, Copy)]
-pub struct Listeners {
-    pub shares: Collection<ProxyId, ProxyResources>,
+pub(super) struct Listeners {
+    pub(super) shares: Share,
     /// The route configurations that a proxy's listeners name, in order.
-    pub route_names: Collection<ProxyId, Shared<Vec<Text>>>,
+    pub(super) route_names: Collection<ProxyId, Shared<Vec<Text>>>,
 }
 
 /// A sidecar, with what all its listeners depend on.
@@ -53,7 +53,7 @@ struct Profile {
 }
 
 impl Listeners {
-    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+    pub(super) fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
         let mesh_options = MeshOptions::declare(builder, settings, mesh);
         let tracers = Tracers::declare(builder, settings, mesh);
         let profiles =
@@ -94,8 +94,8 @@ impl Listeners {
                 }
             })
         });
-        let shares = builder.map("listeners", profiles, move |context, id, profile| {
-            let shared = context.get(of_scope, id)?;
+        let shares: Share = Box::new(move |context, id| {
+            let (profile, shared) = (context.get(profiles, id)?, context.get(of_scope, id)?);
             let omitted =
                 shared.omission(&profile.proxy).map(|omission| omission.listeners.clone());
             let outbound = [&shared.set, context.get(of_workload, id)?];

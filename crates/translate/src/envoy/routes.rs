@@ -40,6 +40,7 @@ pub use self::session::Session;
 pub use self::site::{Backend, Site, Style};
 pub use self::standard::inbound_table;
 use self::tables::Tables;
+use super::shares::Share;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Audience {
@@ -53,12 +54,12 @@ struct Audience {
 }
 
 /// The route tables with the given names, for each sidecar or gRPC client that has any.
-pub fn declare(
+pub(super) fn declare(
     builder: &mut Builder,
     settings: &Settings,
     mesh: Mesh,
     names: Collection<ProxyId, Shared<Vec<Text>>>,
-) -> Collection<ProxyId, ProxyResources> {
+) -> Share {
     let marks_mirrored_hosts = settings.marks_mirrored_hosts;
     let keys = builder.map("route table keys", names, move |context, id, names| {
         let proxy = context.get(mesh.proxies.all, id)?;
@@ -85,8 +86,8 @@ pub fn declare(
     let complete = builder.map("route tables", layouts, move |context, _, layouts| {
         Some(ResourceSet::from_iter(layouts.iter().map(|layout| tables.complete(context, layout))))
     });
-    builder.map("route tables of proxies", keys, move |context, _, key| {
-        let routes = vec![context.get(complete, key)?.clone()];
+    Box::new(move |context, id| {
+        let routes = vec![context.get(complete, context.get(keys, id)?)?.clone()];
         Some(ProxyResources { routes, ..ProxyResources::default() })
     })
 }

@@ -3,12 +3,19 @@
 use std::sync::Arc;
 
 use mizzen_collections::{Collection, Value};
-use mizzen_mesh::Builder;
 use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::{Builder, Context};
 use mizzen_wire::ProxyResources;
 
+/// Looks up one generator's part of a proxy's resources. Only the whole is stored.
+pub(super) type Share = Box<dyn Fn(&Context<'_>, &ProxyId) -> Option<ProxyResources> + Send>;
+
 /// What a generator gives, and the test for the proxies that it owes a share.
-pub(super) type Generator<P> = (Collection<ProxyId, ProxyResources>, fn(&P) -> bool);
+pub(super) type Generator<P> = (Share, fn(&P) -> bool);
+
+pub(super) fn stored(shares: Collection<ProxyId, ProxyResources>) -> Share {
+    Box::new(move |context, id| context.get(shares, id).cloned())
+}
 
 /// A share that is owed is missing only after a panic. The proxy then has no entry, and so keeps
 /// what it was last sent: the other shares alone would tell it to drop its listeners or clusters.
@@ -19,17 +26,22 @@ pub(super) fn gather<P: Value>(
 ) -> Collection<ProxyId, Arc<ProxyResources>> {
     builder.map("proxy resources", proxies, move |context, id, proxy| {
         let mut whole = ProxyResources::default();
-        for &(shares, _) in generators.iter().filter(|(_, owes)| owes(proxy)) {
-            let share = context.get(shares, id)?.clone();
-            whole.clusters.extend(share.clusters);
-            whole.listeners.extend(share.listeners);
-            whole.omitted_listeners.extend(share.omitted_listeners);
-            whole.routes.extend(share.routes);
-            whole.assignments.extend(share.assignments);
+        for (share, _) in generators.iter().filter(|(_, owes)| owes(proxy)) {
+            let share = share(context, id)?;
+            append(&mut whole.clusters, share.clusters);
+            append(&mut whole.listeners, share.listeners);
+            append(&mut whole.omitted_listeners, share.omitted_listeners);
+            append(&mut whole.routes, share.routes);
+            append(&mut whole.assignments, share.assignments);
             whole.name_table = whole.name_table.or(share.name_table);
         }
         Some(Arc::new(whole))
     })
+}
+
+fn append<T>(whole: &mut Vec<T>, part: Vec<T>) {
+    whole.reserve_exact(part.len());
+    whole.extend(part);
 }
 
 #[cfg(test)]
@@ -47,7 +59,7 @@ mod tests {
             Some(ProxyResources::default())
         });
         let generators: Vec<Generator<&str>> =
-            vec![(sound, |_| true), (faulty, |proxy| *proxy != "unconcerned")];
+            vec![(stored(sound), |_| true), (stored(faulty), |proxy| *proxy != "unconcerned")];
         let resources = gather(&mut builder, proxies, generators);
         let mut graph = builder.build();
         let served = ["ordinary", "odd", "unconcerned"].map(|proxy| {

@@ -7,10 +7,10 @@ use rcgen::{
     IsCa, KeyIdMethod, KeyPair, date_time_ymd,
 };
 
-pub(super) struct TestCa(CertifiedIssuer<'static, KeyPair>);
+pub(crate) struct TestCa(CertifiedIssuer<'static, KeyPair>);
 
 impl TestCa {
-    pub(super) fn root(name: &str) -> Result<Self> {
+    pub(crate) fn root(name: &str) -> Result<Self> {
         Ok(Self(CertifiedIssuer::self_signed(params(name), KeyPair::generate()?)?))
     }
 
@@ -24,7 +24,7 @@ impl TestCa {
         Ok(Self(CertifiedIssuer::signed_by(params(name), KeyPair::generate()?, &self.0)?))
     }
 
-    pub(super) fn certificate(&self) -> String {
+    pub(crate) fn certificate(&self) -> String {
         self.0.pem()
     }
 

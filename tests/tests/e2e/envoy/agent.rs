@@ -3,22 +3,26 @@
 use std::{fs, net::Ipv4Addr, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use mizzen_testbed::{
     BED_ADDRESS, Bed, Host, Process, Program,
     control_plane::{SERVER_NAME, TLS_PORT},
     controllers::Pod,
     http, locate, wait,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::net::UdpSocket;
+use tokio::net::{TcpStream, UdpSocket};
 
 use super::{
     application::CALLER_HEADER,
     mesh::{Mesh, SERVICE_ADDRESS, call},
     security::server_mode,
+    web::Connection,
 };
-use crate::support::objects::{service_entry, sidecar_pod};
+use crate::certificates::test_ca::TestCa;
+use crate::support::objects::{mesh_config, service_entry, sidecar_pod};
+use crate::support::source::Source;
 
 #[test]
 fn gets_certificates_config_and_names() -> Result<()> {
@@ -41,6 +45,34 @@ fn gets_certificates_config_and_names() -> Result<()> {
         mesh.put(&service_entry("db", entry)?).await?;
         until_resolves(host, "db.example", Ipv4Addr::new(192, 0, 2, 7)).await?;
         mesh.rejected_nothing().await
+    })
+}
+
+#[test]
+fn hands_envoy_the_roots_of_mesh_config() -> Result<()> {
+    Bed::run(async |bed| {
+        let launch = Source::Files.launch(bed)?.env("ISTIO_MULTIROOT_MESH", "true");
+        let mut mesh = Mesh::start(bed, Source::Files, &launch).await?;
+        let Agent { host, .. } = &Agent::start(&mut mesh).await?;
+
+        let partner = TestCa::root("partner")?.certificate();
+        let config = json!({"caCertificates": [{"pem": partner}]});
+        mesh.put(&mesh_config("istio", &config.to_string())).await?;
+        wait::until("the partner's root in Envoy", async || {
+            let admin = host.within(|| Ok(std::net::TcpStream::connect("127.0.0.1:15000")?))?;
+            admin.set_nonblocking(true)?;
+            let mut admin = Connection::over(TcpStream::from_std(admin)?).await?;
+            let target = "/config_dump?resource=dynamic_active_secrets";
+            let dump: Value = serde_json::from_str(&admin.get("admin", target, &[]).await?.body)?;
+            let secrets = dump["configs"].as_array().into_iter().flatten();
+            let mut bundles = secrets.filter_map(|it| {
+                let bundle = &it["secret"]["validation_context"]["trusted_ca"]["inline_bytes"];
+                String::from_utf8(BASE64_STANDARD.decode(bundle.as_str()?).ok()?).ok()
+            });
+            ensure!(bundles.any(|bundle| bundle.contains(partner.trim())), "{dump}");
+            Ok(())
+        })
+        .await
     })
 }
 
@@ -91,6 +123,7 @@ async fn pilot_agent(mesh: &Mesh<'_>, pod: &Pod, folder: &Path) -> Result<Progra
         // Otherwise it asks the clouds' metadata addresses where it runs.
         .env("CLOUD_PLATFORM", "none")
         .env("PROXY_CONFIG", config.to_string())
+        .env("PROXY_CONFIG_XDS_AGENT", "true")
         .env("ISTIOD_SAN", SERVER_NAME)
         .env("POD_NAME", &pod.name)
         .env("POD_NAMESPACE", &pod.namespace)

@@ -152,6 +152,13 @@ impl Ads {
         self.until(&format!("the removal of {name}"), |ads| ads.news.removed.contains(name)).await
     }
 
+    /// The bodies in the next response, for a type that has no proto-JSON. It is not acknowledged.
+    pub(crate) async fn next_bodies(&mut self) -> Result<Vec<Vec<u8>>> {
+        let response = wait::once("a response", self.responses.next()).await?;
+        let resources = response.context("the stream ended")??.resources.into_iter();
+        Ok(resources.filter_map(|it| it.resource).map(|any| any.value.to_vec()).collect())
+    }
+
     /// What has arrived since the last call.
     pub(crate) fn take_news(&mut self) -> News {
         std::mem::take(&mut self.news)

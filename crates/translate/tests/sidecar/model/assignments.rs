@@ -69,7 +69,7 @@ fn a_selector_splits_an_audience_only_in_two() {
 fn making_mtls_strict_builds_no_assignment() {
     let strict = "spec: {mtls: {mode: STRICT}}";
     let policy = object("security.istio.io/v1", "PeerAuthentication", "shop/all", "", strict);
-    assert_untouched(&crowd(&[]).put(&policy), &["load assignments", "proxies' clusters"]);
+    assert_untouched(&crowd(&[]).put(&policy), &["load assignments"]);
 }
 
 #[test]

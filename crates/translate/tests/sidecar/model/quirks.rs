@@ -162,8 +162,8 @@ fn unknown_and_repeated_cipher_suites_are_left_out() {
 }
 
 #[test]
-fn the_trust_domains_of_extra_roots_are_accepted_and_their_certificates_reported() {
-    let mesh = "data: {mesh: 'caCertificates: [{pem: text, trustDomains: [partner.example]}]'}";
+fn the_trust_domains_of_extra_roots_are_accepted_and_their_bundle_urls_reported() {
+    let mesh = "data: {mesh: 'caCertificates: [{spiffeBundleUrl: text, trustDomains: [partner.example]}]'}";
     let world = World::new(&[&object("v1", "ConfigMap", "istio-system/istio", "", mesh)]);
     let inbound = &world.sent(type_url::LISTENER)["virtualInbound"];
     assert!(mentions(inbound, "spiffe://partner.example/"));
