@@ -29,7 +29,7 @@ pub struct TokenReviews {
     client: kube::Client,
     audiences: Vec<String>,
     slots: Semaphore,
-    recent: Mutex<Recent>,
+    recent: Box<Mutex<Recent>>,
 }
 
 impl TokenReviews {
@@ -38,7 +38,7 @@ impl TokenReviews {
 
     /// A token must be meant for one of `audiences`. With none, every token is refused.
     pub fn new(client: kube::Client, audiences: Vec<String>) -> Self {
-        Self { client, audiences, slots: Semaphore::new(MOST_AT_ONCE), recent: Mutex::default() }
+        Self { client, audiences, slots: Semaphore::new(MOST_AT_ONCE), recent: Box::default() }
     }
 
     pub(super) async fn review(&self, token: &str) -> Result<Bearer, Error> {

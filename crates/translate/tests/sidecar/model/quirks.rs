@@ -167,7 +167,7 @@ fn the_trust_domains_of_extra_roots_are_accepted_and_their_bundle_urls_reported(
     let world = World::new(&[&object("v1", "ConfigMap", "istio-system/istio", "", mesh)]);
     let inbound = &world.sent(type_url::LISTENER)["virtualInbound"];
     assert!(mentions(inbound, "spiffe://partner.example/"));
-    let unread = world.0.graph.diagnostics().find(|it| it.field.ends_with("pem"));
+    let unread = world.0.graph.diagnostics().find(|it| it.field.ends_with("spiffeBundleUrl"));
     assert_eq!(unread.map(|it| it.severity), Some(mizzen_api::Severity::Warning));
 }
 
