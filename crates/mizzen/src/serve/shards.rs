@@ -25,7 +25,9 @@ pub(super) struct Shards {
 
 impl Shards {
     pub(super) fn start(tasks: &mut Tasks, connections: TaskTracker) -> Result<Self> {
-        let count = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_SHARDS);
+        // The graph and the watches need cores too, and a round costs more for each thread it wakes.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = cores.div_ceil(2).min(MOST_SHARDS);
         let start = |_| {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let handle = runtime.handle().clone();
