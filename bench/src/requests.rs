@@ -41,6 +41,9 @@ pub(crate) struct Options {
     /// Each has one request under way at a time.
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
     connections: u16,
+    /// How many tokens ask for certificates in turn. With as many as requests, each has to be reviewed.
+    #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
+    callers: u16,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -62,7 +65,7 @@ trait Load: Sized {
     const VARIANTS: &[&str] = &[""];
 
     /// Runs before any control plane starts.
-    async fn prepare(cluster: &Cluster) -> Result<Self>;
+    async fn prepare(cluster: &Cluster, options: &Options) -> Result<Self>;
 
     /// Runs before each start. istiod has no variant.
     async fn arrange(&self, _cluster: &Cluster, _variant: Option<&str>) -> Result<()> {
@@ -94,7 +97,8 @@ async fn compare<L: Load>(bed: &Bed, options: &Options) -> Result<String> {
     cluster.install_crds(Crds::best()).await?;
     let authority = Authority::generate()?;
     cluster.apply_object(authority.secret()).await?;
-    let (load, tls) = (L::prepare(&cluster).await?, TlsConnector::from(authority.client_config()?));
+    let (load, tls) =
+        (L::prepare(&cluster, options).await?, TlsConnector::from(authority.client_config()?));
 
     let Options { requests, connections, .. } = options;
     let mut table = format!(

@@ -10,10 +10,9 @@ use rcgen::{CertificateParams, DistinguishedName, KeyPair};
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::parse_x509_pem;
 
-use super::Load;
+use super::{Load, Options};
 
 const METHOD: &str = "istio.v1.auth.IstioCertificateService/CreateCertificate";
-const CALLERS: usize = 50;
 /// A flag and a length go before a gRPC message.
 const FRAME_HEADER: usize = 5;
 
@@ -31,9 +30,9 @@ impl Load for Certificates {
     const TARGET: f64 = 2.0;
     const PORT: u16 = TLS_PORT;
 
-    async fn prepare(cluster: &Cluster) -> Result<Self> {
+    async fn prepare(cluster: &Cluster, options: &Options) -> Result<Self> {
         let mut callers = Vec::new();
-        for account in (0..CALLERS).map(|number| format!("app-{number}")) {
+        for account in (0..options.callers).map(|number| format!("app-{number}")) {
             let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
             let mut params = CertificateParams::default();
             params.distinguished_name = DistinguishedName::new();
@@ -54,7 +53,7 @@ impl Load for Certificates {
     }
 
     fn request(&self, number: usize) -> Result<http::Request<Bytes>> {
-        let caller = &self.0[number % CALLERS];
+        let caller = &self.0[number % self.0.len()];
         Ok(http::Request::post(format!("https://{SERVER_NAME}:{TLS_PORT}/{METHOD}"))
             .header("content-type", "application/grpc")
             .header("te", "trailers")
@@ -64,7 +63,7 @@ impl Load for Certificates {
     }
 
     fn check(&self, number: usize, body: &[u8]) -> Result<()> {
-        let caller = &self.0[number % CALLERS];
+        let caller = &self.0[number % self.0.len()];
         let message = body.get(FRAME_HEADER..).context("no certificate was issued")?;
         let chain = IstioCertificateResponse::decode(message)?.cert_chain;
         ensure!(chain.len() == 2, "{} elements in the chain", chain.len());

@@ -7,7 +7,7 @@ use mizzen_testbed::control_plane::{SERVER_NAME, WEBHOOK_PORT};
 use mizzen_testbed::{Cluster, istio_chart, json_patch};
 use serde_json::{Value, json};
 
-use super::Load;
+use super::{Load, Options};
 use crate::manifest;
 use crate::mesh::Mesh;
 use crate::workload::Workload;
@@ -27,7 +27,7 @@ impl Load for Injections {
     const PORT: u16 = WEBHOOK_PORT;
     const VARIANTS: &[&str] = &[BUILT_IN, "with Istio's templates"];
 
-    async fn prepare(cluster: &Cluster) -> Result<Self> {
+    async fn prepare(cluster: &Cluster, _: &Options) -> Result<Self> {
         let [mesh_config, injector_config] = istio_chart::config_maps(&json!({}))?;
         cluster.apply_object(mesh_config).await?;
         let mesh = Mesh::generate(Workload::Small.shape(), 1)?;
