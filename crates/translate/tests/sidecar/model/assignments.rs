@@ -69,7 +69,14 @@ fn a_selector_splits_an_audience_only_in_two() {
 fn making_mtls_strict_builds_no_assignment() {
     let strict = "spec: {mtls: {mode: STRICT}}";
     let policy = object("security.istio.io/v1", "PeerAuthentication", "shop/all", "", strict);
-    assert_untouched(&crowd(&[]).put(&policy), &["load assignments"]);
+    let clusters = |World(pipeline): &World| {
+        let all = pipeline.graph.view().all(pipeline.envoy.resources);
+        Vec::from_iter(all.into_iter().map(|(_, resources)| resources.clusters.clone()))
+    };
+    let mut world = crowd(&[]);
+    let before = clusters(&world);
+    assert_untouched(&world.put(&policy), &["load assignments"]);
+    assert_eq!(clusters(&world), before);
 }
 
 #[test]
