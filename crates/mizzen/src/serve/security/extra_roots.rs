@@ -20,28 +20,25 @@ struct RootBundle {
 }
 
 pub(super) fn publish(engine: &Engine, mut signers: Option<Signers>, tasks: &mut Tasks) {
-    let (engine, mut extras) = (engine.clone(), Some(engine.extra_roots.clone()));
-    let publish = move |signers: &mut Option<Signers>, extras: &mut Option<ExtraRoots>| {
-        let own = signers.as_mut().map(|signer| signer.borrow_and_update().trust().clone());
-        let extras = extras.as_mut().map(|extras| extras.borrow_and_update().clone());
-        let trusts = own.into_iter().chain(usable(&extras.unwrap_or_default()));
-        let roots = BTreeSet::from_iter(trusts.map(|trust| trust.bundle().to_owned()));
-        let bundle = RootBundle { ca_certificates_pem: roots.into_iter().collect() };
-        engine.publish_roots(Resource::encode(Text::default(), &bundle));
-    };
-    publish(&mut signers, &mut extras);
+    let (engine, mut extras) = (engine.clone(), engine.extra_roots.clone());
+    engine.publish_roots(bundle(&signers, &extras.borrow()));
     spawn_endless(tasks, "publishing the roots", async move {
         loop {
             tokio::select! {
                 () = changed(&mut signers) => {}
-                () = changed(&mut extras) => {}
+                Ok(()) = extras.changed() => {}
             }
-            publish(&mut signers, &mut extras);
+            engine.publish_roots(bundle(&signers, &extras.borrow()));
         }
     });
 }
 
-type ExtraRoots = tokio::sync::watch::Receiver<Vec<ExtraRoot>>;
+fn bundle(signers: &Option<Signers>, extras: &[ExtraRoot]) -> Resource {
+    let own = signers.iter().map(|signer| signer.borrow().trust().clone());
+    let roots = BTreeSet::from_iter(own.chain(usable(extras)).map(|it| it.bundle().to_owned()));
+    let ca_certificates_pem = roots.into_iter().collect();
+    Resource::encode(Text::default(), &RootBundle { ca_certificates_pem })
+}
 
 fn usable(extras: &[ExtraRoot]) -> Vec<Trust> {
     let written = extras.iter().enumerate().filter(|(_, extra)| !extra.pem.is_empty());
