@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 use tokio::time::sleep;
@@ -63,19 +63,22 @@ impl Meter {
     }
 
     /// The median of several windows, so that one garbage collection does not pass for background.
-    /// It is taken again while the process is busy, or changes would seem to cost nothing.
+    /// It is taken again while the process is busy, or changes would seem to cost nothing. If
+    /// the process never goes quiet, the lowest counts.
     pub(crate) async fn idle_cores(&self) -> Result<f64> {
+        let mut lowest = f64::INFINITY;
         for _ in 0..MOST_WINDOWS_UNTIL_QUIET / IDLE_WINDOWS {
             let mut windows = Vec::new();
             for _ in 0..IDLE_WINDOWS {
                 windows.push(self.cores_over_window().await?);
             }
             windows.sort_by(f64::total_cmp);
-            if windows[IDLE_WINDOWS / 2] < QUIET_SHARE_OF_A_CORE {
-                return Ok(windows[IDLE_WINDOWS / 2]);
+            lowest = lowest.min(windows[IDLE_WINDOWS / 2]);
+            if lowest < QUIET_SHARE_OF_A_CORE {
+                break;
             }
         }
-        bail!("the control plane is never idle")
+        Ok(lowest)
     }
 
     async fn cores_over_window(&self) -> Result<f64> {
