@@ -55,7 +55,7 @@ pub struct PeerCertificate(pub Arc<CertificateDer<'static>>);
 
 impl PeerCertificate {
     /// The certificate of a finished handshake, if the client sent one.
-    pub fn of(connection: &rustls::ServerConnection) -> Option<Self> {
+    pub fn of(connection: &rustls::CommonState) -> Option<Self> {
         let leaf = connection.peer_certificates()?.first()?;
         Some(Self(Arc::new(leaf.clone().into_owned())))
     }

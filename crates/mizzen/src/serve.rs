@@ -3,6 +3,7 @@
 mod admission;
 mod arguments;
 mod arrivals;
+mod backlog;
 mod debug;
 mod engine;
 mod entrance;
@@ -15,6 +16,7 @@ mod metrics;
 mod security;
 mod shards;
 mod socket;
+mod tls;
 mod token_keys;
 mod webhooks;
 mod writers;
@@ -139,6 +141,9 @@ async fn start(
         Writers { client, settings: &settings, tasks, stopping, unfinished: connections }
             .start(&engine.desired, &security)?;
     }
+    // What the lists were read into would otherwise become connections' buffers, which are mostly
+    // never written and so cost nothing in fresh memory.
+    mimalloc::collect(true);
     let shards = Shards::start(tasks, connections.clone())?;
     let webhooks = Webhooks::new(
         engine.injector.clone(),

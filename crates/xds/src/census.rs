@@ -13,6 +13,7 @@ use mizzen_wire::Resource;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::belfry::Belfry;
 use crate::envoy::Kind;
 use crate::{Hub, Supply};
 
@@ -60,8 +61,8 @@ pub struct Progress {
 pub(crate) struct Census {
     last_number: u64,
     connections: HashMap<u64, Arc<Connection>>,
-    /// The bells of those that follow a feed.
-    pub(crate) followers: HashMap<u64, Arc<Notify>>,
+    /// Those that follow a feed.
+    pub(crate) followers: Belfry,
 }
 
 impl Census {
@@ -76,7 +77,7 @@ impl Census {
 
     pub(crate) fn leave(&mut self, connection: &Connection) {
         self.connections.remove(&connection.number);
-        self.followers.remove(&connection.number);
+        self.followers.take_down(connection.number);
     }
 
     pub(crate) fn ring_all(&self) {

@@ -53,7 +53,7 @@ impl Hub {
             types,
         });
         let staged = hub.types.iter().map(|_| IndexMap::default()).collect();
-        (hub.clone(), Publisher { hub, staged, is_urgent: false, pacer: Pacer::default() })
+        (hub.clone(), Publisher { hub, staged, is_urgent: false, pacer: Pacer::FOR_ENDPOINTS })
     }
 
     /// Adds the metrics that istiod has for xDS to a registry with no prefix.
@@ -105,7 +105,7 @@ impl Publisher {
             size.set(feed.len() as i64);
         }
         drop(feeds);
-        self.hub.census.lock().followers.values().for_each(|bell| bell.notify_one());
+        self.hub.census.lock().followers.ring();
         self.pacer.record_round(now, clients);
         self.is_urgent = false;
         None

@@ -5,6 +5,7 @@
 //! into the feeds it subscribes to and sends the bytes that they share. What differs from proxy to
 //! proxy goes through a [`Roster`]. One stream may carry both, in either protocol.
 
+mod belfry;
 mod census;
 mod debug;
 mod envoy;
@@ -28,6 +29,7 @@ pub use census::{Connection, Profile, Progress};
 pub use debug::{Answer, DEBUG_TYPE_URL, Debugger, Question};
 pub use envoy::{Roster, Supply};
 pub use hub::{FeedId, Hub, Publisher, ResourceType};
+pub use pacing::Pacer;
 pub use proxy::{Interest, Proxy, Register, Role};
 pub use requests::Protocol;
 pub use service::stream;

@@ -1,7 +1,7 @@
-//! Spacing rounds of endpoint updates by what they cost.
+//! Spacing rounds of updates by what they cost.
 //!
-//! A response costs the same whatever it holds, so under steady churn it is cheaper to send fewer.
-//! There is no debounce: after a quiet moment, changes leave at once.
+//! A response costs much the same whatever it holds, so under steady churn it is cheaper to send
+//! fewer. There is no debounce: after a quiet moment, changes leave at once.
 
 use std::time::{Duration, Instant};
 
@@ -9,32 +9,43 @@ use std::time::{Duration, Instant};
 const RESPONSE_COST: Duration = Duration::from_micros(22);
 /// Steady churn gets one part in this many of a core.
 const SHARE: u32 = 50;
-const LONGEST_GAP: Duration = Duration::from_millis(400);
 /// One edit often arrives as a few events, such as a Service and then its pods.
 const BURST: u32 = 3;
 
-#[derive(Default)]
-pub(crate) struct Pacer {
+pub struct Pacer {
+    /// How many a round sends to each client.
+    responses: u32,
+    /// From a change until the last client has it.
+    longest_delay: Duration,
     /// When the rounds so far will have been paid for.
     paid_until: Option<Instant>,
 }
 
-fn gap(clients: usize) -> Duration {
-    (RESPONSE_COST * SHARE).saturating_mul(clients.try_into().unwrap_or(u32::MAX)).min(LONGEST_GAP)
-}
-
 impl Pacer {
+    pub(crate) const FOR_ENDPOINTS: Self =
+        Self { responses: 1, longest_delay: Duration::from_millis(400), paid_until: None };
+
+    /// The two halves of an edit may fall in different rounds, and one waits a second for the other.
+    pub const FOR_ROUTING: Self =
+        Self { responses: 2, longest_delay: Duration::from_millis(750), paid_until: None };
+
     /// How long the next round must wait.
-    pub(crate) fn delay(&self, now: Instant, clients: usize) -> Duration {
+    pub fn delay(&self, now: Instant, clients: usize) -> Duration {
         let debt =
             self.paid_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
-        debt.saturating_sub(gap(clients) * (BURST - 1)).min(gap(clients))
+        let gap = self.gap(clients);
+        debt.saturating_sub(gap * (BURST - 1)).min(gap)
     }
 
-    pub(crate) fn record_round(&mut self, now: Instant, clients: usize) {
-        let start = self.paid_until.map_or(now, |until| until.max(now));
+    pub fn record_round(&mut self, now: Instant, clients: usize) {
+        let (start, gap) = (self.paid_until.map_or(now, |until| until.max(now)), self.gap(clients));
         // Rounds that could not wait must not run up a debt for those that can.
-        self.paid_until = Some((start + gap(clients)).min(now + gap(clients) * BURST));
+        self.paid_until = Some((start + gap).min(now + gap * BURST));
+    }
+
+    fn gap(&self, clients: usize) -> Duration {
+        let cost = RESPONSE_COST * self.responses * clients.try_into().unwrap_or(u32::MAX);
+        (cost * SHARE).min(self.longest_delay - cost.min(self.longest_delay / 4))
     }
 }
 
@@ -44,7 +55,7 @@ mod tests {
 
     #[test]
     fn a_burst_leaves_at_once_and_steady_churn_is_spaced_by_its_cost() {
-        let (mut pacer, mut now) = (Pacer::default(), Instant::now());
+        let (mut pacer, mut now) = (Pacer::FOR_ENDPOINTS, Instant::now());
         let mut round = |clients| {
             let delay = pacer.delay(now, clients);
             now += delay;
@@ -52,6 +63,7 @@ mod tests {
             delay.as_millis()
         };
         assert_eq!([200; 6].map(&mut round), [0, 0, 0, 220, 220, 220]);
-        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(400));
+        assert_eq!([2000; 9].map(&mut round).into_iter().max(), Some(400 - 44));
+        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(300));
     }
 }

@@ -68,7 +68,7 @@ impl Session {
             self.note(&request.fields, &self.hub.metrics.by_feed[feed]);
             if !self.follower.is_listening() {
                 let Connection { number, bell, .. } = &*self.connection;
-                self.hub.census.lock().followers.insert(*number, bell.clone());
+                self.hub.census.lock().followers.hang(*number, bell.clone());
             }
             return self.follower.handle(feed, &request.fields);
         }

@@ -1,12 +1,11 @@
 //! The thread that owns the pipeline. It is the graph's only writer.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use mizzen_api::mesh_config::ExtraRoot;
-use mizzen_api::{Kind, Severity, Update};
+use mizzen_api::{Severity, Update};
 use mizzen_collections::{Change, Text};
 use mizzen_inject::Injector;
 use mizzen_mesh::Settings;
@@ -25,6 +24,7 @@ use tokio::sync::{oneshot, watch};
 use tonic::Status;
 
 use super::arrivals::{Arrivals, Reply};
+use super::backlog::{Backlog, Round};
 use super::metrics::Events;
 use super::writers::Desired;
 use super::{Tasks, spawn_thread};
@@ -58,9 +58,7 @@ struct Worker {
     publisher: Publisher,
     roster: Roster<ProxyId>,
     arrivals: Arrivals,
-    /// Updates wait until every kind has been listed.
-    unlisted: BTreeSet<Kind>,
-    waiting: Vec<Update>,
+    backlog: Backlog,
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
@@ -131,8 +129,7 @@ impl Engine {
             publisher,
             roster: Roster::default(),
             arrivals: Arrivals::default(),
-            unlisted: Kind::ALL.iter().copied().collect(),
-            waiting: Vec::new(),
+            backlog: Backlog::new(),
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
@@ -211,9 +208,7 @@ impl Worker {
             let mut queries = Vec::new();
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
-                    Message::Updates(updates) => {
-                        updates.into_iter().for_each(|update| self.receive(update))
-                    }
+                    Message::Updates(updates) => self.receive(updates),
                     Message::Connect(claims, reply) => self.arrivals.push(claims, reply),
                     Message::Roots(roots) => {
                         let change = Change { key: roots.name(), old: None, new: Some(&roots) };
@@ -222,14 +217,13 @@ impl Worker {
                     Message::Query(query) => queries.push(query),
                 }
             }
-            let is_synced = self.unlisted.is_empty();
-            // Until then only a source's own problems are committed, so that they are seen.
-            let batch = Vec::from_iter(
-                self.waiting
-                    .extract_if(.., |update| is_synced || matches!(update, Update::Health { .. })),
-            );
-            if !batch.is_empty() {
-                self.commit(batch, Vec::new());
+            let (is_synced, now) = (self.backlog.is_synced(), Instant::now());
+            let Round { updates, is_paced } = self.backlog.take(now);
+            if !updates.is_empty() {
+                let proxies = self.commit(updates, Vec::new());
+                if is_paced {
+                    self.backlog.record_round(now, proxies);
+                }
             }
             next_round = self.release();
             if self.move_proxies() {
@@ -244,8 +238,12 @@ impl Worker {
     /// Starts the rounds that are due. Gives how long until there is more to do.
     fn release(&mut self) -> Option<Duration> {
         let now = Instant::now();
-        let waits =
-            [self.publisher.release(now), self.roster.release(now), self.roster.next_sweep(now)];
+        let waits = [
+            self.backlog.wait(now),
+            self.publisher.release(now),
+            self.roster.release(now),
+            self.roster.next_sweep(now),
+        ];
         waits.into_iter().flatten().min()
     }
 
@@ -270,15 +268,14 @@ impl Worker {
         were_waiting || !gone.is_empty()
     }
 
-    fn receive(&mut self, update: Update) {
-        if let Update::Listed { kind, .. } = &update {
-            self.unlisted.remove(kind);
-        }
-        self.injector.apply(&update).iter().for_each(|problem| tracing::error!("{problem}"));
-        self.waiting.push(update);
+    fn receive(&mut self, updates: Vec<Update>) {
+        let problems = updates.iter().flat_map(|update| self.injector.apply(update));
+        problems.for_each(|problem| tracing::error!("{problem}"));
+        self.backlog.push(updates);
     }
 
-    fn commit(&mut self, batch: Vec<Update>, proxies: Vec<ProxyChange>) {
+    /// Gives the number of proxies whose own resources changed.
+    fn commit(&mut self, batch: Vec<Update>, proxies: Vec<ProxyChange>) -> usize {
         let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
         let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
         let (inputs, config) = (self.pipeline.mesh.inputs, self.pipeline.mesh.config.whole);
@@ -320,5 +317,6 @@ impl Worker {
                 Severity::Note => tracing::info!("{message}"),
             }
         }
+        commit.changes(envoy.resources).count()
     }
 }

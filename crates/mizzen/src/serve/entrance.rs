@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
-const PLACES: usize = 32;
+const PLACES: usize = 16;
 /// A client that is slow or far away loses its place, but not its connection.
 const LONGEST_STAY: Duration = Duration::from_millis(250);
 /// After this a connection goes ahead without a place, so that others cannot shut it out.

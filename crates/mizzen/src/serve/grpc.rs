@@ -24,6 +24,7 @@ use super::listen::accept;
 use super::security::Security;
 use super::shards::Shards;
 use super::socket::{AnyStream, Socket};
+use super::tls::TlsStream;
 
 const CA_PREFIX: &str = "/istio.v1.auth.IstioCertificateService/";
 
@@ -95,10 +96,10 @@ impl Peer {
             *self.place.lock() = Some(self.grpc.entrance.enter().await);
             let Some(security) = &self.security else { return Ok(Box::pin(stream) as AnyStream) };
             // Boxed, so that those who wait for a place do not each hold room for it.
-            let stream = Box::pin(security.tls.accept(stream)).await;
+            let stream = Box::pin(TlsStream::accept(security.tls.config(), stream)).await;
             let stream =
                 stream.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
-            if let Some(certificate) = PeerCertificate::of(stream.get_ref().1) {
+            if let Some(certificate) = PeerCertificate::of(stream.state()) {
                 self.certificate.get_or_init(|| certificate);
             }
             Ok(Box::pin(stream))

@@ -17,6 +17,7 @@ use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 use tonic::body::Body;
@@ -40,13 +41,19 @@ pub(super) struct Keepalive {
     pub(super) wait: Duration,
 }
 
-enum Alarm {
+enum Event {
+    /// Nothing once the connection has ended.
+    Call(Option<Box<(Request<RecvStream>, SendResponse<Bytes>)>>),
+    Answered,
     Retire,
     Close,
 }
 
-pub(super) trait Handler {
-    fn answer(self: Arc<Self>, request: Request<Body>) -> impl Future<Output = Response<Body>>;
+pub(super) trait Handler: Send + Sync + 'static {
+    fn answer(
+        self: Arc<Self>,
+        request: Request<Body>,
+    ) -> impl Future<Output = Response<Body>> + Send;
 
     /// Some content of a response is about to be sent.
     fn note_content(&self);
@@ -71,7 +78,7 @@ pub(super) fn serve<H: Handler>(
         .max_header_list_size(MAX_HEADER_BYTES);
     // Boxed at once, or each future that they pass through would keep room for them.
     let handshake = Box::pin(timeout(PREFACE_WAIT, builder.handshake(socket).map_ok(Box::new)));
-    let retirement = retirement.map(|_| Alarm::Retire).boxed();
+    let retirement = retirement.map(|_| Event::Retire).boxed();
     async move {
         let Ok(Ok(connection)) = handshake.await else { return };
         converse(connection, keepalive, retirement, handler).await;
@@ -81,33 +88,37 @@ pub(super) fn serve<H: Handler>(
 async fn converse<H: Handler>(
     mut connection: Box<Connection<Socket, Bytes>>,
     keepalive: Keepalive,
-    retirement: BoxFuture<'static, Alarm>,
+    retirement: BoxFuture<'static, Event>,
     handler: Arc<H>,
 ) {
     // Set whenever the client sends a request or makes room for more of a response.
     let is_active = Arc::new(AtomicBool::new(false));
-    // In a set, so that they are polled when they are due and not at every response and request.
-    let mut alarms = FuturesUnordered::<BoxFuture<'static, Alarm>>::new();
     let silence = silence(connection.ping_pong(), keepalive, is_active.clone());
-    alarms.extend([silence.map(|()| Alarm::Close).boxed(), retirement]);
-    let mut calls = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            biased;
-            // First, so that what the calls queue is written in the same poll.
-            Some(_) = calls.next() => {}
-            accepted = connection.accept() => {
-                let Some(Ok((request, respond))) = accepted else { return };
+    let silence = silence.map(|()| Event::Close).boxed();
+    let connection = Mutex::new(connection);
+    // Waiting for a call is also what reads and writes the frames of the others.
+    let next_call = || {
+        let accepted = poll_fn(|context| connection.lock().poll_accept(context));
+        accepted.map(|call| call?.ok().map(Box::new)).map(Event::Call).boxed()
+    };
+    // In one set, so that each is polled only when it has something to do.
+    let mut events = FuturesUnordered::from_iter([next_call(), silence, retirement]);
+    while let Some(event) = events.next().await {
+        match event {
+            Event::Call(Some(call)) => {
+                let (request, respond) = *call;
                 let request = request.map(|requests| incoming(requests, is_active.clone()));
                 let response = Box::pin(handler.clone().answer(request));
-                // Boxed, since the set keeps room for one more than it holds.
-                calls.push(Box::pin(answer(response, respond, &is_active, &*handler)));
+                let answer = answer(response, respond, &is_active, &*handler);
+                events.extend([answer.map(|_| Event::Answered).boxed(), next_call()]);
             }
-            alarm = alarms.next() => {
-                let Some(Alarm::Retire) = alarm else { return };
-                connection.graceful_shutdown();
-                alarms.push(sleep(GRACE).map(|()| Alarm::Close).boxed());
+            Event::Answered => {}
+            Event::Retire => {
+                connection.lock().graceful_shutdown();
+                // That wakes nobody, so the notice needs a new wait to send it.
+                events.extend([next_call(), sleep(GRACE).map(|()| Event::Close).boxed()]);
             }
+            Event::Call(None) | Event::Close => return,
         }
     }
 }

@@ -15,8 +15,8 @@ use mizzen_identity::{
     Signer, StateFolder, TokenReviews, Tokens, Trust, tls,
 };
 use mizzen_wire::istio::v1::auth::istio_certificate_service_server::IstioCertificateServiceServer;
+use rustls::ServerConfig;
 use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
 
 pub(super) use self::mounted::CertificateFiles;
 use self::placement::PodPlacement;
@@ -34,7 +34,7 @@ pub(super) enum Keys {
 
 pub(super) struct Security {
     pub(super) tls: ProxyTls,
-    pub(super) webhook_tls: TlsAcceptor,
+    pub(super) webhook_tls: Arc<ServerConfig>,
     /// What clients of our TLS ports must trust.
     pub(super) trust: watch::Receiver<Arc<Trust>>,
     pub(super) authenticator: Arc<Authenticator>,
@@ -100,7 +100,7 @@ impl Security {
                 tls::issued(Arc::new(Authority::new(issuer, lifetimes)), &names)?
             }
         };
-        let webhook_tls = Arc::new(tls::for_webhooks(certificate.clone())?).into();
+        let webhook_tls = Arc::new(tls::for_webhooks(certificate.clone())?);
         let (tls, trust) = TrustSources { mounted, signers }.follow(certificate, tasks)?;
         Ok(Self { tls, webhook_tls, trust, authenticator, certificates })
     }

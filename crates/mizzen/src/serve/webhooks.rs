@@ -21,10 +21,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use mizzen_inject::Injector;
 use prometheus_client::registry::Registry;
+use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use self::injection::Injection;
@@ -33,6 +33,7 @@ use self::review::Refusal;
 use self::validation::Validator;
 use super::listen::accept;
 use super::shards::Shards;
+use super::tls::TlsStream;
 use crate::environment;
 
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ pub(super) struct Webhooks {
     validator: Validator,
     intake: Intake,
     slow_reviews: Arc<Semaphore>,
-    tls: TlsAcceptor,
+    tls: Arc<ServerConfig>,
     stopping: CancellationToken,
 }
 
@@ -73,7 +74,7 @@ impl Hook {
 impl Webhooks {
     pub(super) fn new(
         injector: Arc<Injector>,
-        tls: TlsAcceptor,
+        tls: Arc<ServerConfig>,
         istiod_registry: &mut Registry,
         stopping: CancellationToken,
     ) -> Result<Self> {
@@ -98,7 +99,7 @@ impl Webhooks {
     }
 
     async fn converse(self: Arc<Self>, stream: TcpStream) {
-        let handshake = timeout(HANDSHAKE_WAIT, self.tls.accept(stream));
+        let handshake = timeout(HANDSHAKE_WAIT, TlsStream::accept(self.tls.clone(), stream));
         let stream = match self.stopping.run_until_cancelled(handshake).await {
             Some(Ok(Ok(stream))) => stream,
             Some(Ok(Err(error))) => {
@@ -106,7 +107,7 @@ impl Webhooks {
             }
             _ => return,
         };
-        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        let is_http2 = stream.state().alpn_protocol() == Some(b"h2");
         let (stream, webhooks) = (TokioIo::new(stream), self.clone());
         let service = service_fn(move |request| webhooks.clone().respond(request));
         // The two kinds of connection share no trait.

@@ -36,8 +36,8 @@ struct Member {
 
 impl<K> Default for Roster<K> {
     fn default() -> Self {
-        let (members, audiences, pacer, swept) = Default::default();
-        Self { members, audiences, pacer, swept }
+        let (members, audiences, swept) = Default::default();
+        Self { members, audiences, pacer: Pacer::FOR_ENDPOINTS, swept }
     }
 }
 

@@ -5,19 +5,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use mizzen_identity::Trust;
 use mizzen_identity::tls::{self, Certificate, Mounted};
-use tokio::net::TcpStream;
+use rustls::ServerConfig;
 use tokio::sync::watch;
-use tokio_rustls::{Accept, TlsAcceptor};
 
 use super::signing::Signers;
 use crate::serve::{Tasks, spawn_endless};
 
 /// Checks clients against the roots that are in force when they connect.
-pub(in crate::serve) struct ProxyTls(watch::Receiver<TlsAcceptor>);
+pub(in crate::serve) struct ProxyTls(watch::Receiver<Arc<ServerConfig>>);
 
 impl ProxyTls {
-    pub(in crate::serve) fn accept(&self, stream: TcpStream) -> Accept<TcpStream> {
-        self.0.borrow().accept(stream)
+    pub(in crate::serve) fn config(&self) -> Arc<ServerConfig> {
+        self.0.borrow().clone()
     }
 }
 
@@ -36,11 +35,11 @@ impl TrustSources {
         let build = move |sources: &mut Self| {
             let trust = sources.current().context("there are no roots")?;
             let config = tls::for_proxies(certificate.clone(), &trust)?;
-            anyhow::Ok((TlsAcceptor::from(Arc::new(config)), Arc::new(trust)))
+            anyhow::Ok((Arc::new(config), Arc::new(trust)))
         };
-        let (acceptor, trust) = build(&mut self)?;
-        let (acceptors, trusts) = (watch::Sender::new(acceptor), watch::Sender::new(trust));
-        let followers = (ProxyTls(acceptors.subscribe()), trusts.subscribe());
+        let (config, trust) = build(&mut self)?;
+        let (configs, trusts) = (watch::Sender::new(config), watch::Sender::new(trust));
+        let followers = (ProxyTls(configs.subscribe()), trusts.subscribe());
         spawn_endless(tasks, "following the roots", async move {
             loop {
                 tokio::select! {
@@ -48,8 +47,8 @@ impl TrustSources {
                     () = changed(&mut self.signers) => {}
                 }
                 match build(&mut self) {
-                    Ok((acceptor, trust)) => {
-                        acceptors.send_replace(acceptor);
+                    Ok((config, trust)) => {
+                        configs.send_replace(config);
                         trusts.send_replace(trust);
                     }
                     Err(error) => tracing::error!("keeping the present roots: {error:#}"),
