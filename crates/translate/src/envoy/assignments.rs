@@ -36,7 +36,7 @@ struct Table {
 impl Assignments {
     pub(super) fn declare(builder: &mut Builder, mesh: Mesh, audiences: Audiences) -> Self {
         let of_proxy = audiences.assignment_views;
-        let views = builder.distinct("assignment views", of_proxy, |_, views| views.clone());
+        let views = builder.distinct("assignment views", of_proxy, |_, views| views.to_vec());
         let tables = builder.map("assignment tables", views, move |context, view, ()| {
             let View { group, viewer } = view;
             let destinations = group.targets.iter().flat_map(|target| target.destinations());

@@ -13,7 +13,7 @@ mod outbound_spec;
 mod settings;
 mod transport;
 
-use mizzen_collections::Collection;
+use mizzen_collections::{Collection, Shared};
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_mesh::{Builder, Mesh, Settings};
 use mizzen_wire::{ProxyResources, ResourceSet};
@@ -39,7 +39,7 @@ pub(super) fn declare(
 ) -> Share {
     let others = [declare_inbound(builder, settings, mesh), declare_fixed(builder, settings, mesh)];
     let views =
-        builder.distinct("cluster views", audiences.cluster_views, |_, views| views.clone());
+        builder.distinct("cluster views", audiences.cluster_views, |_, views| views.to_vec());
     let memo = Memo::new(outbound::build);
     let outbound =
         builder.map("outbound clusters", views, move |context, View { group, viewer }, ()| {
@@ -73,9 +73,10 @@ fn declare_inbound(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Se
         move |context, _, proxy| {
             let traits = ClusterTraits::of(context, &settings, mesh.config, &proxy.traits);
             let inlets = inbound::inlets(proxy, *context.one(mesh.config.inbound_mode));
-            Some((proxy.scope.clone(), traits, inlets))
+            Some(Shared::new((proxy.scope.clone(), traits, inlets)))
         },
-        move |context, (scope, traits, inlets)| {
+        move |context, key| {
+            let (scope, traits, inlets) = &**key;
             let settings = ClusterSettings::read(context, mesh.config, traits);
             let specs = inlets
                 .iter()
@@ -98,13 +99,14 @@ fn declare_fixed(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Sets
         move |context, _, proxy| {
             let traits = &proxy.traits;
             let opens_tunnels = settings.ambient && !traits.never_sends_hbone;
-            Some((
+            Some(Shared::new((
                 ClusterTraits::of(context, &settings, mesh.config, traits),
                 settings.ambient && traits.accepts_hbone,
                 opens_tunnels.then(|| traits.server_certificate.clone()),
-            ))
+            )))
         },
-        move |context, (traits, accepts_hbone, certificate)| {
+        move |context, key| {
+            let (traits, accepts_hbone, certificate) = &**key;
             fixed::build(&FixedSpec {
                 settings: &ClusterSettings::read(context, mesh.config, traits),
                 accepts_hbone: *accepts_hbone,

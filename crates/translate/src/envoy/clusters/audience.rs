@@ -32,8 +32,8 @@ pub struct View {
 
 #[derive(Clone, Copy)]
 pub struct Audiences {
-    pub(super) cluster_views: Collection<ProxyId, Vec<View>>,
-    pub assignment_views: Collection<ProxyId, Vec<View>>,
+    pub(super) cluster_views: Collection<ProxyId, Shared<Vec<View>>>,
+    pub assignment_views: Collection<ProxyId, Shared<Vec<View>>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -58,11 +58,11 @@ impl Audiences {
             move |context, _, proxy| {
                 (proxy.traits.kind == ProxyKind::Sidecar).then(|| {
                     let rules = mesh.destination_rules;
-                    (
+                    Shared::new((
                         proxy.scope.clone(),
                         rules.relevant_labels(context, &proxy.namespace, &proxy.labels),
                         ClusterTraits::of(context, &settings, mesh.config, &proxy.traits),
-                    )
+                    ))
                 })
             },
             move |context, key| Arc::new(audience(context, &mesh, key)),
@@ -73,7 +73,7 @@ impl Audiences {
                     viewer: group.needs.viewer(proxy),
                     group: group.clone(),
                 };
-                Some(groups(context.get(audiences, id)?).iter().map(view).collect())
+                Some(Shared::new(groups(context.get(audiences, id)?).iter().map(view).collect()))
             })
         };
         Self {

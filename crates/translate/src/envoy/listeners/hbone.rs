@@ -140,7 +140,7 @@ impl Interior {
             let own = FilterChain { filter_chain_match: Some(condition), ..Default::default() };
             let opening = Opening::new(&own, splice::length(rest))
                 .inside(splice::LISTENER_FILTER_CHAINS, &());
-            parts.extend([opening.into_part(Text::default(), Box::default()), rest.clone()]);
+            parts.extend([opening.into_part(), rest.clone()]);
         }
         Resource::assemble(MAIN_INTERNAL.into(), &(), parts.into())
     }

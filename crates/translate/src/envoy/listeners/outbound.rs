@@ -59,15 +59,13 @@ pub(super) struct Outbound {
     pub fallback: Option<Text>,
 }
 
-/// All that the bytes of a listener depend on, short of the end of its connection manager.
+/// All that the bytes of a listener depend on, short of its chain for HTTP.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Recipe {
     pub listener: Shared<Outbound>,
     pub options: Shared<Options>,
     /// For each of [`Outbound::guarded_namespaces`].
     pub policies: BTreeMap<Text, Shared<WorkloadPolicies>>,
-    /// The length of that end, or zero.
-    pub tail_length: usize,
 }
 
 impl Outbound {
@@ -94,6 +92,10 @@ impl Outbound {
             Action::Forward(forwarding) => Some(forwarding),
             Action::Http { .. } => None,
         })
+    }
+
+    fn is_default(&self, condition: &Condition) -> bool {
+        condition.matches_everything() && self.chains.len() > 1
     }
 
     fn without_chains(&self, options: &Options) -> Listener {
@@ -123,62 +125,60 @@ impl Outbound {
     }
 }
 
-/// The whole of a listener that speaks no HTTP, and otherwise all that comes before the settings
-/// that its connection manager has in common with the workload's others.
-pub(super) fn encode(
-    Recipe { listener: spec, options, policies, tail_length }: &Recipe,
-) -> Resource {
+fn without_filters(condition: &Condition, origin: Option<&ObjectRef>) -> FilterChain {
+    FilterChain {
+        filter_chain_match: condition.build(),
+        metadata: origin.map(config_metadata),
+        transport_socket_connect_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
+        ..Default::default()
+    }
+}
+
+/// All of a listener but its chain for HTTP.
+pub(super) fn encode(Recipe { listener: spec, options, policies }: &Recipe) -> Resource {
     let mut listener = spec.without_chains(options);
-    let mut http = None;
     for (condition, origin, action) in &spec.chains {
-        let is_default = condition.matches_everything() && spec.chains.len() > 1;
-        let mut chain = FilterChain {
-            filter_chain_match: condition.build(),
-            metadata: origin.as_ref().map(config_metadata),
-            transport_socket_connect_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
-            ..Default::default()
-        };
-        let forwarding = match action {
-            Action::Forward(forwarding) => forwarding,
-            Action::Http { routes, .. } => {
-                http = Some((chain, routes, is_default));
-                continue;
-            }
-        };
+        let Action::Forward(forwarding) = action else { continue };
+        let mut chain = without_filters(condition, origin.as_ref());
         if let Some(policies) =
             forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace))
         {
             chain.filters = security::network_filters(policies, Peer::Direct);
         }
         chain.filters.extend(forwarding.filters(options, Direction::Outbound));
-        match is_default {
+        match spec.is_default(condition) {
             true => listener.default_filter_chain = Some(chain),
             false => listener.filter_chains.push(chain),
         }
     }
     let clusters =
         spec.forwardings().flat_map(Forwarding::clusters).chain(spec.fallback.clone()).collect();
-    let Some((chain, routes, is_default)) = http else {
-        return Resource::new(spec.name.clone(), listener.encode_to_vec().into(), clusters);
-    };
-    let own = HttpConnectionManager {
-        stat_prefix: format!("outbound_{};", spec.name),
-        route_specifier: Some(connection_manager::discovered_routes(routes)),
-        ..Default::default()
-    };
-    let config = Any { type_url: HttpConnectionManager::type_url(), ..Default::default() };
-    let filter = Filter { name: connection_manager::FILTER_NAME.into(), config_type: None };
-    let field = if is_default {
-        splice::LISTENER_DEFAULT_FILTER_CHAIN
-    } else {
-        splice::LISTENER_FILTER_CHAINS
-    };
-    Opening::new(&own, *tail_length)
-        .inside(splice::ANY_VALUE, &config)
-        .inside(splice::FILTER_TYPED_CONFIG, &filter)
-        .inside(splice::CHAIN_FILTERS, &chain)
-        .inside(field, &listener)
-        .into_part(spec.name.clone(), clusters)
+    Resource::new(spec.name.clone(), listener.encode_to_vec().into(), clusters)
+}
+
+/// A listener's chain for HTTP, up to the settings that its connection manager has in common with
+/// the workload's others. Those take `tail_length` bytes.
+pub(super) fn open_http_chain((spec, tail_length): &(Shared<Outbound>, usize)) -> Resource {
+    let opening = spec.chains.iter().find_map(|(condition, origin, action)| {
+        let Action::Http { routes, .. } = action else { return None };
+        let own = HttpConnectionManager {
+            stat_prefix: format!("outbound_{};", spec.name),
+            route_specifier: Some(connection_manager::discovered_routes(routes)),
+            ..Default::default()
+        };
+        let config = Any { type_url: HttpConnectionManager::type_url(), ..Default::default() };
+        let filter = Filter { name: connection_manager::FILTER_NAME.into(), config_type: None };
+        let field = match spec.is_default(condition) {
+            true => splice::LISTENER_DEFAULT_FILTER_CHAIN,
+            false => splice::LISTENER_FILTER_CHAINS,
+        };
+        let opening = Opening::new(&own, *tail_length)
+            .inside(splice::ANY_VALUE, &config)
+            .inside(splice::FILTER_TYPED_CONFIG, &filter)
+            .inside(splice::CHAIN_FILTERS, &without_filters(condition, origin.as_ref()));
+        Some(opening.inside(field, &()))
+    });
+    opening.unwrap_or_default().into_part()
 }
 
 /// The listener that all outbound traffic is redirected to, and that hands it to the others.

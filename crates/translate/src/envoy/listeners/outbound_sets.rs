@@ -68,6 +68,7 @@ struct WorkloadAudience {
 #[derive(Clone)]
 struct Memos {
     listeners: Memo<Recipe, Resource>,
+    http_chains: Memo<(Shared<Outbound>, usize), Resource>,
     managers: Memo<(Shared<Options>, HttpStyle), Resource>,
     entrances: Memo<(Shared<Options>, Text), Resource>,
     tunnels: Memo<Shared<Options>, Resource>,
@@ -81,6 +82,7 @@ impl OutboundSets {
     ) -> Self {
         let memos = Memos {
             listeners: Memo::new(outbound::encode),
+            http_chains: Memo::new(outbound::open_http_chain),
             managers: Memo::new(|(options, style)| {
                 Resource::encode(Text::default(), &connection_manager::build(options, style, &[]))
             }),
@@ -102,13 +104,13 @@ impl OutboundSets {
                     &proxy.namespace,
                     &proxy.labels,
                 );
-                Some(ScopeAudience {
+                Some(Shared::new(ScopeAudience {
                     scope: proxy.scope.clone(),
                     options: options.clone(),
                     labels: for_rules
                         .overlaid(&mesh.routes.relevant_labels(context, &proxy.labels)),
                     dns_domain: proxy.claims.dns_domain.clone(),
-                })
+                }))
             },
             move |context, audience| {
                 scope_memos.share(&audience.options, audience.plan(context, &mesh))
@@ -124,7 +126,7 @@ impl OutboundSets {
             profiles,
             move |context, id, Profile { proxy, options, outbound_spans, .. }| {
                 let shared = context.get(of_scope, id)?;
-                Some(WorkloadAudience {
+                Some(Shared::new(WorkloadAudience {
                     listeners: shared.unfinished.clone(),
                     options: options.clone(),
                     spans: outbound_spans.clone(),
@@ -135,7 +137,7 @@ impl OutboundSets {
                             mesh.policies.of_workload_in(context, &both, &proxy.labels),
                         )
                     })),
-                })
+                }))
             },
             move |_, audience| memos.finish(audience),
         );
@@ -211,7 +213,6 @@ impl Memos {
                 listener,
                 options: options.clone(),
                 policies: BTreeMap::new(),
-                tail_length: 0,
             })
         };
         let entrance =
@@ -237,9 +238,6 @@ impl Memos {
         let traced =
             Resource::encode(Text::default(), &connection_manager::traced(spans.as_deref()));
         let finish = listeners.iter().map(|listener| {
-            let tail = listener.http().map(|(_, style)| {
-                [self.managers.get((options.clone(), style.clone())), traced.clone()]
-            });
             let start = self.listeners.get(Recipe {
                 listener: listener.clone(),
                 options: options.clone(),
@@ -247,14 +245,13 @@ impl Memos {
                     .guarded_namespaces()
                     .filter_map(|it| Some((it.clone(), policies.get(it)?.clone())))
                     .collect(),
-                tail_length: tail.iter().flatten().map(splice::length).sum(),
             });
-            match tail {
-                Some([manager, traced]) => {
-                    Resource::assemble(listener.name.clone(), &(), [start, manager, traced].into())
-                }
-                None => start,
-            }
+            let Some((_, style)) = listener.http() else { return start };
+            let manager = self.managers.get((options.clone(), style.clone()));
+            let tail_length = splice::length(&manager) + splice::length(&traced);
+            let chain = self.http_chains.get((listener.clone(), tail_length));
+            let parts = [start, chain, manager, traced.clone()];
+            Resource::assemble(listener.name.clone(), &(), parts.into())
         });
         finish.collect()
     }

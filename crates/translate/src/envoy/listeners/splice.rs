@@ -3,6 +3,7 @@
 //! Protobuf lets fields come in any order, so what many listeners have in common can be the end of
 //! each, however deep it is nested. Only the lengths before it must count it in.
 
+use bytes::Bytes;
 use mizzen_collections::Text;
 use mizzen_wire::Resource;
 use prost::Message;
@@ -15,6 +16,7 @@ pub(super) const FILTER_TYPED_CONFIG: u32 = 4;
 pub(super) const ANY_VALUE: u32 = 2;
 
 /// The start of an encoding, to be followed by a tail of known length.
+#[derive(Default)]
 pub(super) struct Opening {
     bytes: Vec<u8>,
     tail_length: usize,
@@ -35,8 +37,8 @@ impl Opening {
         Self { bytes, ..self }
     }
 
-    pub(super) fn into_part(self, name: Text, dependencies: Box<[Text]>) -> Resource {
-        Resource::new(name, self.bytes.into_boxed_slice().into(), dependencies)
+    pub(super) fn into_part(self) -> Resource {
+        Resource::new(Text::default(), Bytes::copy_from_slice(&self.bytes), Box::default())
     }
 }
 

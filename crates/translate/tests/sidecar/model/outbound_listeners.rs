@@ -152,5 +152,5 @@ fn listeners_are_planned_for_a_scope_and_finished_for_a_workload() {
         )
     };
     let (first, second) = (pieces(0), pieces(1));
-    assert!(first[..2] == second[..2] && first[2] != second[2]);
+    assert!(first[..3] == second[..3] && first[3] != second[3]);
 }
