@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::input::{Input, Owner};
 use crate::mesh_settings::MeshSettings;
 use crate::pod::{Pod, text};
+use crate::submitted::Submitted;
 use crate::surroundings::Surroundings;
 use crate::{assemble, built_in, overrides, patch, path};
 
@@ -161,8 +162,8 @@ impl Injector {
 
     /// The JSON Patch for a pod that is being created in `namespace`, unless it is to get no sidecar.
     /// `path` is the one that the webhook was called at.
-    pub fn patch(&self, pod: &str, namespace: &str, path: &str) -> Result<Option<Vec<u8>>> {
-        let pod = Pod::parse(pod)?;
+    pub fn patch(&self, pod: Submitted, namespace: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let pod = pod.into_pod()?;
         let own = Some(text(&pod.metadata()["namespace"])).filter(|own| !own.is_empty());
         let owner = Owner::of_pod(&pod, own.unwrap_or(namespace));
         Ok(match self.inject(&pod, owner, None, path::variables(path))? {

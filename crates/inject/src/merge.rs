@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
+use crate::pod::entries;
+
 const DIRECTIVE: &str = "$patch";
 const RETAINED_KEYS: &str = "$retainKeys";
 
@@ -135,7 +137,7 @@ fn clean(value: &mut Value) {
             !value.is_null() && key != DIRECTIVE && key != RETAINED_KEYS
         }),
         Value::Array(items) => {
-            items.retain(|item| item.get(DIRECTIVE).is_none());
+            items.retain(|item| entries(item).all(|(key, _)| key != DIRECTIVE));
             items.iter_mut().for_each(clean);
         }
         _ => {}

@@ -16,7 +16,7 @@ struct Operation<'a> {
 pub(crate) fn between(old: &Value, new: &Value) -> Vec<u8> {
     let mut operations = Vec::new();
     compare(old, new, &mut String::new(), &mut operations);
-    let mut json = Vec::with_capacity(8 << 10);
+    let mut json = Vec::with_capacity(12 << 10);
     serde_json::to_writer(&mut json, &operations).expect("JSON values can be written");
     json
 }
@@ -25,18 +25,23 @@ fn compare<'a>(old: &Value, new: &'a Value, path: &mut String, found: &mut Vec<O
     let parent = path.len();
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().filter(|key| !new.contains_key(*key)) {
+            let mut kept = 0;
+            for (key, value) in new {
+                let before = old.get(key).inspect(|_| kept += 1);
+                if before == Some(value) {
+                    continue;
+                }
                 descend(path, parent, key);
-                found.push(Operation { op: "remove", path: path.clone(), value: None });
-            }
-            for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(*value)) {
-                descend(path, parent, key);
-                match old.get(key) {
+                match before {
                     Some(before) => compare(before, value, path, found),
                     None => {
                         found.push(Operation { op: "add", path: path.clone(), value: Some(value) })
                     }
                 }
+            }
+            for key in old.keys().filter(|key| kept < old.len() && !new.contains_key(*key)) {
+                descend(path, parent, key);
+                found.push(Operation { op: "remove", path: path.clone(), value: None });
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {

@@ -1,11 +1,7 @@
 //! A pod as JSON, so that fields which we do not know pass through untouched.
 
-use std::collections::BTreeMap;
-
 use mizzen_api::yaml;
 use mizzen_collections::Labels;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
@@ -27,28 +23,6 @@ impl Pod {
         yaml::drop_nulls(&mut value);
         let pod = Self(value);
         pod.check().map(|()| pod)
-    }
-
-    /// Skips `managedFields`, which is often most of a pod.
-    pub(crate) fn parse(json: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Parts<'a> {
-            #[serde(borrow)]
-            metadata: Option<BTreeMap<String, &'a RawValue>>,
-            spec: Value,
-        }
-
-        let unreadable = |error| Error::field("object", format!("not a pod: {error}"));
-        let Parts { metadata, spec } = serde_json::from_str(json).map_err(unreadable)?;
-        let mut pod = object([("spec", spec)]);
-        if let Some(mut metadata) = metadata {
-            metadata.remove("managedFields");
-            let read = metadata
-                .into_iter()
-                .map(|(key, raw)| Ok((key, serde_json::from_str(raw.get()).map_err(unreadable)?)));
-            pod["metadata"] = Value::Object(read.collect::<Result<_>>()?);
-        }
-        Self::new(pod)
     }
 
     /// Holds the parts that injection edits to their types.
@@ -81,19 +55,19 @@ impl Pod {
     }
 
     pub(crate) fn metadata(&self) -> &Value {
-        &self.0["metadata"]
+        member(&self.0, "metadata")
     }
 
     pub(crate) fn spec(&self) -> &Value {
-        &self.0["spec"]
+        member(&self.0, "spec")
     }
 
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
-        self.metadata()["annotations"][name].as_str()
+        member(member(self.metadata(), "annotations"), name).as_str()
     }
 
     pub(crate) fn label(&self, name: &str) -> Option<&str> {
-        self.metadata()["labels"][name].as_str()
+        member(member(self.metadata(), "labels"), name).as_str()
     }
 
     pub(crate) fn labels(&self) -> Labels {
@@ -111,11 +85,11 @@ impl Pod {
     }
 
     pub(crate) fn containers(&self, list: &str) -> &[Value] {
-        items(&self.spec()[list])
+        items(member(self.spec(), list))
     }
 
     pub(crate) fn container(&self, list: &str, name: &str) -> Option<&Value> {
-        self.containers(list).iter().find(|container| container["name"] == name)
+        self.containers(list).iter().find(|container| member(container, "name") == name)
     }
 
     /// Looks among the init containers too.
@@ -124,7 +98,7 @@ impl Pod {
     }
 
     pub(crate) fn any_container_mut(&mut self, name: &str) -> Option<&mut Value> {
-        self.all_containers_mut().find(|container| container["name"] == name)
+        self.all_containers_mut().find(|container| member(container, "name") == name)
     }
 
     pub(crate) fn all_containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
@@ -139,7 +113,8 @@ impl Pod {
     }
 
     pub(crate) fn take_container(&mut self, list: &str, name: &str) -> Option<Value> {
-        let place = self.containers(list).iter().position(|container| container["name"] == name)?;
+        let place =
+            self.containers(list).iter().position(|container| member(container, "name") == name)?;
         Some(self.list_mut(list).remove(place))
     }
 }
@@ -151,6 +126,11 @@ pub(crate) fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
         map.insert(key.to_owned(), value);
     }
     map.into()
+}
+
+/// As indexing. A pod's maps are small, and their keys mostly differ in length, so a scan is faster.
+fn member<'a>(value: &'a Value, key: &str) -> &'a Value {
+    entries(value).find(|(name, _)| *name == key).map_or(&Value::Null, |(_, value)| value)
 }
 
 /// Empty for anything but a string.

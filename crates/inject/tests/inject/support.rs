@@ -55,7 +55,9 @@ pub(crate) fn admit_at(
     path: &str,
 ) -> Result<Value, Error> {
     let mut admitted = pod.clone();
-    if let Some(patch) = injector.patch(&pod.to_string(), namespace, path)? {
+    if let Some(patch) =
+        injector.patch(serde_json::from_value(pod.clone()).unwrap(), namespace, path)?
+    {
         json_patch::apply(&mut admitted, &patch).unwrap();
     }
     Ok(admitted)

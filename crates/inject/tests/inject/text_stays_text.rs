@@ -175,16 +175,17 @@ fn annotations_with_a_form_are_held_to_it() {
 fn a_malformed_pod_is_refused_with_its_field_or_passed_on() {
     let injector = Injector::new(Default::default());
     for (pod, field) in [
-        ("[]", "object"),
-        (r#"{"metadata": {}}"#, "object"),
+        (r#"{"metadata": {}}"#, "spec"),
         (r#"{"spec": 1}"#, "spec"),
         (r#"{"metadata": {"labels": {"a": 1}}, "spec": {}}"#, "metadata.labels[a]"),
         (r#"{"spec": {"containers": [1]}}"#, "spec.containers[0].name"),
-        (&format!(r#"{{"spec": {}{}}}"#, "[".repeat(10_000), "]".repeat(10_000)), "object"),
     ] {
+        let pod = serde_json::from_str(pod).unwrap();
         let error = injector.patch(pod, "shop", "/inject").unwrap_err().to_string();
         assert!(error.starts_with(&format!("{field}: ")), "{error}");
     }
+    let deep = format!(r#"{{"spec": {}{}}}"#, "[".repeat(10_000), "]".repeat(10_000));
+    assert!(serde_json::from_str::<mizzen_inject::Submitted>(&deep).is_err());
     // The API server will judge the rest.
     for junk in [
         json!(1),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use mizzen_inject::Injector;
+use mizzen_inject::{Injector, Submitted};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
@@ -50,9 +50,9 @@ impl Injection {
 
     pub(super) fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, Refusal> {
         let started = Instant::now();
-        let answer = review::answer(body, |request| {
+        let answer = review::answer(body, |mut request| {
             self.requests.inc();
-            match self.patch(path, request) {
+            match self.patch(path, &mut request) {
                 Ok(patch) => {
                     self.successes.inc();
                     self.skips.inc_by(patch.is_none().into());
@@ -70,7 +70,11 @@ impl Injection {
         answer
     }
 
-    fn patch(&self, path: &str, request: &Request<'_>) -> Result<Option<Vec<u8>>, String> {
+    fn patch(
+        &self,
+        path: &str,
+        request: &mut Request<Submitted>,
+    ) -> Result<Option<Vec<u8>>, String> {
         // A running pod's containers cannot change, should a webhook be set up to see more.
         if !matches!(
             (&*request.operation, &*request.resource.resource),
@@ -78,8 +82,8 @@ impl Injection {
         ) {
             return Ok(None);
         }
-        let pod = request.object.ok_or("request.object is missing")?;
-        let patch = self.injector.patch(pod.get(), &request.namespace, path);
+        let pod = request.object.take().ok_or("request.object is missing")?;
+        let patch = self.injector.patch(pod, &request.namespace, path);
         patch.map_err(|error| format!("{:.1000}", error.to_string()))
     }
 

@@ -3,7 +3,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 const KIND: &str = "AdmissionReview";
@@ -22,25 +21,28 @@ impl Refusal {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Question<'a> {
+struct Question<O> {
     api_version: String,
     kind: String,
-    #[serde(borrow)]
-    request: Request<'a>,
+    request: Request<O>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Request<'a> {
+/// `O` is the form in which a webhook reads objects.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Request<O> {
+    #[serde(default)]
     uid: String,
+    #[serde(default)]
     pub(super) operation: String,
+    #[serde(default)]
     pub(super) dry_run: bool,
+    #[serde(default)]
     pub(super) namespace: String,
+    #[serde(default)]
     pub(super) resource: Resource,
-    #[serde(borrow)]
-    pub(super) object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub(super) old_object: Option<&'a RawValue>,
+    pub(super) object: Option<O>,
+    pub(super) old_object: Option<O>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,10 +73,6 @@ struct Response<'a> {
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -85,37 +83,43 @@ struct Status {
     message: String,
 }
 
-pub(super) fn answer(
-    body: &[u8],
-    decide: impl FnOnce(&Request<'_>) -> Verdict,
+pub(super) fn answer<'a, O: Deserialize<'a>>(
+    body: &'a [u8],
+    decide: impl FnOnce(Request<O>) -> Verdict,
 ) -> Result<Vec<u8>, Refusal> {
     let malformed = |why: &dyn std::fmt::Display| {
         Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not an {KIND}: {why}"))
     };
-    let Question { api_version, kind, request } =
-        serde_json::from_slice(body).map_err(|error| malformed(&error))?;
+    let text = str::from_utf8(body).map_err(|error| malformed(&error))?;
+    let Question { api_version, kind, mut request } =
+        serde_json::from_str(text).map_err(|error| malformed(&error))?;
     if kind != KIND || !VERSIONS.contains(&api_version.as_str()) {
         return Err(malformed(&format_args!(
             "expected the apiVersion {} and that kind",
             VERSIONS[0]
         )));
     }
-    let blank = Response { uid: &request.uid, ..Response::default() };
-    let response = match decide(&request) {
-        Verdict::Allowed { patch, warnings } => Response {
-            allowed: true,
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
-            warnings,
-            ..blank
-        },
-        Verdict::Denied(message) => Response {
-            status: Some(Status { code: StatusCode::BAD_REQUEST.as_u16(), message }),
-            ..blank
-        },
+    let uid = std::mem::take(&mut request.uid);
+    let blank = Response { uid: &uid, ..Response::default() };
+    let (response, patch) = match decide(request) {
+        Verdict::Allowed { patch, warnings } => {
+            (Response { allowed: true, warnings, ..blank }, patch)
+        }
+        Verdict::Denied(message) => {
+            let status = Some(Status { code: StatusCode::BAD_REQUEST.as_u16(), message });
+            (Response { status, ..blank }, None)
+        }
     };
-    let mut json = Vec::with_capacity(256 + response.patch.as_ref().map_or(0, String::len));
-    serde_json::to_writer(&mut json, &Answer { api_version: &api_version, kind: KIND, response })
+    let answer = Answer { api_version: &api_version, kind: KIND, response };
+    let json = serde_json::to_string(&answer)
         .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    Ok(json)
+    let (Some(patch), Some(opening)) = (patch, json.strip_suffix("}}")) else {
+        return Ok(json.into());
+    };
+    // The patch is most of the answer, and in base64 it needs no escaping.
+    let fields = r#","patchType":"JSONPatch","patch":""#;
+    let mut json = String::with_capacity(json.len() + fields.len() + patch.len() * 3 / 2);
+    json.extend([opening, fields]);
+    BASE64_STANDARD.encode_string(patch, &mut json);
+    Ok((json + r#""}}"#).into())
 }

@@ -8,11 +8,12 @@ use prometheus_client::registry::Registry;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::review::{self, Refusal, Request, Verdict};
+use super::review::{self, Refusal, Verdict};
 
 /// Of errors, and of warnings. The API server cuts long answers short.
 const MOST_SHOWN: usize = 10;
 
+type Request<'a> = review::Request<&'a RawValue>;
 type Labels = Vec<(&'static str, &'static str)>;
 
 #[derive(Default)]
@@ -37,15 +38,15 @@ impl Validator {
 
     /// From one AdmissionReview to another.
     pub(super) fn review(&self, body: &[u8]) -> Result<Vec<u8>, Refusal> {
-        review::answer(body, |request| match judge(request) {
+        review::answer(body, |request| match judge(&request) {
             Ok(warnings) => {
-                self.passed.get_or_create(&labels(request)).inc();
+                self.passed.get_or_create(&labels(&request)).inc();
                 Verdict::Allowed { patch: None, warnings }
             }
             Err((reason, message)) => {
                 // A control plane's own trial of its webhook is a dry run, and must raise no alert.
                 if !request.dry_run {
-                    let labels = [labels(request), vec![("reason", reason)]].concat();
+                    let labels = [labels(&request), vec![("reason", reason)]].concat();
                     self.failed.get_or_create(&labels).inc();
                 }
                 Verdict::Denied(message)
