@@ -30,7 +30,9 @@ pub(crate) fn export(mesh: &Mesh, folder: &Path, format: Format) -> Result<()> {
         }
     };
     let mut files = HashMap::new();
-    for object in manifest::objects(mesh) {
+    for mut object in manifest::objects(mesh) {
+        // As `kubectl get` does.
+        object["metadata"].as_object_mut().and_then(|fields| fields.remove("managedFields"));
         let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
         let (file, lead) = match files.entry(folder.join(kind).with_extension(extension)) {
             Entry::Occupied(entry) => (entry.into_mut(), separator),

@@ -120,6 +120,8 @@ pub(crate) enum Phase {
     Storm,
     /// Pod changes while half of the proxies connect, and then during a mesh-wide edit.
     Contention,
+    /// Mizzen's commands and HTTP pages, each on its own.
+    Commands,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, serde::Serialize)]

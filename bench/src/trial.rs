@@ -1,13 +1,12 @@
 //! Takes one control plane through the phases.
 
+mod commands;
 mod rig;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mizzen_testbed::Program;
-use mizzen_testbed::control_plane::PLAINTEXT_PORT;
 
 use self::rig::{Rig, Running};
 use crate::mesh::ChangeKind;
@@ -56,6 +55,11 @@ pub(crate) async fn run(
     // After the measurements, because serving it costs istiod memory and CPU.
     if options.compare && contender == Contender::IstiodDefault {
         trial.report.comparison = Some(compare(stage)?);
+    }
+    if options.has_phase(Phase::Commands) && contender == Contender::Mizzen {
+        for (name, time) in commands::time(stage).await? {
+            trial.record(Measure::Elapsed(name), milliseconds(time));
+        }
     }
     running.stop().await;
     // The target names no other peer.
@@ -208,17 +212,7 @@ async fn change_pods(rig: &mut Rig<'_>, running: &Running, count: u32) -> Result
 
 fn compare(stage: &Stage<'_>) -> Result<Comparison> {
     eprintln!("comparing Mizzen's output with istiod's");
-    let mesh = &stage.mesh;
-    let (flag, proxy) = match mesh.is_ambient() {
-        true => ("--ztunnel", mesh.nodes[0].name.clone()),
-        false => ("--proxy", format!("{}/{}", mesh.apps[0].namespace, mesh.pods[0].name)),
-    };
-    let output = Program::new(&stage.options.mizzen)
-        .args(["compare"])
-        .flag("--against", format!("http://127.0.0.1:{PLAINTEXT_PORT}"))
-        .flag(flag, proxy)
-        .flag("--kubeconfig", stage.cluster.kubeconfig())
-        .output()?;
+    let output = commands::compare(stage).output()?;
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     Ok(Comparison { exit_code: output.status.code(), printed })
 }

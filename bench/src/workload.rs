@@ -68,17 +68,19 @@ impl Workload {
     /// Few where one change costs istiod half a minute.
     pub(crate) fn samples(self, kind: ChangeKind) -> u32 {
         match (self, kind) {
-            (Self::Ambient, _) => 10,
+            (Self::Ambient, _) => 20,
+            (Self::Sidecar, _) => 10,
             (Self::SidecarUnscoped, ChangeKind::RouteEdit | ChangeKind::NewService) => 1,
             _ => 5,
         }
     }
 
+    /// Longer than the 10 s for which istiod holds a push back.
     pub(crate) fn churn_seconds(self) -> u32 {
         match self {
             Self::Ambient => 15,
-            Self::Sidecar => 12,
-            Self::SidecarUnscoped | Self::Small => 5,
+            Self::Sidecar | Self::SidecarUnscoped => 12,
+            Self::Small => 5,
         }
     }
 

@@ -43,6 +43,8 @@ pub(crate) enum Measure {
     Sent(Load),
     ResourcesSent(Load),
     GeneratorCpu(Load),
+    /// Of a command or a page.
+    Elapsed(&'static str),
 }
 
 pub(super) enum Target {
@@ -88,6 +90,7 @@ impl Measure {
             Self::CpuToConfigured(launch) => (launch.label(), "CPU to configured, s"),
             Self::SentAtLaunch(launch) => (launch.label(), "sent, MiB"),
             Self::GeneratorCpuAtLaunch(launch) => (launch.label(), "generator's CPU, s"),
+            Self::Elapsed(name) => (name, "time, ms"),
             Self::IdleMemory => ("Idle", "peak memory, MiB"),
             Self::IdleCpu => ("Idle", "CPU, ms a second"),
             Self::MeanCpu(load) => (load.label(), "mean CPU a change, ms"),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use mizzen_testbed::ControlPlane;
 use mizzen_testbed::control_plane::Launch;
 use parking_lot::Mutex;
@@ -21,6 +21,8 @@ use crate::store::{Store, Write};
 
 /// The ledger keeps its own times, so this is no part of any delay.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// istiod may send clusters again after the proxies are right, and they then warm again.
+const MOST_RELAPSES: usize = 5;
 
 pub(super) struct Rig<'a> {
     stage: &'a Stage<'a>,
@@ -159,13 +161,18 @@ impl<'a> Rig<'a> {
 
     /// Waits until the proxies are right and the control plane has finished what follows from that.
     pub(super) async fn until_quiet(&self, running: &Running) -> Result<()> {
-        self.until_settled(running).await?;
-        if !running.meter.until_quiet().await? {
-            eprintln!("    warning: the control plane does not go quiet");
+        for _ in 0..MOST_RELAPSES {
+            self.until_settled(running).await?;
+            if !running.meter.until_quiet().await? {
+                eprintln!("    warning: the control plane does not go quiet");
+            }
+            let ledger = self.ledger.lock();
+            if ledger.is_settled() {
+                return Ok(());
+            }
+            eprintln!("    warning: the proxies were right, but then {}", ledger.complaint());
         }
-        let ledger = self.ledger.lock();
-        ensure!(ledger.is_settled(), "the proxies were right, but then {}", ledger.complaint());
-        Ok(())
+        bail!("the proxies do not stay right")
     }
 
     /// Undoes every change, so that the next control plane meets the same objects.
