@@ -26,7 +26,8 @@ pub struct Network {
 
 impl Network {
     pub fn new(_bed: &Bed) -> Result<Self> {
-        ip("link add name pods up type bridge")?;
+        // Otherwise it borrows a port's address, and hosts lose their gateway when that port goes.
+        ip("link add name pods address 02:00:00:00:00:01 up type bridge")?;
         ip(&format!("address add {BED_ADDRESS}/16 dev pods"))?;
         Ok(Self { last_address: BED_ADDRESS })
     }
