@@ -2,6 +2,8 @@
 //! says can be taken for structure.
 
 mod capture;
+mod deployed_pod;
+pub(crate) mod deployment;
 mod environment;
 mod gateway;
 mod grpc;

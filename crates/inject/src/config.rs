@@ -13,10 +13,10 @@ use crate::go_template::GoTemplate;
 use crate::input::Input;
 use crate::pod::Pod;
 use crate::values::{self, Values};
-use crate::{Options, built_in};
+use crate::{Options, built_in, deployment};
 
-/// Istio's chart keeps these here too. They make a gateway's Deployment, and are not for pods.
-const NOT_FOR_PODS: [&str; 3] = ["waypoint", "kube-gateway", "agentgateway"];
+/// Istio's chart keeps this here too, for a class of Gateway that Mizzen lacks.
+const UNUSED_TEMPLATE: &str = "agentgateway";
 const MOST_TEMPLATES_A_POD: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +36,8 @@ pub(crate) struct Config {
     /// All of them, as Go templates see them.
     pub template_values: Value,
     pub templates: BTreeMap<String, Result<Arc<GoTemplate>>>,
+    /// Their text. They seldom run, so they are not kept compiled.
+    pub gateway_templates: BTreeMap<String, String>,
     default_templates: Vec<String>,
     aliases: BTreeMap<String, Vec<String>>,
 }
@@ -67,7 +69,9 @@ impl Config {
         let written_values = map("values", yaml::parse_keeping_nulls(values))?;
         let completed = values::with_defaults(&written_values, options);
 
-        written.templates.retain(|name, _| !NOT_FOR_PODS.contains(&name.as_str()));
+        written.templates.remove(UNUSED_TEMPLATE);
+        let take = |name| written.templates.remove_entry(name);
+        let gateway_templates = deployment::TEMPLATES.into_iter().filter_map(take).collect();
         // An empty selector selects nothing here.
         for selectors in [&mut written.never_inject_selector, &mut written.always_inject_selector] {
             selectors.retain(|selector| *selector != LabelSelector::default());
@@ -95,6 +99,7 @@ impl Config {
             values: Values::read(completed.clone()).map_err(|message| within("values", message))?,
             template_values: if is_istios { written_values } else { completed },
             templates: written.templates.into_iter().map(compile).collect(),
+            gateway_templates,
             default_templates: written.default_templates,
             aliases: written.aliases,
         })
@@ -152,7 +157,12 @@ impl Config {
 /// A sentence for each thing in the ConfigMap's `config` and `values` that cannot be honoured.
 pub fn unsupported(config: &str, values: &str) -> Vec<String> {
     match Config::read(config, values, &Options::default()) {
-        Ok(config) => config.broken_templates().map(Error::to_string).collect(),
+        Ok(config) => {
+            let of_gateways = config.gateway_templates.iter().filter_map(|(name, source)| {
+                Some(Error::template(name, GoTemplate::compile(source.clone()).err()?))
+            });
+            config.broken_templates().cloned().chain(of_gateways).map(|it| it.to_string()).collect()
+        }
         Err(error) => vec![error.to_string()],
     }
 }

@@ -8,6 +8,7 @@ pilot:
   env: {}
 gateways:
   securityContext: {}
+  seccompProfile: {}
 global:
   hub: registry.istio.io/release
   tag: 1.30.3
@@ -27,6 +28,10 @@ global:
   nativeNftables: false
   sds: {token: {aud: istio-ca}}
   sts: {servicePort: 0}
+  waypoint:
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {cpu: "2", memory: 1Gi}
   proxy_init:
     image: proxyv2
     forceApplyIptables: false

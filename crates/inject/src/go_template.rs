@@ -3,6 +3,7 @@
 mod arguments;
 mod collections;
 mod data;
+mod gateway_data;
 mod istio;
 mod logic;
 mod masking;
@@ -16,6 +17,7 @@ use mizzen_api::yaml;
 use regex::bytes::{Captures, Regex};
 
 use self::arguments::pattern;
+use crate::deployment::Site;
 use crate::input::Input;
 
 /// Nearly all that the API server would store of a pod.
@@ -63,18 +65,36 @@ impl GoTemplate {
 
     /// A partial pod.
     pub(crate) fn render(&self, input: &Input<'_>) -> Result<serde_json::Value, String> {
-        let text = self.parsed.render(&Context::from(data::of(input)));
-        let text = text.map_err(|error| {
-            masking::unmask(&format!("{:.500}", error.to_string())).into_owned()
-        })?;
-        let mut partial = yaml::parse_keeping_nulls(&text)
-            .map_err(|error| format!("its output is not YAML: {:.500}", error.to_string()))?;
-        masking::unmask_all(&mut partial);
-        match partial {
-            serde_json::Value::Null => Ok(serde_json::json!({})),
-            partial if partial.is_object() => Ok(partial),
-            _ => Err("its output is not a map".into()),
-        }
+        Ok(document(&self.run(data::of(input))?)?.unwrap_or_else(|| serde_json::json!({})))
+    }
+
+    /// Whole objects. A Gateway's text cannot start one, since its line breaks are masked.
+    pub(crate) fn render_for_gateway(
+        &self,
+        input: &Input<'_>,
+        site: &Site<'_>,
+    ) -> Result<Vec<serde_json::Value>, String> {
+        let text = self.run(gateway_data::of(input, site))?;
+        let lines = Vec::from_iter(text.split_inclusive('\n'));
+        let documents = lines.split(|line| line.starts_with("---"));
+        documents.filter_map(|lines| document(&lines.concat()).transpose()).collect()
+    }
+
+    fn run(&self, data: Value) -> Result<String, String> {
+        let text = self.parsed.render(&Context::from(data));
+        text.map_err(|error| masking::unmask(&format!("{:.500}", error.to_string())).into_owned())
+    }
+}
+
+/// Nothing for one that is empty.
+fn document(text: &str) -> Result<Option<serde_json::Value>, String> {
+    let mut value = yaml::parse_keeping_nulls(text)
+        .map_err(|error| format!("its output is not YAML: {:.500}", error.to_string()))?;
+    masking::unmask_all(&mut value);
+    match value {
+        serde_json::Value::Null => Ok(None),
+        map if map.is_object() => Ok(Some(map)),
+        _ => Err("its output is not a map".into()),
     }
 }
 

@@ -4,12 +4,15 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mizzen_api::names::label;
 use mizzen_api::{Installation, Kind, Object, Record, Update};
 use mizzen_collections::Text;
 use parking_lot::RwLock;
+use serde_json::{Value, json};
 
 use crate::config::{Config, Policy};
 use crate::decision::{self, Skip};
+use crate::deployment::{self, Order, Part};
 use crate::error::Result;
 use crate::input::{Input, Owner};
 use crate::mesh_settings::MeshSettings;
@@ -20,6 +23,10 @@ use crate::{assemble, built_in, overrides, patch, path};
 
 /// The user and the group of Istio's images.
 pub(crate) const PROXY_ID: u32 = 1337;
+
+fn or_proxy_id(reserved: Option<u32>) -> u32 {
+    reserved.filter(|&id| id != 0).unwrap_or(PROXY_ID)
+}
 
 /// What is fixed for the life of the process.
 #[derive(Clone, Debug)]
@@ -172,6 +179,40 @@ impl Injector {
         })
     }
 
+    /// The objects that run a Gateway. This may take milliseconds.
+    pub fn deployment(&self, order: &Order) -> Result<Vec<(Part, Value)>> {
+        let (options, metadata) = (&self.options, &order.gateway["metadata"]);
+        let namespace = Text::from(text(&metadata["namespace"]));
+        // As in istiod, a ProxyConfig sees only this label, and no annotation.
+        let labels = json!({ label::GATEWAY_NAME: metadata["name"] });
+        let selected = Pod(json!({ "metadata": { "labels": labels } }));
+        let state = self.state.read();
+        let (config, mesh) = (state.config.clone()?, state.mesh.clone());
+        let layers = state.surroundings.proxy_configs(&selected, &namespace, &mesh);
+        let [user, group] = state.surroundings.reserved_ids(&namespace).map(or_proxy_id);
+        drop(state);
+
+        let input = Input {
+            pod: &Pod(json!({ "metadata": metadata })),
+            owner: Owner {
+                api_version: "apps/v1",
+                kind: "Deployment",
+                name: &order.name,
+                namespace: &namespace,
+            },
+            config: &config,
+            mesh: &mesh,
+            proxy: &*layers.over(&mesh.proxy, &selected)?,
+            cluster: &options.installation.cluster,
+            revision: options.installation.revision.as_deref().unwrap_or("default"),
+            native_by_default: options.native_sidecars != Some(false),
+            user,
+            group,
+            compliance_policy: &options.compliance_policy,
+        };
+        deployment::objects(&input, order)
+    }
+
     pub(crate) fn inject(
         &self,
         pod: &Pod,
@@ -196,7 +237,7 @@ impl Injector {
         let ids = if options.is_on_openshift { around.reserved_ids(&namespace) } else { [None; 2] };
         drop(state);
 
-        let [user, group] = ids.map(|id| id.filter(|&id| id != 0).unwrap_or(PROXY_ID));
+        let [user, group] = ids.map(or_proxy_id);
         let proxy = layers.over(&mesh.proxy, pod)?;
         let pod = match options.is_on_openshift {
             true => overrides::without_assigned_user(pod),
@@ -208,6 +249,7 @@ impl Injector {
             config: &config,
             mesh: &mesh,
             proxy: &proxy,
+            cluster: &options.installation.cluster,
             revision: options.installation.revision.as_deref().unwrap_or("default"),
             native_by_default,
             user,

@@ -17,6 +17,7 @@ pub(crate) struct Input<'a> {
     pub config: &'a Config,
     pub mesh: &'a MeshSettings,
     pub proxy: &'a ProxySettings,
+    pub cluster: &'a str,
     pub revision: &'a str,
     /// What applies unless the pod says otherwise.
     pub native_by_default: bool,

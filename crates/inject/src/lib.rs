@@ -2,13 +2,14 @@
 //!
 //! An [`Injector`] follows the sources' updates. For each pod it runs the chosen templates, built-in
 //! or Go, each of which gives a partial pod. One merge lays those over the pod, and the steps that
-//! no template can do come after it.
+//! no template can do come after it. The same settings make the objects that run a Gateway.
 
 mod annotations;
 mod assemble;
 mod built_in;
 mod config;
 mod decision;
+mod deployment;
 mod derived;
 mod error;
 mod go_json;
@@ -32,6 +33,7 @@ mod workloads;
 
 pub use self::config::unsupported;
 pub use self::decision::Skip;
+pub use self::deployment::{Order, Parameters, Part, Port};
 pub use self::error::Error;
 pub use self::injector::{Injector, Options};
 pub use self::submitted::Submitted;

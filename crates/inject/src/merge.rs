@@ -1,4 +1,4 @@
-//! Kubernetes' strategic merge, for the fields of a pod.
+//! Kubernetes' strategic merge, for the fields of a pod and of the objects around a gateway's.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ const DIRECTIVE: &str = "$patch";
 const RETAINED_KEYS: &str = "$retainKeys";
 
 /// The field that tells a list's items apart. Any other list is replaced whole.
-fn merge_key(list: &str) -> Option<&'static str> {
+fn merge_key(list: &str, stored: &Value) -> Option<&'static str> {
     Some(match list {
         "containers"
         | "initContainers"
@@ -20,6 +20,7 @@ fn merge_key(list: &str) -> Option<&'static str> {
         | "imagePullSecrets"
         | "resourceClaims"
         | "schedulingGates" => "name",
+        "ports" if stored[0].get("port").is_some() => "port",
         "ports" => "containerPort",
         "volumeMounts" => "mountPath",
         "volumeDevices" => "devicePath",
@@ -36,7 +37,8 @@ pub(crate) fn merge(target: &mut Value, patch: Value) -> Result<(), String> {
 }
 
 fn merge_field(name: &str, target: &mut Value, patch: Value) -> Result<(), String> {
-    match (target, patch, merge_key(name)) {
+    let key = merge_key(name, target);
+    match (target, patch, key) {
         (Value::Object(target), Value::Object(patch), _) => merge_map(target, patch),
         (Value::Array(target), Value::Array(patch), Some(key)) if !target.is_empty() => {
             merge_list(target, patch, key).map_err(|message| format!("{name}: {message}"))

@@ -94,6 +94,8 @@ pub(crate) struct Global {
     pub native_nftables: bool,
     pub sds: Sds,
     pub sts: Sts,
+    pub platform: Word,
+    pub waypoint: Value,
     pub proxy: Proxy,
     #[serde(rename = "proxy_init")]
     pub proxy_init: ProxyInit,
@@ -150,7 +152,7 @@ sections! {
     Sts { service_port: Word }
     Pilot { cni: Cni, crl_config_map_name: Word, env: Value }
     Cni { enabled: bool, provider: Word }
-    Gateways { security_context: Value }
+    Gateways { security_context: Value, seccomp_profile: Value }
     Webhook { #[serde(rename = "rewriteAppHTTPProbe")] rewrites_probes: bool }
 }
 

@@ -99,6 +99,11 @@ impl<'a> Environment<'a> {
     }
 
     pub(super) fn network_and_workload(self, workload_name: &str) -> Self {
+        let network = &self.input.config.values.global.network;
+        self.unless_empty(NETWORK, network).workload(workload_name)
+    }
+
+    pub(super) fn workload(self, workload_name: &str) -> Self {
         let Owner { api_version, kind, name, namespace } = self.input.owner;
         let namespace = if namespace.is_empty() { "default" } else { namespace };
         let owner = match api_version.is_empty() || name.is_empty() {
@@ -108,9 +113,7 @@ impl<'a> Environment<'a> {
                 format!("kubernetes://apis/{api_version}/namespaces/{namespace}/{kind}s/{name}")
             }
         };
-        let network = &self.input.config.values.global.network;
-        self.unless_empty(NETWORK, network)
-            .unless_empty("ISTIO_META_WORKLOAD_NAME", workload_name)
+        self.unless_empty("ISTIO_META_WORKLOAD_NAME", workload_name)
             .unless_empty("ISTIO_META_OWNER", &owner)
     }
 

@@ -31,10 +31,8 @@ pub(super) fn partial_pod(input: &Input<'_>) -> Value {
     proxy["readinessProbe"] = parts::probe(HEALTH_PORT, parts::configured_readiness(input));
     proxy["volumeMounts"] = storage::mounts(input, Role::Gateway);
 
-    // By default it may listen on ports 80 and 443 without being root.
-    let security = parts::if_set(&values.gateways.security_context).unwrap_or_else(
-        || json!({ "sysctls": [{ "name": "net.ipv4.ip_unprivileged_port_start", "value": "0" }] }),
-    );
+    let security =
+        parts::if_set(&values.gateways.security_context).unwrap_or_else(parts::low_ports);
     let spec = object([
         ("securityContext", security),
         (CONTAINERS, vec![proxy].into()),

@@ -152,6 +152,11 @@ pub(super) fn hook(moment: &str, arguments: &[&str]) -> Value {
     object([(moment, object([("exec", object([("command", command)]))]))])
 }
 
+/// A pod's security context that lets it listen on ports 80 and 443 without being root.
+pub(super) fn low_ports() -> Value {
+    json!({ "sysctls": [{ "name": "net.ipv4.ip_unprivileged_port_start", "value": "0" }] })
+}
+
 /// A map from the values, unless it is empty.
 pub(super) fn if_set(configured: &Value) -> Option<Value> {
     entries(configured).next().map(|_| configured.clone())

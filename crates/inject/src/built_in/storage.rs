@@ -13,10 +13,16 @@ const CREDENTIALS: &str = "/var/run/secrets/workload-spiffe-credentials";
 pub(super) enum Role {
     Sidecar,
     Gateway,
+    /// A gateway or a waypoint in a Deployment that the control plane makes.
+    Deployed,
     Grpc,
 }
 
 impl Role {
+    fn is_gateway(self) -> bool {
+        matches!(self, Self::Gateway | Self::Deployed)
+    }
+
     /// The volume that holds the agent's socket for xDS.
     fn sockets(self) -> &'static str {
         if self == Self::Grpc { "istio-xds" } else { "istio-envoy" }
@@ -53,8 +59,16 @@ fn lightstep_folder<'a>(input: &Input<'a>, role: Role) -> Option<&'a str> {
     Some(folder_of(text(&tls["caCertificates"])))
 }
 
+fn custom_bootstrap<'a>(input: &Input<'a>, role: Role) -> Option<&'a str> {
+    input.pod.annotation(BOOTSTRAP_OVERRIDE).filter(|_| role != Role::Deployed)
+}
+
+fn has_mounted_certificates(input: &Input<'_>, role: Role) -> bool {
+    input.config.values.global.mount_mtls_certs && role != Role::Deployed
+}
+
 fn of_user(input: &Input<'_>, role: Role, annotation: &str) -> Vec<Value> {
-    let written = input.pod.annotation(annotation).filter(|_| role != Role::Gateway);
+    let written = input.pod.annotation(annotation).filter(|_| !role.is_gateway());
     written.and_then(named_items).unwrap_or_default()
 }
 
@@ -78,12 +92,14 @@ pub(super) fn mounts(input: &Input<'_>, role: Role) -> Value {
         }
     }
     mounts.push(mount("istio-data", "/var/lib/istio/data"));
-    if role != Role::Grpc && input.pod.annotation(BOOTSTRAP_OVERRIDE).is_some() {
+    if role != Role::Grpc && custom_bootstrap(input, role).is_some() {
         mounts.push(mount("custom-bootstrap-volume", "/etc/istio/custom-bootstrap"));
     }
     mounts.push(mount(role.sockets(), "/etc/istio/proxy"));
     mounts.push(mount("istio-token", "/var/run/secrets/tokens"));
-    mounts.extend(global.mount_mtls_certs.then(|| read_only("istio-certs", "/etc/certs/")));
+    mounts.extend(
+        has_mounted_certificates(input, role).then(|| read_only("istio-certs", "/etc/certs/")),
+    );
     mounts.push(mount("istio-podinfo", "/etc/istio/pod"));
     mounts.extend(lightstep_folder(input, role).map(|path| read_only("lightstep-certs", path)));
     mounts.extend(of_user(input, role, USER_MOUNTS));
@@ -96,12 +112,15 @@ pub(super) fn volumes(input: &Input<'_>, role: Role) -> Value {
     // A volume with no source is empty, and leaves room for one of the user's, such as SPIRE's.
     let open = |name| volume(name, "emptyDir", Value::Null);
     let scratch = |name| volume(name, "emptyDir", json!({}));
-    let open_in_sidecar = |name| if role == Role::Gateway { scratch(name) } else { open(name) };
+    let open_in_sidecar = |name| if role.is_gateway() { scratch(name) } else { open(name) };
     let secret = |name, secret: &str| {
         volume(name, "secret", json!({ "secretName": secret, "optional": true }))
     };
 
-    let mut volumes = vec![open("workload-socket")];
+    let mut volumes = vec![match role {
+        Role::Deployed => scratch("workload-socket"),
+        _ => open("workload-socket"),
+    }];
     volumes.extend((role != Role::Grpc).then(|| open_in_sidecar("credential-socket")));
     volumes.push(match has_gke_certificates(input) {
         true => {
@@ -110,7 +129,7 @@ pub(super) fn volumes(input: &Input<'_>, role: Role) -> Value {
         }
         false => open_in_sidecar("workload-certs"),
     });
-    if let Some(name) = input.pod.annotation(BOOTSTRAP_OVERRIDE) {
+    if let Some(name) = custom_bootstrap(input, role) {
         volumes.push(volume("custom-bootstrap-volume", "configMap", json!({ "name": name })));
     }
     let own_metadata = json!({ "items": [
@@ -135,7 +154,7 @@ pub(super) fn volumes(input: &Input<'_>, role: Role) -> Value {
             json!({ "name": name, "optional": true }),
         ));
     }
-    if global.mount_mtls_certs {
+    if has_mounted_certificates(input, role) {
         let account = input.pod.spec()["serviceAccountName"].as_str().filter(|it| !it.is_empty());
         volumes.push(secret("istio-certs", &format!("istio.{}", account.unwrap_or("default"))));
     }

@@ -56,26 +56,32 @@ pub(super) fn of(input: &Input<'_>) -> Value {
         ("DeploymentMeta", structure([("Name", masked(name)), ("Namespace", masked(namespace))])),
         ("ObjectMeta", metadata),
         ("Spec", kubernetes("spec", input.pod.spec())),
+        ("Revision", if input.revision == "default" { "" } else { input.revision }.into()),
+        ("InboundTrafficPolicyMode", inbound.into()),
+    ];
+    let fields = of_any_proxy(input).into_iter().chain(fields);
+    // An object, so that a field which does not exist is an error, as it is in Go.
+    Value::Object(fields.map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+pub(super) fn of_any_proxy(input: &Input<'_>) -> [(&'static str, Value); 8] {
+    [
         ("ProxyConfig", proxy_config(input.proxy)),
         ("MeshConfig", mesh_config(input)),
         ("Values", from_json(&input.config.template_values, unchanged)),
-        ("Revision", if input.revision == "default" { "" } else { input.revision }.into()),
         ("NativeSidecars", input.native_by_default.into()),
         ("ProxyImage", masked(&input.image())),
         ("ProxyUID", input.user.into()),
         ("ProxyGID", input.group.into()),
-        ("InboundTrafficPolicyMode", inbound.into()),
         ("CompliancePolicy", input.compliance_policy.into()),
-    ];
-    // An object, so that a field which does not exist is an error, as it is in Go.
-    Value::Object(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    ]
 }
 
-fn masked(text: &str) -> Value {
+pub(super) fn masked(text: &str) -> Value {
     mask(text).into()
 }
 
-fn structure<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
+pub(super) fn structure<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
     let mut map = HashMap::from_iter(fields.into_iter().map(|(name, value)| (name.into(), value)));
     map.entry(STRUCT.to_owned()).or_insert(Value::Nil);
     Value::Map(map)
@@ -124,7 +130,7 @@ fn is_zero(value: &Value) -> bool {
 }
 
 /// `field` is the one that holds the value.
-fn kubernetes(field: &str, json: &Json) -> Value {
+pub(super) fn kubernetes(field: &str, json: &Json) -> Value {
     match json {
         Json::Array(items) => Value::Array(items.iter().map(|it| kubernetes(field, it)).collect()),
         Json::Object(_) | Json::Null if !FREE_FORM.contains(&field) => {

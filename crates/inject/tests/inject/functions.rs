@@ -92,16 +92,17 @@ fn what_cannot_be_honoured_is_listed() {
         "fine": "{{ toYaml .Values }}",
         "random": "{{ uuidv4 }} {{ set .Values (now) 1 }}",
         "unclosed": "{{ if true }}",
-        "waypoint": "{{ notForPods }}",
+        "waypoint": "{{ uuidv4 }}",
+        "agentgateway": "{{ unused }}",
     });
     let problems =
         unsupported(&json!({"template": "{{ old }}", "templates": templates}).to_string(), "");
-    assert_eq!(problems.len(), 2, "{problems:?}");
+    assert_eq!(problems.len(), 3, "{problems:?}");
     assert!(
         problems[0].contains("\"random\"") && problems[0].ends_with("uuidv4, set, now"),
         "{problems:?}"
     );
-    assert!(problems[1].contains("\"unclosed\""));
+    assert!(problems[1].contains("\"unclosed\"") && problems[2].contains("\"waypoint\""));
     assert!(
         unsupported("", "global: {proxy: {privileged: maybe}}")[0]
             .contains("global.proxy.privileged")

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod corpus;
+mod deployments;
 mod functions;
 mod limits;
 mod settings;
