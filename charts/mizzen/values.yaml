@@ -89,13 +89,18 @@ sidecarInjectorWebhook:
   alwaysInjectSelector: []
   neverInjectSelector: []
   injectedAnnotations: {}
-  # Go templates of your own. One named sidecar, gateway, grpc-agent or grpc-simple replaces that.
+  # Go templates of your own. One named sidecar, gateway, grpc-agent, grpc-simple, kube-gateway or
+  # waypoint replaces that.
   templates: {}
   defaultTemplates: []
 
 gateways:
   securityContext: {}
   seccompProfile: {}
+# Patches for the objects of every Gateway of a class, such as {istio: {service: {spec: {type: ClusterIP}}}}.
+gatewayClasses: {}
+# The right to read Secrets in every namespace. Without it no certificate of yours reaches a proxy.
+readSecrets: true
 
 # Injection templates can read all of these.
 global:
@@ -163,6 +168,14 @@ global:
     readinessInitialDelaySeconds: 0
     readinessPeriodSeconds: 15
     readinessFailureThreshold: 4
+  waypoint:
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {cpu: "2", memory: 1Gi}
+    affinity: {}
+    nodeSelector: {}
+    tolerations: []
+    topologySpreadConstraints: []
   proxy_init:
     image: proxyv2
     forceApplyIptables: false

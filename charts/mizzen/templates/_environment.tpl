@@ -26,6 +26,10 @@
 
 {{/* Not empty if the pod issues certificates, and so may hold the CA's key. */}}
 {{- define "mizzen.isAuthority" -}}
-{{- $setting := get (include "mizzen.environment" . | fromJson) "ENABLE_CA_SERVER" | lower -}}
-{{ if not (has $setting (list "false" "f" "0")) }}true{{ end }}
+{{ include "mizzen.isOn" (get (include "mizzen.environment" . | fromJson) "ENABLE_CA_SERVER") }}
+{{- end }}
+
+{{/* Not empty unless this value turns off a variable that is on by default. */}}
+{{- define "mizzen.isOn" -}}
+{{ if not (has (lower .) (list "false" "f" "0")) }}true{{ end }}
 {{- end }}

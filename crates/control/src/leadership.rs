@@ -42,15 +42,17 @@ impl Candidate {
         work: impl Fn() -> Work + Sync,
     ) {
         let api = Api::namespaced_with(self.client.clone(), &self.namespace, &lock.resource());
+        let name = &lock.name(&self.revision);
+        let (held, seen) = (None, None);
         let mut election =
-            Election { candidate: self, lock, api, held: None, seen: None, is_failing: false };
+            Election { candidate: self, lock, name, api, held, seen, is_failing: false };
         let serving = async {
             loop {
                 let won = election.win().await;
-                tracing::info!("leading {}", lock.name());
+                tracing::info!("leading {name}");
                 tokio::select! {
                     biased;
-                    () = election.defend(won) => tracing::info!("no longer leading {}", lock.name()),
+                    () = election.defend(won) => tracing::info!("no longer leading {name}"),
                     () = work() => return,
                 }
             }
@@ -60,14 +62,15 @@ impl Candidate {
             () = stop => {}
         }
         if !matches!(timeout(RELEASE_WAIT, election.release()).await, Ok(Ok(()))) {
-            tracing::debug!("{} is left to expire", lock.name());
+            tracing::debug!("{name} is left to expire");
         }
     }
 }
 
-struct Election {
+struct Election<'a> {
     candidate: Candidate,
     lock: Lock,
+    name: &'a str,
     api: Api<DynamicObject>,
     /// The lock as we last wrote it, which saves reading it before a renewal.
     held: Option<DynamicObject>,
@@ -76,7 +79,7 @@ struct Election {
     is_failing: bool,
 }
 
-impl Election {
+impl Election<'_> {
     /// Gives a time no later than the winning write.
     async fn win(&mut self) -> Instant {
         loop {
@@ -110,7 +113,7 @@ impl Election {
         let outcome = timely(self.claim()).await;
         let failure = outcome.as_ref().err().filter(|error| !has_code(error, 409));
         if let Some(error) = failure.filter(|_| !self.is_failing) {
-            tracing::warn!(error = describe(error), "cannot take part in {}", self.lock.name());
+            tracing::warn!(error = describe(error), "cannot take part in {}", self.name);
         }
         self.is_failing = failure.is_some();
         outcome.ok()
@@ -119,7 +122,7 @@ impl Election {
     async fn claim(&mut self) -> kube::Result<bool> {
         let stored = match self.held.take() {
             Some(held) => Some(held),
-            None => self.api.get_opt(self.lock.name()).await?,
+            None => self.api.get_opt(self.name).await?,
         };
         let last = stored.as_ref().map(|stored| self.lock.read(stored)).unwrap_or_default();
         let is_ours = last.holder_identity == self.candidate.identity;
@@ -146,6 +149,9 @@ impl Election {
         {
             return Ok(true);
         }
+        if self.lock.is_per_revision() {
+            return Ok(false);
+        }
         // As among istiods, the default revision goes before others, and a local before a remote.
         let (key, revision) = (&theirs.holder_key, self.candidate.revision.as_str());
         if key.trim_start_matches(REMOTE) == revision {
@@ -159,7 +165,7 @@ impl Election {
     }
 
     async fn release(&mut self) -> kube::Result<()> {
-        let Some(stored) = self.api.get_opt(self.lock.name()).await? else { return Ok(()) };
+        let Some(stored) = self.api.get_opt(self.name).await? else { return Ok(()) };
         let last = self.lock.read(&stored);
         if last.holder_identity == self.candidate.identity {
             let (holder_identity, holder_key) = Default::default();
@@ -174,7 +180,7 @@ impl Election {
         stored: Option<DynamicObject>,
         record: &Record,
     ) -> kube::Result<DynamicObject> {
-        let (name, exists) = (self.lock.name(), stored.is_some());
+        let (name, exists) = (self.name, stored.is_some());
         let mut object = stored.unwrap_or_else(|| DynamicObject::new(name, &self.lock.resource()));
         self.lock.write(&mut object, record);
         if exists {

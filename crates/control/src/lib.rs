@@ -6,19 +6,28 @@
 
 pub mod addresses;
 pub mod ca_store;
+pub mod deployments;
+pub mod gateway_classes;
+pub mod gateway_statuses;
+pub mod ingress_statuses;
 pub mod leadership;
 mod mirror;
 pub mod mounts;
 mod pace;
 mod request;
+pub mod revisions;
 pub mod root_config_maps;
 pub mod statuses;
 pub mod webhooks;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use mizzen_api::kubernetes::Namespace;
 use mizzen_collections::Text;
 use tokio::sync::watch;
 
 /// The namespaces that belong to the mesh and are not being deleted.
 pub type Namespaces = watch::Receiver<BTreeSet<Text>>;
+/// All that belong to it, by name.
+pub type Discovered = watch::Receiver<BTreeMap<Text, Arc<Namespace>>>;

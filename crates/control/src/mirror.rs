@@ -43,6 +43,11 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self.objects.borrow_and_update().as_ref().map(read)
     }
 
+    /// The same, for a caller that reads everything again after each [`changed`](Self::changed).
+    pub(crate) fn peek<R>(&self, read: impl FnOnce(&Objects<T>) -> R) -> Option<R> {
+        self.objects.borrow().as_ref().map(read)
+    }
+
     /// Waits for a change since the last read.
     pub(crate) async fn changed(&mut self) {
         self.objects.changed().await.expect("a watch lasts as long as its mirror");

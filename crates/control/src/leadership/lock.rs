@@ -15,6 +15,9 @@ pub enum Lock {
     RootConfigMaps,
     Addresses,
     Statuses,
+    IngressStatuses,
+    GatewayStatuses,
+    GatewayDeployments,
 }
 
 /// As a ConfigMap's annotation has it.
@@ -33,16 +36,24 @@ pub(super) struct Record {
 }
 
 impl Lock {
-    pub(super) fn name(self) -> &'static str {
-        match self {
+    pub(super) fn name(self, revision: &str) -> String {
+        let base = match self {
             Self::RootConfigMaps => "istio-namespace-controller-election",
             Self::Addresses => "istio-ip-autoallocate",
             Self::Statuses => "istio-status-leader",
-        }
+            Self::IngressStatuses => "istio-leader",
+            Self::GatewayStatuses => "istio-gateway-status-leader",
+            Self::GatewayDeployments => "istio-gateway-deployment",
+        };
+        if self.is_per_revision() { format!("{base}-{revision}") } else { base.to_owned() }
+    }
+
+    pub(super) fn is_per_revision(self) -> bool {
+        matches!(self, Self::GatewayStatuses | Self::GatewayDeployments)
     }
 
     fn is_lease(self) -> bool {
-        self == Self::Statuses
+        self == Self::Statuses || self.is_per_revision()
     }
 
     pub(super) fn resource(self) -> ApiResource {

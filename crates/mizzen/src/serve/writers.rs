@@ -1,5 +1,9 @@
 //! Starting what writes to the cluster, and passing it what the graph wants.
 
+mod deployments;
+mod gateway_statuses;
+mod ingresses;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -28,6 +32,9 @@ const LOCK_DURATION: Duration = Duration::from_secs(30);
 pub(super) struct Desired {
     discovered: ByObject<mizzen_api::kubernetes::Namespace>,
     statuses: Option<mizzen_mesh::statuses::Statuses>,
+    gateways: deployments::Surroundings,
+    ingresses: ingresses::IngressStatuses,
+    reports: gateway_statuses::Reports,
     own_namespace: Text,
     namespaces: watch::Sender<BTreeSet<Text>>,
     outdated: watch::Sender<statuses::Outdated>,
@@ -39,6 +46,9 @@ impl Desired {
         Self {
             discovered: mesh.objects.namespaces,
             statuses: mesh.statuses,
+            gateways: deployments::Surroundings::new(mesh),
+            ingresses: ingresses::IngressStatuses::new(mesh),
+            reports: gateway_statuses::Reports::new(mesh),
             // Gateways and ztunnel beside us need the roots, whatever the discovery selectors say.
             namespaces: watch::Sender::new([own_namespace.clone()].into()),
             own_namespace,
@@ -47,6 +57,9 @@ impl Desired {
     }
 
     pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
+        self.gateways.note(commit);
+        self.ingresses.note(commit);
+        self.reports.note(commit);
         for change in commit.changes(self.discovered) {
             let name = &change.key.name;
             let is_served = change.new.is_some_and(|namespace| !namespace.metadata.deleting);
@@ -70,6 +83,7 @@ impl Desired {
 pub(super) struct Writers<'a> {
     pub(super) client: &'a kube::Client,
     pub(super) settings: &'a Settings,
+    pub(super) injector: &'a std::sync::Arc<mizzen_inject::Injector>,
     pub(super) tasks: &'a mut Tasks,
     pub(super) stopping: &'a CancellationToken,
     /// What the process waits for before it exits.
@@ -80,6 +94,9 @@ impl Writers<'_> {
     pub(super) fn start(mut self, desired: &Desired, security: &Security) -> Result<()> {
         let (client, namespaces) = (self.client.clone(), desired.namespaces.subscribe());
         self.patch_webhooks(security);
+        self.deploy_gateways(&desired.gateways)?;
+        self.write_ingress_statuses(&desired.ingresses)?;
+        self.report_on_gateways(&desired.reports, desired.gateways.discovered.subscribe())?;
         if security.certificates.is_some() {
             let (client, namespaces) = (client.clone(), namespaces.clone());
             let (publications, trust) = (publications()?, security.trust.clone());
