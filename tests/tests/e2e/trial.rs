@@ -33,8 +33,8 @@ fn preflight_reads_a_live_installation() -> Result<()> {
         let printed = String::from_utf8(output.stdout)?;
         let subjects = Vec::from_iter(printed.lines().filter_map(|line| line.split(": ").nth(1)));
         let expected = [
-            "Gateway shop/waypoint",
-            "Ingress shop/web",
+            "EnvoyFilter shop/patch",
+            "Gateway shop/east-west",
             "Pod shop/client",
             "Secret istio-system/east",
         ];

@@ -11,12 +11,12 @@ use super::deployment::Istiod;
 use super::{Report, kinds};
 
 pub(super) const REMOTE_CLUSTER_LABEL: &str = "istio/multiCluster";
-/// Its Gateways only say where another network is, which is honoured.
-const REMOTE_CONTROLLER: &str = "istio.io/unmanaged-gateway";
-/// istiod makes these classes itself, so they are not among the files.
-const BUILT_IN_CLASSES: [&str; 4] =
-    ["istio", "istio-agentgateway", "istio-east-west", "istio-waypoint"];
-const GATEWAY_LOSS: &str = "gateways and waypoints are not served";
+/// Each with its controller. istiod makes these classes itself, so they are not among the files.
+const UNSERVED_CLASSES: [(&str, &str); 2] = [
+    ("istio-agentgateway", "istio.io/agentgateway-controller"),
+    ("istio-east-west", "istio.io/eastwest-controller"),
+];
+const GATEWAY_LOSS: &str = "gateways of its class are not served";
 const PLAINTEXT_LOSS: &str =
     "it uses the plaintext xDS port, which Mizzen opens only with --grpcAddr=:15010";
 
@@ -40,7 +40,7 @@ enum Condition {
     Always,
     IfDiscovered,
     IfPlaintextCloses,
-    IfClassIsIstios(String),
+    IfClassIsUnserved(String),
 }
 
 pub(super) fn text(value: &Value) -> &str {
@@ -96,7 +96,7 @@ impl Survey {
             }
             ("gateway.networking.k8s.io", "Gateway") => {
                 let class = text(&spec["gatewayClassName"]).to_owned();
-                self.sight(object, GATEWAY_LOSS, Condition::IfClassIsIstios(class))
+                self.sight(object, GATEWAY_LOSS, Condition::IfClassIsUnserved(class))
             }
             ("gateway.networking.k8s.io", "GatewayClass") => {
                 let (class, controller) = (text(&metadata["name"]), text(&spec["controllerName"]));
@@ -106,7 +106,7 @@ impl Survey {
             _ if group.ends_with(".istio.io") && !self.is_own_revision(&metadata["labels"]) => {}
             _ => {
                 let unread = kinds::unread().find(|it| (it.group, it.name) == (group, kind));
-                if let Some(unread) = unread.filter(|it| (it.concerns_istio)(object)) {
+                if let Some(unread) = unread {
                     self.sight(object, unread.loss, Condition::IfDiscovered);
                 }
             }
@@ -125,10 +125,6 @@ impl Survey {
         let templates = text(&metadata["annotations"][annotation::INJECTION_TEMPLATES]);
         let uses = |template| templates.split(',').any(|name| name.trim() == template);
         let containers = || items(&spec["containers"]).iter().chain(items(&spec["initContainers"]));
-        let is_gateway = |container: &Value| matches!(items(&container["args"]), [proxy, kind, ..] if proxy == "proxy" && (kind == "router" || kind == "waypoint"));
-        if uses("gateway") || containers().any(is_gateway) {
-            self.sight(object, GATEWAY_LOSS, Condition::Always);
-        }
         let settings = containers().flat_map(|it| [&it["command"], &it["args"], &it["env"]]);
         let mut settings = settings.chain([&metadata["annotations"][annotation::PROXY_CONFIG]]);
         if uses("grpc-simple") || settings.any(names_plaintext_port) {
@@ -189,18 +185,18 @@ impl Survey {
             view.get(mesh.objects.namespaces, &key).is_some()
                 || view.get(mesh.inputs.namespaces.collection(), &key).is_none()
         };
-        let is_istios = |class: &String| match self.controllers_by_class.get(class) {
-            Some(controller) => {
-                controller.starts_with("istio.io/") && controller != REMOTE_CONTROLLER
-            }
-            None => BUILT_IN_CLASSES.contains(&class.as_str()),
+        let is_unserved = |class: &String| match self.controllers_by_class.get(class) {
+            Some(own) => UNSERVED_CLASSES.iter().any(|(_, controller)| controller == own),
+            None => UNSERVED_CLASSES.iter().any(|(name, _)| name == class),
         };
         for Sighting { subject, namespace, loss, counts } in &self.sightings {
             let counts = match counts {
                 Condition::Always => true,
                 Condition::IfDiscovered => is_discovered(namespace),
                 Condition::IfPlaintextCloses => !istiod.keeps_plaintext,
-                Condition::IfClassIsIstios(class) => is_istios(class) && is_discovered(namespace),
+                Condition::IfClassIsUnserved(class) => {
+                    is_unserved(class) && is_discovered(namespace)
+                }
             };
             if counts {
                 report.block(subject, loss);

@@ -38,6 +38,13 @@ fn what_is_not_needed_or_not_istios_does_not_stand_in_the_way() {
 }
 
 #[test]
+fn gateways_waypoints_and_their_routes_do_not_stand_in_the_way() {
+    let served = installation(&[], include_str!("preflight/gateways.yaml"));
+    let (code, report) = preflight(&served);
+    assert_eq!((code, &report["blockers"]), (Some(0), &json!([])));
+}
+
+#[test]
 fn a_flag_or_a_variable_is_judged_as_serve_would() {
     for (flag, expected) in [
         ("--tls-min-version=1.3", "would not start: --tls-min-version is supported only as 1.2"),
@@ -63,19 +70,15 @@ fn a_flag_or_a_variable_is_judged_as_serve_would() {
 #[test]
 fn each_thing_in_use_that_is_not_served_is_named() {
     let gateway_api = "gateway.networking.k8s.io/v1";
-    let router = "spec: {template: {spec: {containers: [{args: [proxy, router]}]}}}";
     for (version, kind, rest, expected) in [
         ("networking.istio.io/v1alpha3", "EnvoyFilter", "", "its patches are not applied"),
         ("extensions.istio.io/v1alpha1", "WasmPlugin", "", "plugins are not loaded"),
-        ("networking.istio.io/v1", "Gateway", "", "gateways are not served"),
         (
             gateway_api,
             "Gateway",
-            "spec: {gatewayClassName: istio-waypoint, listeners: []}",
-            "gateways and waypoints",
+            "spec: {gatewayClassName: istio-east-west, listeners: []}",
+            "gateways of its class",
         ),
-        (gateway_api, "HTTPRoute", "spec: {parentRefs: [{kind: Service}]}", "Gateway API routes"),
-        ("apps/v1", "Deployment", router, "gateways and waypoints"),
         (
             "telemetry.istio.io/v1",
             "Telemetry",

@@ -4,13 +4,13 @@ metadata: {name: east, namespace: istio-system, labels: {istio/multiCluster: "tr
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
-metadata: {name: waypoint, namespace: shop}
-spec: {gatewayClassName: istio-waypoint, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}
+metadata: {name: east-west, namespace: shop}
+spec: {gatewayClassName: istio-east-west, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}
 ---
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata: {name: web, namespace: shop}
-spec: {ingressClassName: istio, defaultBackend: {service: {name: web, port: {number: 80}}}}
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata: {name: patch, namespace: shop}
+spec: {}
 ---
 apiVersion: v1
 kind: Pod
