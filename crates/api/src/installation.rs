@@ -66,8 +66,11 @@ impl Installation {
             return object.key == self.mesh_config_key()
                 || self.shared_mesh_config_key().as_ref() == Some(&object.key);
         }
+        // A Gateway that moves to another revision must go on working while its pods do.
+        let is_shared = matches!(object.kind, Kind::Gateway | Kind::GatewayClass);
+        let has_revision = object.kind.is_istio() || (object.kind.is_gateway_api() && !is_shared);
         match (&self.revision, labels.get(label::REVISION)) {
-            (Some(own), Some(theirs)) if object.kind.is_istio() => own == theirs,
+            (Some(own), Some(theirs)) if has_revision => own == theirs,
             _ => true,
         }
     }

@@ -67,7 +67,7 @@ pub struct Metadata {
     pub namespace: Text,
     pub uid: Text,
     pub labels: Labels,
-    /// Only Istio's, and OpenShift's ranges of IDs. Others can be large, and change without meaning anything here.
+    /// Only Istio's, an Ingress's class and OpenShift's ranges of IDs. Others can be large, and change without meaning anything here.
     #[serde(deserialize_with = "istio_annotations")]
     pub annotations: Labels,
     pub creation_timestamp: Option<Timestamp>,
@@ -96,6 +96,18 @@ pub struct Age {
     namespace: Text,
 }
 
+impl Age {
+    /// That of something generated which prevails over all that was ever stored.
+    pub fn earliest(namespace: &Text, name: &Text) -> Self {
+        Self { created: Timestamp::MIN, name: name.clone(), namespace: namespace.clone() }
+    }
+
+    /// That of something which is generated from this object under another name.
+    pub fn renamed(&self, name: &Text) -> Self {
+        Self { name: name.clone(), ..self.clone() }
+    }
+}
+
 impl Metadata {
     pub fn age(&self) -> Age {
         let created = self.creation_timestamp.unwrap_or(Timestamp::MAX);
@@ -110,7 +122,7 @@ pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+pub(crate) fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     Option::<IgnoredAny>::deserialize(deserializer).map(|value| value.is_some())
 }
 
@@ -131,7 +143,10 @@ fn istio_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Label
         fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
             let mut kept = Vec::new();
             while let Some(key) = map.next_key::<String>()? {
-                if key.contains("istio.io/") || key.starts_with("openshift.io/sa.scc.") {
+                if key.contains("istio.io/")
+                    || key == crate::kubernetes::Ingress::CLASS_ANNOTATION
+                    || key.starts_with("openshift.io/sa.scc.")
+                {
                     kept.push((key, map.next_value::<Text>()?));
                 } else {
                     map.next_value::<IgnoredAny>()?;

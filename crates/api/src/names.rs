@@ -6,6 +6,7 @@ pub mod label {
     pub const DRAINING: &str = "istio.io/draining";
     pub const GATEWAY_MANAGED: &str = "gateway.istio.io/managed";
     pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
+    pub const GATEWAY_PORT: &str = "networking.istio.io/gatewayPort";
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const IMPORTED_SERVICE_NAME: &str = "multicluster.kubernetes.io/service-name";
     pub const INGRESS_USE_WAYPOINT: &str = "istio.io/ingress-use-waypoint";
@@ -38,19 +39,23 @@ pub mod label {
 }
 
 pub mod annotation {
+    pub const ADDRESS_TYPE: &str = "networking.istio.io/address-type";
     pub const AMBIENT_REDIRECTION: &str = "ambient.istio.io/redirection";
     pub const AUTO_REGISTRATION_GROUP: &str = "istio.io/autoRegistrationGroup";
     pub const CANONICAL_ACCOUNTS: &str = "alpha.istio.io/canonical-serviceaccounts";
     pub const CONNECT_STRATEGY: &str = "istio.io/connect-strategy";
     pub const DRY_RUN: &str = "istio.io/dry-run";
     pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
+    pub const GATEWAY_NAME_OVERRIDE: &str = "gateway.istio.io/name-override";
     pub const GATEWAY_SERVICE_ACCOUNT: &str = "gateway.istio.io/service-account";
     pub const HEALTH_CHECKS: &str = "proxy.istio.io/health-checks-enabled";
+    pub const IGNORE_POLICY: &str = "istio.io/ignore-policy-attachment";
     pub const INJECTION_STATUS: &str = "sidecar.istio.io/status";
     pub const INJECTION_TEMPLATES: &str = "inject.istio.io/templates";
     pub const INTERCEPTION_MODE: &str = "sidecar.istio.io/interceptionMode";
     pub const KUBERNETES_ACCOUNTS: &str = "alpha.istio.io/kubernetes-serviceaccounts";
     pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
+    pub const SERVICE_TYPE: &str = "networking.istio.io/service-type";
     pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
     pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
 }

@@ -32,6 +32,12 @@ pub fn check_syntax(pattern: &str) -> Result<(), String> {
     parse(pattern).map(drop)
 }
 
+/// A pattern that matches just this text.
+pub fn quote(text: &str) -> String {
+    let escape = |own: char| r"\.+*?()|[]{}^$".contains(own).then_some('\\');
+    text.chars().flat_map(|own| escape(own).into_iter().chain([own])).collect()
+}
+
 fn parse(pattern: &str) -> Result<Hir, String> {
     // These bound the memory that parsing takes.
     let tables = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();

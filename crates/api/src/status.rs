@@ -1,10 +1,11 @@
 //! The status conditions that the control plane reports on objects.
 
-use mizzen_collections::Text;
+use mizzen_collections::{Shared, Text};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::Kind;
+use crate::gateway::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum ConditionType {
@@ -59,6 +60,8 @@ pub struct StoredStatus {
     pub is_unreadable: bool,
     /// Ordered by type.
     pub conditions: Vec<Condition>,
+    /// The whole status of one of Gateway API's kinds.
+    pub report: Option<Shared<Report>>,
 }
 
 impl StoredStatus {
@@ -84,6 +87,10 @@ impl StoredStatus {
             conditions: Option<Vec<Value>>,
         }
 
+        if kind.is_gateway_api() && kind != Kind::ReferenceGrant {
+            let (generation, report) = Report::read(whole)?;
+            return Some(Self { generation, report: Some(Shared::new(report)), ..Self::default() });
+        }
         let is_policy = kind == Kind::AuthorizationPolicy;
         if !is_policy && !matches!(kind, Kind::Service | Kind::ServiceEntry | Kind::WorkloadEntry) {
             return None;
@@ -96,6 +103,7 @@ impl StoredStatus {
             generation,
             is_unreadable,
             conditions,
+            report: None,
         })
     }
 }

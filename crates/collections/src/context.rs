@@ -77,6 +77,12 @@ impl<'a, D> Context<'a, D> {
         self.read_sorted(index.source, self.upstream.store::<Members<I>>(index.node).0.get(key))
     }
 
+    /// How many entries are filed under `key`. It costs the same however many there are.
+    pub fn count<I: Key, K: Key, V: Value>(&self, index: Index<I, K, V>, key: &I) -> usize {
+        self.depend(|| Topic::key(index.node, key));
+        self.upstream.store::<Members<I>>(index.node).0.count(key)
+    }
+
     /// The entries in `scope` whose selector matches `labels`, in order of key.
     pub fn selecting<S: Key, K: Key, V: Value>(
         &self,

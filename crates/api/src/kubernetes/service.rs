@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use mizzen_collections::{Labels, Text};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::Transport;
 use crate::record::{Shape, Unreadable};
@@ -14,6 +14,40 @@ pub struct Service {
     pub metadata: Metadata,
     #[serde(default)]
     pub spec: ServiceSpec,
+    #[serde(default, rename = "status", deserialize_with = "load_balancer")]
+    load_balancer: Box<[Text]>,
+}
+
+impl Service {
+    /// Each is an IP address or else a host name.
+    pub fn load_balancer_addresses(&self) -> &[Text] {
+        &self.load_balancer
+    }
+}
+
+fn load_balancer<'de, D: Deserializer<'de>>(status: D) -> Result<Box<[Text]>, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Status {
+        load_balancer: Balancer,
+    }
+
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Balancer {
+        ingress: Vec<Ingress>,
+    }
+
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Ingress {
+        ip: Text,
+        hostname: Text,
+    }
+
+    let ingress = Option::<Status>::deserialize(status)?.unwrap_or_default().load_balancer.ingress;
+    let address = |it: Ingress| [it.ip, it.hostname].into_iter().find(|own| !own.is_empty());
+    Ok(ingress.into_iter().filter_map(address).collect())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -27,6 +61,8 @@ pub struct ServiceSpec {
     #[serde(rename = "clusterIPs")]
     cluster_ips: Vec<Text>,
     external_name: Text,
+    #[serde(rename = "externalIPs")]
+    pub external_ips: Box<[Text]>,
     pub ip_families: Vec<IpFamily>,
     pub internal_traffic_policy: TrafficPolicy,
     pub traffic_distribution: Text,

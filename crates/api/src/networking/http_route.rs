@@ -105,6 +105,9 @@ pub struct Delegate {
 #[serde(default, rename_all = "camelCase")]
 pub struct Redirect {
     pub uri: Text,
+    /// Whether `uri` takes the place of only the prefix that was matched.
+    #[serde(skip)]
+    pub replaces_prefix: bool,
     pub authority: Text,
     pub port: Option<u32>,
     pub derive_port: Option<RedirectPort>,
