@@ -1,4 +1,4 @@
-//! Telling the differences that Mizzen makes on purpose in a sidecar's or gRPC client's resources.
+//! Telling the differences that Mizzen makes on purpose in an Envoy's or gRPC client's resources.
 //!
 //! A departure of a policy or a Sidecar counts only if the proxy's resources were derived from that
 //! object. Any other counts only in the resources, or the virtual hosts, that mention its object or
@@ -29,12 +29,23 @@ pub(crate) fn mark_intended_for_envoy(
         return;
     }
     let origins = pipeline.graph.origins(pipeline.envoy.resources, &proxy);
+    let is_for_router = pipeline.graph.view().get(pipeline.mesh.proxies.routers, &proxy).is_some();
+    let is_for_waypoint =
+        pipeline.graph.view().get(pipeline.mesh.proxies.waypoints, &proxy).is_some();
     let departures = Vec::from_iter(departing.filter_map(|diagnostic| {
         let Subject::Object(object) = &diagnostic.subject else { return None };
         let is_origin = origins.iter().any(|origin| {
             origin.input == object.kind.info().name && origin.key() == Some(&object.key)
         });
-        Some(Departure { diagnostic, kind: object.kind, is_origin, marks: marks(pipeline, object) })
+        let marks = marks(pipeline, object);
+        Some(Departure {
+            diagnostic,
+            kind: object.kind,
+            is_origin,
+            is_for_router,
+            is_for_waypoint,
+            marks,
+        })
     }));
     for group in differences.chunk_by_mut(|left, right| place(left) == place(right)) {
         let surroundings = Surroundings::of(&group[0], dumps);
@@ -46,13 +57,18 @@ pub(crate) fn mark_intended_for_envoy(
     }
     follow_clusters(differences);
     follow_domains(differences);
+    follow_last_host(differences);
 }
 
 /// A domain that a virtual host gains or loses on purpose is lost or gained by another of its table.
 fn follow_domains(differences: &mut [Difference]) {
     let domains = |it: &Difference| {
-        let is_domain = it.type_url == ROUTE && it.field.contains("].domains[");
-        let values = it.ours.iter().chain(&it.theirs).filter(|_| is_domain);
+        let values = it.ours.iter().chain(&it.theirs).filter(|_| it.type_url == ROUTE);
+        let values = values.flat_map(|value| match value["domains"].as_array() {
+            Some(of_whole_host) => &of_whole_host[..],
+            None if it.field.contains("].domains[") => std::slice::from_ref(value),
+            None => &[],
+        });
         Vec::from_iter(values.map(|domain| (it.name.clone(), domain.to_string())))
     };
     let mut reasons = HashMap::new();
@@ -63,6 +79,22 @@ fn follow_domains(differences: &mut [Difference]) {
     }
     for difference in differences.iter_mut().filter(|it| it.intended.is_none()) {
         difference.intended = domains(difference).iter().find_map(|it| reasons.get(it).cloned());
+    }
+}
+
+/// A router's table that has lost its last virtual host on purpose has one that answers 404.
+fn follow_last_host(differences: &mut [Difference]) {
+    let is_same_table = |left: &Difference, right: &Difference| {
+        (&left.type_url, &left.name) == (&right.type_url, &right.name)
+    };
+    for table in differences.chunk_by_mut(is_same_table).filter(|it| it[0].type_url == ROUTE) {
+        let reason = table.iter().find_map(|it| it.intended.clone());
+        for difference in table.iter_mut().filter(|it| it.intended.is_none()) {
+            let name = difference.ours.as_ref().and_then(|host| host["name"].as_str());
+            if name.is_some_and(|name| name.starts_with("blackhole:")) {
+                difference.intended = reason.clone();
+            }
+        }
     }
 }
 
@@ -84,6 +116,8 @@ struct Departure<'a> {
     diagnostic: &'a Diagnostic,
     kind: Kind,
     is_origin: bool,
+    is_for_router: bool,
+    is_for_waypoint: bool,
     /// How resources refer to its object.
     marks: Vec<String>,
 }
@@ -103,8 +137,29 @@ impl Departure<'_> {
             (Kind::AuthorizationPolicy | Kind::RequestAuthentication, _) => {
                 // Policies also stand before a host that is resolved by server name.
                 let is_guarded = surroundings.is_inbound
+                    || self.is_for_router
+                    || self.is_for_waypoint
                     || surroundings.text.contains("sni_dynamic_forward_proxy");
                 return self.is_origin && is_guarded && difference.field.contains(".filters[");
+            }
+            (Kind::Service | Kind::ServiceEntry, "spec.ipFamilies") => {
+                return self.is_origin && difference.field.starts_with("filterChainMatcher.");
+            }
+            // A waypoint's routes are in the filter chains of the hosts that they are for.
+            (Kind::VirtualService | Kind::HttpRoute | Kind::GrpcRoute, _)
+                if self.is_for_waypoint =>
+            {
+                return self.is_origin && difference.field.starts_with("filterChains[inbound-vip|");
+            }
+            // A server that is left out takes its route table along, or its part of a shared one.
+            (Kind::IstioGateway, _) => {
+                return self.is_for_router
+                    && self.is_origin
+                    && ([LISTENER, ROUTE].contains(&type_url)
+                        || difference.name.starts_with("outbound_."));
+            }
+            (Kind::VirtualService, "spec.tls") if self.is_for_router => {
+                return self.is_origin && type_url == LISTENER;
             }
             (Kind::PeerAuthentication, _) => return is_own_inbound && type_url == LISTENER,
             (Kind::Sidecar, "spec.ingress") => return is_own_inbound,
@@ -120,8 +175,13 @@ impl Departure<'_> {
                 return self.is_origin && type_url == LISTENER && !surroundings.is_inbound;
             }
             // A cluster that is made to fail takes no endpoints.
-            (Kind::DestinationRule, _) if difference.field.is_empty() => &[CLUSTER, ASSIGNMENT],
-            (Kind::DestinationRule, _) | (_, "spec.resolution") => &[CLUSTER],
+            (Kind::DestinationRule | Kind::BackendTlsPolicy, _) if difference.field.is_empty() => {
+                &[CLUSTER, ASSIGNMENT]
+            }
+            (Kind::DestinationRule | Kind::BackendTlsPolicy, _) | (_, "spec.resolution") => {
+                &[CLUSTER]
+            }
+            (Kind::HttpRoute | Kind::GrpcRoute, _) => &[ROUTE],
             (Kind::VirtualService, "spec.tls") => &[LISTENER],
             (Kind::VirtualService, _) if field.starts_with("spec.http") => &[ROUTE],
             (_, "spec.ports") => &[NAME_TABLE],
@@ -210,6 +270,24 @@ fn marks(pipeline: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> Vec<String
             marks.extend(
                 view.get(objects.destination_rules, key).map(|it| host(key, &it.spec.host)),
             );
+        }
+        Kind::BackendTlsPolicy => {
+            let policy = view.get(objects.backend_tls_policies, key).into_iter();
+            let targets =
+                policy.flat_map(|it| &it.spec.target_refs).filter_map(|it| it.object(key));
+            let services =
+                targets.filter(|it| matches!(it.kind, Kind::Service | Kind::ServiceEntry));
+            marks.extend(services.flat_map(|service| self::marks(pipeline, &service)));
+        }
+        // Their rules have names, of their own or after the route.
+        Kind::HttpRoute | Kind::GrpcRoute => {
+            let spec = match kind {
+                Kind::HttpRoute => view.get(objects.http_routes, key).map(|it| &it.spec),
+                _ => view.get(objects.grpc_routes, key).map(|it| &it.spec),
+            };
+            let rules = spec.into_iter().flat_map(|spec| spec.rules.iter().flatten());
+            marks.extend(rules.map(|rule| rule.name.to_string()));
+            marks.push(format!("{}.{}.", key.namespace, key.name));
         }
         // A delegate's routes go by the name of each that borrows them.
         Kind::VirtualService => {

@@ -6,13 +6,13 @@ mod rule;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use mizzen_api::networking::DestinationRule;
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies, host};
-use mizzen_collections::{Collection, Labels, SelectorIndex, Shared, Text};
+use mizzen_api::networking::{DestinationRule, DestinationRuleSpec};
+use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, Proxies, host};
+use mizzen_collections::{Collection, Contest, Labels, SelectorIndex, Shared, Text};
 
 use self::pool::{Offer, Pool};
 pub use self::rule::Rule;
-use crate::{Builder, Config, Context, Objects, Settings};
+use crate::{Builder, ByObject, Config, Context, Objects, Settings};
 
 #[derive(Clone, Copy)]
 pub struct DestinationRules {
@@ -41,16 +41,22 @@ impl DestinationRules {
         settings: &Settings,
         objects: Objects,
         config: Config,
+        generated: ByObject<DestinationRuleSpec>,
     ) -> Self {
+        let domain_suffix = settings.domain_suffix.clone();
+        let generated = builder.map("generated rule offers", generated, move |_, key, spec| {
+            Some(offer(key, spec, Age::earliest(&key.namespace, &key.name), &domain_suffix))
+        });
         let domain_suffix = settings.domain_suffix.clone();
         let offers = builder.map(
             "destination rule offers",
             objects.destination_rules,
             move |context, key, rule| {
                 report_unsafe_tls(context, key, rule);
-                Some(offer(key, rule, &domain_suffix))
+                Some(offer(key, &rule.spec, rule.metadata.age(), &domain_suffix))
             },
         );
+        let offers = builder.join("all rule offers", [offers, generated], Contest::default());
         let is_private =
             move |context: &Context<'_>, namespace: &Text, offer: &Offer| match Vec::from_iter(
                 &offer.export_to,
@@ -161,12 +167,11 @@ impl<'a> ClientRules<'a, '_> {
     }
 }
 
-fn offer(key: &ObjectKey, object: &DestinationRule, domain_suffix: &Text) -> Offer {
-    let spec = &object.spec;
+fn offer(key: &ObjectKey, spec: &DestinationRuleSpec, age: Age, domain_suffix: &Text) -> Offer {
     let selector = spec.workload_selector.as_ref().map(|selector| selector.match_labels.clone());
     Offer {
         host: host::qualify(&spec.host, &key.namespace, domain_suffix),
-        age: object.metadata.age(),
+        age,
         export_to: match selector {
             Some(_) => BTreeSet::from([".".into()]),
             None => spec.export_to.iter().cloned().collect(),

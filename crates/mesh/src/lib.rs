@@ -2,9 +2,13 @@
 //! from objects by pure transforms. This crate does no I/O and knows nothing of any proxy's API.
 
 mod ambient_reach;
+pub mod attachment;
 pub mod authorizations;
 mod config;
 pub mod destination_rules;
+pub mod gateway_api;
+pub mod gateways;
+pub mod ingress;
 mod inputs;
 pub mod instances;
 pub mod mtls;
@@ -16,6 +20,7 @@ pub mod proxies;
 pub mod registry;
 pub mod routes;
 pub mod scopes;
+pub mod secrets;
 pub mod services;
 pub mod statuses;
 pub mod telemetry;
@@ -76,6 +81,10 @@ pub struct Settings {
     /// Whether a Service with a selector and no EndpointSlice gets its endpoints from the Pods, as it
     /// must where no cluster makes slices.
     pub derives_endpoints: bool,
+    /// Whether a Secret or ConfigMap that is not among the inputs may yet be read, as from a cluster.
+    pub reads_secrets_by_name: bool,
+    /// Where the gateways that serve Ingresses have their Service.
+    pub ingress_namespace: Text,
     pub key_fetcher: policies::KeyFetcher,
     /// Whether a mirrored request's host ends in `-shadow`, as it did before Istio 1.28.
     pub marks_mirrored_hosts: bool,
@@ -84,6 +93,21 @@ pub struct Settings {
     /// Whether a route to a host of several other namespaces leads to the first of them by name, as
     /// it did before 1.30, and not to a Service or else the oldest.
     pub picks_namespace_by_name: bool,
+    /// Whether a gateway selects only the routers of its own namespace.
+    pub scopes_gateways: bool,
+    /// Whether routers get only the clusters that their routes and filters name.
+    pub filters_gateway_clusters: bool,
+    /// Whether routers trace each attempt upstream as a span of its own.
+    pub spawns_upstream_spans: bool,
+    pub gateway_classes: mizzen_api::gateway::Classes,
+    /// Whether TCPRoutes and TCP listeners are served.
+    pub alpha_gateway_api: bool,
+    /// Whether selectors pick Gateway API's gateways, which otherwise only `targetRefs` reach.
+    pub selectors_pick_gateways: bool,
+    /// Whether a waypoint holds each tunnel to the policies that it would have as a workload.
+    pub waypoints_guard_tunnels: bool,
+    /// Whether waypoints send TLS for a wildcard host to whichever server name the client gives.
+    pub waypoints_resolve_server_names: bool,
 }
 
 impl Default for Settings {
@@ -106,10 +130,20 @@ impl Default for Settings {
             peer_exchange_alpn: true,
             baggage: false,
             derives_endpoints: false,
+            reads_secrets_by_name: false,
+            ingress_namespace: "istio-system".into(),
             key_fetcher: policies::KeyFetcher::default(),
             marks_mirrored_hosts: false,
             tracks_remaining_capacity: false,
             picks_namespace_by_name: false,
+            scopes_gateways: false,
+            filters_gateway_clusters: false,
+            spawns_upstream_spans: true,
+            gateway_classes: Default::default(),
+            alpha_gateway_api: false,
+            selectors_pick_gateways: true,
+            waypoints_guard_tunnels: false,
+            waypoints_resolve_server_names: false,
         }
     }
 }
@@ -120,8 +154,13 @@ pub struct Mesh {
     pub inputs: Inputs,
     pub objects: Objects,
     pub config: Config,
+    pub secrets: secrets::Secrets,
+    /// The Secrets and ConfigMaps whose verdicts are read.
+    pub wanted_secrets: Collection<mizzen_api::ObjectRef, ()>,
     pub networks: networks::Networks,
     pub services: services::Services,
+    pub gateway_api: gateway_api::GatewayApi,
+    pub ingresses: ingress::Ingresses,
     pub routes: routes::Routes,
     pub destination_rules: destination_rules::DestinationRules,
     pub mtls: mtls::MtlsPolicies,
@@ -134,6 +173,9 @@ pub struct Mesh {
     pub reach: registry::Reach,
     pub proxies: proxies::Proxies,
     pub scopes: scopes::Scopes,
+    pub gateways: gateways::Gateways,
+    pub duties: waypoints::Duties,
+    pub detours: waypoints::Detours,
     pub policies: policies::Policies,
     pub telemetries: telemetry::Telemetries,
     pub ambient_reach: AmbientReach,
@@ -145,13 +187,11 @@ impl Mesh {
         let inputs = Inputs::declare(builder);
         let config = Config::declare(builder, settings, inputs);
         let objects = inputs.discovered(builder, config);
+        let secrets = secrets::Secrets::declare(builder, settings, objects, config);
         let networks = networks::Networks::declare(builder, settings, inputs, objects);
         let waypoints = waypoints::Waypoints::declare(builder, objects, networks);
         let for_nodes = if settings.serves_node_proxies { objects } else { Objects::none(builder) };
         let services = services::Services::declare(builder, settings, for_nodes, waypoints);
-        let routes = routes::Routes::declare(builder, settings, objects, config);
-        let destination_rules =
-            destination_rules::DestinationRules::declare(builder, settings, objects, config);
         let mtls = mtls::MtlsPolicies::declare(builder, objects, config);
         let authorizations = authorizations::Authorizations::declare(
             builder, settings, for_nodes, config, mtls, waypoints,
@@ -169,28 +209,64 @@ impl Mesh {
         let instances = instances::Instances::declare(builder, workloads);
         let connected = builder.input("connected proxies");
         let demand = builder.distinct("registry demand", connected.collection(), |_, _| [()]);
+        let roles = gateway_api::Roles::declare(builder, settings, objects);
+        let demand = roles.registry_demand(builder, objects, demand);
         let ambient = settings.ambient;
         let sources = registry::Sources { objects, config, networks, instances, ambient, demand };
         let registry = registry::Registry::declare(builder, settings, sources);
+        let sources = gateway_api::Sources { inputs, objects, config, secrets, registry, roles };
+        let gateway_api = gateway_api::GatewayApi::declare(builder, settings, sources);
+        let ingresses = ingress::Ingresses::declare(builder, settings, objects, config);
+        let converted = [&gateway_api.route_sets[..], &[ingresses.routes]].concat();
+        let routes = routes::Routes::declare(builder, settings, objects, config, converted);
+        let destination_rules = destination_rules::DestinationRules::declare(
+            builder,
+            settings,
+            objects,
+            config,
+            gateway_api.destination_rules,
+        );
         let reach = registry::Reach::declare(builder, settings, config, registry, mtls);
         let sidecars = scopes::Sidecars::declare(builder, objects, config);
         let proxies =
             proxies::Proxies::declare(builder, settings, connected, objects, registry, sidecars);
+        let servers = vec![
+            gateways::from_istio(builder, objects, gateway_api.grants),
+            gateway_api.servers,
+            ingresses.gateways,
+        ];
+        let gateways =
+            gateways::Gateways::declare(builder, settings, servers, proxies.routers, routes);
         let scopes =
             scopes::Scopes::declare(builder, settings, objects, config, registry, routes, proxies);
+        let sources = waypoints::duties::Sources {
+            objects,
+            services,
+            workloads,
+            registry,
+            routes,
+            proxies: proxies.waypoints,
+        };
+        let duties = waypoints::Duties::declare(builder, sources);
+        let detours = waypoints::detours::declare(builder, settings, services);
         let policies =
             policies::Policies::declare(builder, settings, inputs, objects, config, registry);
-        let telemetries = telemetry::Telemetries::declare(builder, objects, config);
+        let telemetries = telemetry::Telemetries::declare(builder, settings, objects, config);
         let node_residents = NodeResidents::declare(builder, inputs, objects);
         let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
         let statuses =
             statuses::Statuses::declare(builder, settings, inputs, objects, config, waypoints);
+        let wanted_secrets = secrets::wanted(builder, gateway_api.wanted_secrets);
         Self {
             inputs,
+            secrets,
+            wanted_secrets,
+            ingresses,
             objects,
             config,
             networks,
             services,
+            gateway_api,
             routes,
             destination_rules,
             mtls,
@@ -202,6 +278,9 @@ impl Mesh {
             reach,
             proxies,
             scopes,
+            gateways,
+            duties,
+            detours,
             policies,
             telemetries,
             ambient_reach,

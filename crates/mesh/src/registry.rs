@@ -2,7 +2,7 @@
 //!
 //! These follow other rules than the services and workloads of node proxies: several may share a host
 //! name, each is visible only where it is exported, and a Service's endpoints are those of its slices.
-//! Everything here is empty while no such client is connected.
+//! Everything here is empty while no such client is connected and no Gateway's status depends on it.
 
 mod aliases;
 mod backends;
@@ -52,7 +52,7 @@ pub(crate) struct Sources {
     pub(crate) instances: Instances,
     /// Whether Envoys know of node proxies.
     pub(crate) ambient: bool,
-    /// Holds one entry while some client is connected.
+    /// Holds one entry while something needs the registry.
     pub(crate) demand: Collection<(), ()>,
 }
 

@@ -1,19 +1,43 @@
 //! Where the traffic for a host goes, and which clients are told so.
 
+mod bound;
 mod client;
 mod delegation;
+mod draft;
 mod from_virtual_service;
 mod vetting;
 
-use mizzen_api::networking::{HttpMatch, HttpRoute, StreamRoute};
-use mizzen_api::{Age, ObjectRef, host};
-use mizzen_collections::{Collection, Index, Labels, SelectorIndex, Shared, Text};
+use std::sync::Arc;
 
+use mizzen_api::networking::{HttpMatch, HttpRoute, StreamRoute};
+use mizzen_api::{Age, Kind, ObjectRef, host};
+use mizzen_collections::{Collection, Contest, Index, Labels, SelectorIndex, Shared, Text};
+
+pub use self::bound::Bound;
 pub use self::client::Client;
+pub(crate) use self::draft::{Derived, Draft};
 use crate::{Builder, Config, Context, Objects, Settings};
 
 /// The gateway name that stands for every sidecar.
 pub const MESH_GATEWAY: &str = "mesh";
+
+/// The API that routes were written in, which decides some fine points of their meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Dialect {
+    Istio,
+    Ingress,
+    GatewayApi,
+}
+
+impl Dialect {
+    fn of(origin: Kind) -> Self {
+        match origin {
+            Kind::VirtualService => Self::Istio,
+            _ if origin.is_gateway_api() => Self::GatewayApi,
+            _ => Self::Ingress,
+        }
+    }
+}
 
 /// The routes that one object gives its hosts, with every name in full.
 ///
@@ -21,14 +45,17 @@ pub const MESH_GATEWAY: &str = "mesh";
 /// of them but the hosts they lead to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RouteSet {
+    /// A VirtualService, or the one that istiod would generate. Proxies are told this name.
     pub source: ObjectRef,
+    /// What a user wrote: the oldest, if several objects were merged.
+    pub origin: ObjectRef,
     pub hosts: Vec<Text>,
     pub tls: Vec<StreamRoute>,
     pub tcp: Vec<StreamRoute>,
     /// Sorted, and without repeats.
     targets: Vec<Target>,
     /// Of each way in which an HTTP rule can match, only what picks clients and ports. Sorted too.
-    http_clients: Vec<HttpMatch>,
+    http_clients: Shared<Vec<HttpMatch>>,
 }
 
 /// Somewhere that a route leads.
@@ -44,10 +71,15 @@ struct Target {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct HttpRules {
     pub source: ObjectRef,
+    pub dialect: Dialect,
     pub rules: Vec<HttpRoute>,
 }
 
 impl RouteSet {
+    pub fn dialect(&self) -> Dialect {
+        Dialect::of(self.origin.kind)
+    }
+
     /// The hosts that it may send a client of `namespace` to, in order. Each comes with the ports
     /// that routes name, or with none if some route leaves the port open.
     pub fn destinations(&self, namespace: &Text) -> Vec<(&Text, Option<Vec<u32>>)> {
@@ -93,7 +125,7 @@ impl Target {
 
 /// A route set, and to whom it is offered.
 #[derive(Clone, Debug, PartialEq)]
-struct Offer {
+pub struct Offer {
     set: Shared<RouteSet>,
     age: Age,
     gateways: Vec<Text>,
@@ -114,9 +146,12 @@ enum Shelf {
 pub struct Routes {
     /// By the source of their set.
     pub http: Collection<ObjectRef, Shared<HttpRules>>,
+    pub bound: Bound,
     /// By gateway and shelf.
-    offers: Index<(Text, Shelf), ObjectRef, Offer>,
+    offers: Index<(Text, Shelf), ObjectRef, Arc<Offer>>,
     source_labels: SelectorIndex<(), Labels, ()>,
+    /// The mesh's sets by each host as it is written. Empty outside ambient mode.
+    by_host: Index<Text, ObjectRef, Arc<Offer>>,
 }
 
 impl Routes {
@@ -125,10 +160,18 @@ impl Routes {
         settings: &Settings,
         objects: Objects,
         config: Config,
+        mut converted: Vec<Collection<ObjectRef, Derived>>,
     ) -> Self {
-        let derived = from_virtual_service::declare(builder, settings, objects, config);
-        let offers = builder.map("route offers", derived, |_, _, (offer, _)| Some(offer.clone()));
-        let http = builder.map("http rules", derived, |_, _, (_, http)| Some(http.clone()));
+        converted.insert(0, from_virtual_service::declare(builder, settings, objects, config));
+        let derived = builder.join("route sets", converted, Contest::default());
+        let offers = builder.map("route offers", derived, |_, _, it| Some(it.offer.clone()));
+        let http = builder.map("http rules", derived, |_, _, it| Some(it.http.clone()));
+        let bound = Bound::declare(builder, offers);
+        let ambient = settings.ambient;
+        let by_host = builder.index("mesh routes by host", offers, move |_, offer| {
+            let is_wanted = ambient && offer.gateways.iter().any(|name| *name == MESH_GATEWAY);
+            if is_wanted { offer.set.hosts.clone() } else { Vec::new() }
+        });
         let offers = builder.index("route offers by gateway", offers, |source, offer| {
             let shelves = match &offer.namespaces {
                 None => vec![Shelf::Public, Shelf::PublicFrom(source.key.namespace.clone())],
@@ -139,7 +182,7 @@ impl Routes {
             };
             Vec::from_iter(offer.gateways.iter().flat_map(of_gateway))
         });
-        let selectors = builder.distinct("source labels", derived, |_, (offer, http)| {
+        let selectors = builder.distinct("source labels", derived, |_, Derived { offer, http }| {
             let of_http = http.rules.iter().flat_map(|rule| &rule.matches);
             let streams = offer.set.tls.iter().chain(&offer.set.tcp);
             let of_streams = streams.flat_map(|rule| &rule.matches);
@@ -151,7 +194,7 @@ impl Routes {
             builder.selector_index("source labels by selector", selectors, |labels, ()| {
                 Some(((), labels.clone().into()))
             });
-        Self { http, offers, source_labels }
+        Self { http, bound, offers, source_labels, by_host }
     }
 
     /// The route sets of one egress listener of a sidecar in `namespace`. Of two for one host, the
@@ -173,24 +216,35 @@ impl Routes {
             shelves.dedup();
         }
         let is_imported = |set: &RouteSet| {
+            let fits =
+                if set.dialect() == Dialect::GatewayApi { host::is_within } else { host::overlaps };
             imports.iter().any(|(from, pattern)| {
                 (*from == "*" || *from == set.source.key.namespace)
-                    && set.hosts.iter().any(|own| host::overlaps(own, pattern))
+                    && set.hosts.iter().any(|own| fits(own, pattern))
             })
         };
         let gateway = Text::from(MESH_GATEWAY);
         let mut offers: Vec<&Offer> = shelves
             .into_iter()
             .flat_map(|shelf| context.lookup(self.offers, &(gateway.clone(), shelf)))
-            .map(|(_, offer)| offer)
+            .map(|(_, offer)| &**offer)
             .filter(|offer| is_imported(&offer.set))
             .collect();
-        // The narrower the export the earlier, and then the older.
+        // The narrower the export the earlier, and then the older. With Gateway API, a consumer's
+        // own routes come before those of the producer.
         offers.sort_by_key(|offer| {
             let is_public = offer.namespaces.is_none();
-            (is_public, !is_public && offer.set.source.key.namespace != *namespace, &offer.age)
+            let is_own = offer.set.source.key.namespace == *namespace;
+            let overrides = is_own && offer.set.dialect() == Dialect::GatewayApi;
+            (is_public, !is_public && !is_own, !overrides, &offer.age)
         });
         offers.into_iter().map(|offer| offer.set.clone()).collect()
+    }
+
+    /// The hosts that any of the mesh's routes for `host` lead to, whoever may see those routes.
+    pub fn led_to_from<'a>(&self, context: &Context<'a>, host: &Text) -> Vec<&'a Text> {
+        let offers = context.lookup(self.by_host, host).into_iter();
+        offers.flat_map(|(_, offer)| offer.set.target_hosts()).collect()
     }
 
     /// The few of a client's labels that make some route's `sourceLabels` match it. They get the same

@@ -86,6 +86,9 @@ impl MeshArguments {
                 defaults.service_entries_select_pods,
             )?,
             derives_endpoints: defaults.derives_endpoints,
+            reads_secrets_by_name: defaults.reads_secrets_by_name,
+            ingress_namespace: crate::environment::text("K8S_INGRESS_NS")
+                .map_or_else(|| defaults.ingress_namespace.clone(), Into::into),
             serves_node_proxies: defaults.serves_node_proxies,
             dual_stack: flag("ISTIO_DUAL_STACK", defaults.dual_stack)?,
             persistent_sessions: flag(
@@ -113,9 +116,32 @@ impl MeshArguments {
                 "DISABLE_TRACK_REMAINING_CB_METRICS",
                 !defaults.tracks_remaining_capacity,
             )?,
+            gateway_classes: gateway_classes()?,
+            alpha_gateway_api: flag("PILOT_ENABLE_ALPHA_GATEWAY_API", defaults.alpha_gateway_api)?,
             picks_namespace_by_name: !flag(
                 "PILOT_SIDECAR_PICK_BEST_SERVICE_NAMESPACE",
                 !defaults.picks_namespace_by_name,
+            )?,
+            selectors_pick_gateways: flag(
+                "ENABLE_SELECTOR_BASED_K8S_GATEWAY_POLICY",
+                defaults.selectors_pick_gateways,
+            )?,
+            waypoints_guard_tunnels: flag(
+                "ENABLE_LAYERED_WAYPOINT_AUTHORIZATION_POLICIES",
+                defaults.waypoints_guard_tunnels,
+            )?,
+            waypoints_resolve_server_names: flag(
+                "ENABLE_WILDCARD_HOST_SERVICE_ENTRIES_FOR_TLS",
+                defaults.waypoints_resolve_server_names,
+            )?,
+            scopes_gateways: flag("PILOT_SCOPE_GATEWAY_TO_NAMESPACE", defaults.scopes_gateways)?,
+            filters_gateway_clusters: flag(
+                "PILOT_FILTER_GATEWAY_CLUSTER_CONFIG",
+                defaults.filters_gateway_clusters,
+            )?,
+            spawns_upstream_spans: flag(
+                "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY",
+                defaults.spawns_upstream_spans,
             )?,
             key_fetcher: crate::token_keys::who_fetches()?,
             allocated_addresses: flag(
@@ -183,6 +209,16 @@ pub(crate) fn shell_word(path: &std::path::Path) -> String {
         .chars()
         .all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character));
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn gateway_classes() -> anyhow::Result<mizzen_api::gateway::Classes> {
+    let defaults = mizzen_api::gateway::Classes::default();
+    let named = |name, default| crate::environment::text(name).map_or(default, Into::into);
+    Ok(mizzen_api::gateway::Classes {
+        controller: named("PILOT_GATEWAY_API_CONTROLLER_NAME", defaults.controller),
+        default_class: named("PILOT_GATEWAY_API_DEFAULT_GATEWAYCLASS_NAME", defaults.default_class),
+        waypoints: flag("PILOT_ENABLE_AMBIENT", defaults.waypoints)?,
+    })
 }
 
 #[cfg(test)]

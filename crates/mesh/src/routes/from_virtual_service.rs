@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use mizzen_api::networking::{Delegate, Destination, HttpMatch, HttpRoute, VirtualServiceSpec};
+use mizzen_api::networking::{Delegate, VirtualServiceSpec};
 use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, ObjectRef, host};
 use mizzen_collections::{Collection, Contest, Shared, Text, text};
 
 use super::vetting::{Placed, vet};
-use super::{HttpRules, MESH_GATEWAY, Offer, RouteSet, Target, delegation};
+use super::{Derived, Dialect, Draft, HttpRules, MESH_GATEWAY, delegation};
 use crate::{Builder, ByObject, Config, Context, Objects, Settings};
 
 /// A spec whose names are in full and whose `export_to` holds neither a default nor `.`.
@@ -23,7 +23,7 @@ pub(super) fn declare(
     settings: &Settings,
     objects: Objects,
     config: Config,
-) -> Collection<ObjectRef, (Offer, Shared<HttpRules>)> {
+) -> Collection<ObjectRef, Derived> {
     let domain_suffix = settings.domain_suffix.clone();
     let resolved = builder.map(
         "resolved virtual services",
@@ -48,44 +48,30 @@ pub(super) fn declare(
             }
             let source = key.of_kind(Kind::VirtualService);
             let merged = with_delegates(context, resolved, root);
-            // A rule that is left out still brings its destinations into scope, as it does in istiod.
-            let targets = targets(&merged, spec);
-            let rules =
-                Vec::from_iter(merged.into_iter().filter_map(|placed| vet(context, key, placed)));
-            let set = RouteSet {
+            let draft = Draft {
                 source: source.clone(),
-                hosts: spec.hosts.clone(),
-                tls: spec.tls.clone(),
-                tcp: spec.tcp.clone(),
-                targets,
-                http_clients: http_clients(&rules),
-            };
-            let offer = Offer {
-                set: Shared::new(set),
+                origin: source.clone(),
                 age: age.clone(),
+                hosts: spec.hosts.clone(),
                 gateways: match spec.gateways.is_empty() {
                     true => vec![MESH_GATEWAY.into()],
-                    false => distinct(spec.gateways.clone()),
+                    false => spec.gateways.clone(),
                 },
-                namespaces: match (exports_to(spec, "*"), exports_to(spec, "~")) {
-                    (true, _) => None,
-                    (false, true) => Some(Vec::new()),
-                    (false, false) => Some(distinct(spec.export_to.clone())),
-                },
+                export_to: spec.export_to.clone(),
+                // A rule that is left out still brings its destinations into scope, as in istiod.
+                http: merged.iter().map(|placed| placed.rule.clone()).collect(),
+                tls: spec.tls.clone(),
+                tcp: spec.tcp.clone(),
             };
-            vec![(source.clone(), (offer, Shared::new(HttpRules { source, rules })))]
+            let rules = merged.into_iter().filter_map(|placed| vet(context, key, placed)).collect();
+            let http = HttpRules { source, dialect: Dialect::Istio, rules };
+            vec![draft.finish_with(Shared::new(http))]
         },
     )
 }
 
 fn exports_to(spec: &VirtualServiceSpec, namespace: &str) -> bool {
     spec.export_to.iter().any(|export| export == namespace)
-}
-
-fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort();
-    items.dedup();
-    items
 }
 
 fn spell_out(spec: &mut VirtualServiceSpec, namespace: &Text, domain_suffix: &Text) {
@@ -166,33 +152,4 @@ fn with_delegates<'a>(
         }
     }
     merged
-}
-
-fn targets(http: &[Placed<'_>], spec: &VirtualServiceSpec) -> Vec<Target> {
-    let target = |destination: &Destination, source_namespaces: &[Text]| Target {
-        host: destination.host.clone(),
-        port: destination.port_number().filter(|port| *port != 0),
-        source_namespaces: source_namespaces.to_vec(),
-    };
-    let streams = spec.tls.iter().chain(&spec.tcp).flat_map(|rule| &rule.route);
-    let mut targets = Vec::from_iter(streams.map(|route| target(&route.destination, &[])));
-    for Placed { rule, .. } in http {
-        // As in istiod, one condition that names a namespace speaks for those that name none.
-        let named = rule.matches.iter().map(|condition| &condition.source_namespace);
-        let namespaces = Vec::from_iter(named.filter(|name| !name.is_empty()).cloned());
-        targets.extend(rule.destinations().map(|destination| target(destination, &namespaces)));
-    }
-    distinct(targets)
-}
-
-fn http_clients(http: &[HttpRoute]) -> Vec<HttpMatch> {
-    let conditions = http.iter().flat_map(|rule| &rule.matches).map(|condition| HttpMatch {
-        port: condition.port,
-        source_labels: condition.source_labels.clone(),
-        source_namespace: condition.source_namespace.clone(),
-        gateways: condition.gateways.clone(),
-        ..HttpMatch::default()
-    });
-    let has_unconditional = http.iter().any(|rule| rule.matches.is_empty());
-    distinct(conditions.chain(has_unconditional.then(HttpMatch::default)).collect())
 }

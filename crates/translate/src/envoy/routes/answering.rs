@@ -8,13 +8,15 @@ use mizzen_wire::envoy::config::route::v3::redirect_action::{
 };
 use mizzen_wire::envoy::config::route::v3::{DirectResponseAction, RedirectAction};
 
-/// For a request that came to `listener_port` in plain text.
-pub(super) fn redirect(redirect: &Redirect, listener_port: u16) -> RedirectAction {
-    let derived = (redirect.derive_port == Some(RedirectPort::FromRequestPort))
-        .then_some(listener_port.into());
-    let port = match (redirect.port.or(derived), redirect.scheme.as_str()) {
-        (Some(80), "" | "http") | (Some(443), "https") | (None, _) => 0,
-        (Some(port), _) => port,
+use super::Site;
+
+pub(super) fn redirect(redirect: &Redirect, site: &Site) -> RedirectAction {
+    let derived =
+        (redirect.derive_port == Some(RedirectPort::FromRequestPort)).then_some(site.port.into());
+    let port = match (redirect.port.or(derived), redirect.scheme.as_str(), site.is_tls) {
+        (Some(80), "http", _) | (Some(80), "", false) | (None, ..) => 0,
+        (Some(443), "https", _) | (Some(443), "", true) => 0,
+        (Some(port), ..) => port,
     };
     let code = match redirect.redirect_code {
         302 => RedirectResponseCode::Found,
@@ -28,7 +30,10 @@ pub(super) fn redirect(redirect: &Redirect, listener_port: u16) -> RedirectActio
         scheme_rewrite_specifier: scheme.map(SchemeRewriteSpecifier::SchemeRedirect),
         host_redirect: (&redirect.authority).into(),
         port_redirect: port,
-        path_rewrite_specifier: Some(PathRewriteSpecifier::PathRedirect((&redirect.uri).into())),
+        path_rewrite_specifier: Some(match redirect.replaces_prefix {
+            true => PathRewriteSpecifier::PrefixRewrite((&redirect.uri).into()),
+            false => PathRewriteSpecifier::PathRedirect((&redirect.uri).into()),
+        }),
         response_code: code.into(),
         strip_query: false,
     }

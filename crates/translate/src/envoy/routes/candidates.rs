@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use mizzen_api::ObjectRef;
+use mizzen_api::{ObjectRef, host};
 use mizzen_collections::{Shared, Text};
 use mizzen_mesh::destination_rules::{ClientRules, Rule};
 use mizzen_mesh::registry::{AddressView, Resolution, Service};
-use mizzen_mesh::routes::{Client, RouteSet};
+use mizzen_mesh::routes::{Client, Dialect, RouteSet};
 use mizzen_mesh::scopes::Scope;
 
 use super::listing::{ANY_PORT, Entry, Listing, OnPort};
@@ -59,6 +59,12 @@ impl Viewer<'_> {
         for (set, mut members) in members {
             let set: &RouteSet = &listing.sets[set];
             let Some(site) = self.site(set, services, port) else { continue };
+            if set.dialect() == Dialect::GatewayApi {
+                members.retain(|&(_, position)| self.follows(set, &services.entries[position]));
+                if members.is_empty() {
+                    continue;
+                }
+            }
             members.sort_unstable();
             let mut by_port = BTreeMap::<_, Vec<_>>::new();
             // The default port goes first, since only there do domains without a port survive.
@@ -83,7 +89,7 @@ impl Viewer<'_> {
                     port,
                     entry,
                     routing: Routing::Rules(set.source.clone(), site.clone()),
-                    source: &set.source,
+                    source: &set.origin,
                 }));
             }
         }
@@ -112,6 +118,13 @@ impl Viewer<'_> {
         self.keeps_sessions.then(|| Session::from_labels(&service.labels)).flatten()
     }
 
+    /// A Gateway API route binds every client only if it is in the namespace of the service.
+    fn follows(&self, set: &RouteSet, entry: &Entry<'_>) -> bool {
+        let namespace = &set.source.key.namespace;
+        !set.hosts.iter().any(|own| host::is_wildcard(own))
+            && [&entry.service.namespace, self.client.namespace].contains(&namespace)
+    }
+
     /// Absent if no HTTP rule of the set is for this audience and port. It holds only what those
     /// rules can tell, so that audiences which they treat alike share their routes.
     fn site(&self, set: &RouteSet, services: &OnPort<'_>, port: u16) -> Option<Shared<Site>> {
@@ -127,7 +140,8 @@ impl Viewer<'_> {
         };
         let backends = set.target_hosts().filter_map(backend).collect();
         let style = self.style.clone();
-        Some(Shared::new(Site { port, namespace, labels, gateway: None, backends, style }))
+        let (gateway, is_tls) = (None, false);
+        Some(Shared::new(Site { port, namespace, labels, gateway, is_tls, backends, style }))
     }
 
     fn rule(&self, host: &Text) -> Option<&Shared<Rule>> {

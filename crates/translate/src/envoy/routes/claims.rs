@@ -183,7 +183,9 @@ fn without_names_of_others<'a>(
 }
 
 fn report_shadowed(context: &Context<'_>, first: &Candidate<'_>, later: &Candidate<'_>) {
-    if matches!(later.routing, Routing::Rules(..)) && first.source != later.source {
+    // Among Gateway API's routes, that is how a consumer overrides the producer.
+    let is_meant = [first, later].iter().all(|it| it.source.kind.is_gateway_api());
+    if matches!(later.routing, Routing::Rules(..)) && first.source != later.source && !is_meant {
         let (host, winner) = (&later.host, first.source);
         let message = format!("sidecars that also see {winner} take its HTTP rules for {host}");
         context.report(Diagnostic::warning(later.source.clone(), "spec.hosts", message));

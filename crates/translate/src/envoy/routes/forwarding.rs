@@ -4,8 +4,10 @@ use mizzen_api::Duration;
 use mizzen_api::networking::{
     ConsistentHash, Destination, HttpDestination, HttpRoute, Percentage, Rewrite,
 };
+use mizzen_mesh::routes::Dialect;
 use mizzen_wire::envoy::config::route::v3::route_action::{
-    ClusterSpecifier, HostRewriteSpecifier, MaxStreamDuration, RequestMirrorPolicy,
+    ClusterNotFoundResponseCode, ClusterSpecifier, HostRewriteSpecifier, MaxStreamDuration,
+    RequestMirrorPolicy,
 };
 use mizzen_wire::envoy::config::route::v3::weighted_cluster::{ClusterWeight, cluster_weight};
 use mizzen_wire::envoy::config::route::v3::{RouteAction, WeightedCluster};
@@ -21,7 +23,7 @@ pub(super) fn to_cluster(cluster: &str) -> RouteAction {
     RouteAction { cluster_specifier, ..timed(Duration::ZERO, false) }
 }
 
-pub(super) fn action(rule: &HttpRoute, site: &Site) -> RouteAction {
+pub(super) fn action(rule: &HttpRoute, dialect: Dialect, site: &Site) -> RouteAction {
     let hash = |route: &HttpDestination| -> Option<&ConsistentHash> {
         let rule = site.backend(&route.destination.host)?.rule.as_ref()?;
         hashing::of_destination(rule, &route.destination)
@@ -52,6 +54,10 @@ pub(super) fn action(rule: &HttpRoute, site: &Site) -> RouteAction {
         request_mirror_policies: mirrors(rule, site),
         ..timed(rule.timeout.unwrap_or_default(), site.style.is_proxyless)
     };
+    if dialect == Dialect::GatewayApi {
+        action.cluster_not_found_response_code =
+            ClusterNotFoundResponseCode::InternalServerError.into();
+    }
     if let Some(rewrite) = &rule.rewrite {
         action.append_x_forwarded_host = site.style.forwards_host;
         rewrite_path(&mut action, rewrite);

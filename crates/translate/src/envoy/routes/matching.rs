@@ -2,6 +2,7 @@
 
 use mizzen_api::networking::{HttpMatch, StringMatch, claim_path};
 use mizzen_collections::Text;
+use mizzen_mesh::routes::Dialect;
 use mizzen_wire::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use mizzen_wire::envoy::config::route::v3::query_parameter_matcher::QueryParameterMatchSpecifier;
 use mizzen_wire::envoy::config::route::v3::route_match::PathSpecifier;
@@ -15,7 +16,7 @@ pub(super) fn everything() -> RouteMatch {
     RouteMatch { path_specifier: Some(PathSpecifier::Prefix("/".into())), ..Default::default() }
 }
 
-pub(super) fn requests(condition: &HttpMatch) -> RouteMatch {
+pub(super) fn requests(condition: &HttpMatch, dialect: Dialect) -> RouteMatch {
     let mut matcher = everything();
     let wanted = condition.headers.iter().map(|header| (header, false));
     let unwanted = condition.without_headers.iter().map(|header| (header, true));
@@ -36,8 +37,9 @@ pub(super) fn requests(condition: &HttpMatch) -> RouteMatch {
     ] {
         matcher.headers.extend(test.as_ref().map(|test| header(name, test, false)));
     }
+    let path = condition.uri.as_ref().and_then(|test| path(test, dialect));
     RouteMatch {
-        path_specifier: condition.uri.as_ref().and_then(path).or(matcher.path_specifier),
+        path_specifier: path.or(matcher.path_specifier),
         case_sensitive: Some((!condition.ignore_uri_case).into()),
         query_parameters: condition.query_params.iter().map(query_parameter).collect(),
         ..matcher
@@ -81,10 +83,14 @@ pub(super) fn regex(pattern: &Text) -> RegexMatcher {
     RegexMatcher { regex: pattern.into(), ..Default::default() }
 }
 
-fn path(test: &StringMatch) -> Option<PathSpecifier> {
+fn path(test: &StringMatch, dialect: Dialect) -> Option<PathSpecifier> {
     match test {
         StringMatch::Any => None,
         StringMatch::Exact(path) => Some(PathSpecifier::Path(path.into())),
+        StringMatch::Prefix(prefix) if dialect != Dialect::Istio && *prefix != "/" => {
+            let segments = prefix.strip_suffix('/').unwrap_or(prefix);
+            Some(PathSpecifier::PathSeparatedPrefix(segments.into()))
+        }
         StringMatch::Prefix(prefix) => Some(PathSpecifier::Prefix(prefix.into())),
         StringMatch::Regex(pattern) => Some(PathSpecifier::SafeRegex(regex(pattern))),
     }

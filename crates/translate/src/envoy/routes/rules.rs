@@ -1,6 +1,5 @@
 //! HTTP rules as Envoy's routes: one for each way in which a rule can match.
 
-use mizzen_api::ObjectRef;
 use mizzen_api::networking::{HttpMatch, HttpRoute};
 use mizzen_mesh::routes::HttpRules;
 use mizzen_wire::envoy::config::route::v3::route::Action;
@@ -12,14 +11,14 @@ use super::{Site, answering, filter_configs, forwarding, headers, matching};
 use crate::envoy::values::config_metadata;
 
 /// The routes that can be reached at `site`, in order.
-pub fn routes(HttpRules { source, rules }: &HttpRules, site: &Site) -> Vec<Route> {
+pub fn routes(http: &HttpRules, site: &Site) -> Vec<Route> {
     let mut routes = Vec::new();
-    for rule in rules {
+    for rule in &http.rules {
         let conditions = rule.matches.iter();
         let possible =
             conditions.filter(|condition| site.client().takes_http(condition, site.port));
         for condition in possible.map(Some).chain(rule.matches.is_empty().then_some(None)) {
-            let route = route(source, rule, condition, site);
+            let route = route(http, rule, condition, site);
             let is_last = route.r#match.as_ref().is_some_and(matching::takes_everything);
             routes.push(route);
             if is_last {
@@ -31,16 +30,17 @@ pub fn routes(HttpRules { source, rules }: &HttpRules, site: &Site) -> Vec<Route
 }
 
 fn route(
-    source: &ObjectRef,
+    HttpRules { source, dialect, .. }: &HttpRules,
     rule: &HttpRoute,
     condition: Option<&HttpMatch>,
     site: &Site,
 ) -> Route {
-    let matcher = condition.map_or_else(matching::everything, matching::requests);
+    let matcher =
+        condition.map_or_else(matching::everything, |it| matching::requests(it, *dialect));
     let action = match (&rule.redirect, &rule.direct_response) {
-        (Some(redirect), _) => Action::Redirect(answering::redirect(redirect, site.port)),
+        (Some(redirect), _) => Action::Redirect(answering::redirect(redirect, site)),
         (None, Some(response)) => Action::DirectResponse(answering::direct(response)),
-        (None, None) => Action::Route(forwarding::action(rule, site)),
+        (None, None) => Action::Route(forwarding::action(rule, *dialect, site)),
     };
     let of_destination = rule.sole_destination().and_then(|route| route.headers.as_ref());
     let (request, response) = headers::edits(rule.headers.iter().chain(of_destination));

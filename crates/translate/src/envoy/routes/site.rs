@@ -7,7 +7,7 @@ use mizzen_mesh::registry::Service;
 use mizzen_mesh::routes::Client;
 
 use super::session::Session;
-use crate::envoy::naming;
+use crate::envoy::naming::{self, Lane};
 
 /// What is the same for all the routes of a proxy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,6 +32,8 @@ pub struct Site {
     pub namespace: Text,
     pub labels: Labels,
     pub gateway: Option<Text>,
+    /// Whether the listener terminates TLS.
+    pub is_tls: bool,
     /// In order of host. A host that is absent counts as [`Backend::default`].
     pub backends: Vec<(Text, Backend)>,
     pub style: Shared<Style>,
@@ -46,6 +48,8 @@ pub struct Backend {
     pub session: Option<Session>,
     /// Read for its hash keys.
     pub rule: Option<Shared<Rule>>,
+    /// Set on a waypoint that stands before the host: the ports that it never reads as HTTP.
+    pub served_tcp_ports: Option<Shared<Vec<u16>>>,
 }
 
 impl Site {
@@ -83,6 +87,10 @@ impl Backend {
         // No cluster is on port zero, so a number that is no port leads nowhere.
         let named = destination.port_number().map(|port| u16::try_from(port).unwrap_or(0));
         let port = named.or(self.only_port).unwrap_or(listener_port);
-        naming::outbound_cluster(port, &destination.subset, host)
+        let Some(tcp_ports) = &self.served_tcp_ports else {
+            return naming::outbound_cluster(port, &destination.subset, host);
+        };
+        let lane = if tcp_ports.contains(&port) { Lane::Tcp } else { Lane::Http };
+        naming::served_cluster(port, lane, &destination.subset, host)
     }
 }

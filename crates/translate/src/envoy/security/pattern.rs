@@ -17,12 +17,7 @@ impl Pattern {
     }
 
     pub(super) fn literal(mut self, text: &str) -> Self {
-        for character in text.chars() {
-            if r"\.+*?()|[]{}^$".contains(character) {
-                self.0.push('\\');
-            }
-            self.0.push(character);
-        }
+        self.0.push_str(&mizzen_api::re2::quote(text));
         self
     }
 
