@@ -12,6 +12,17 @@ use serde_json::{Value, json};
 use crate::{Cluster, locate, parse_yaml, wait};
 
 const CHART_FILE: &str = "charts/mizzen/files/crds.yaml";
+const GATEWAY_API_KINDS: [&str; 9] = [
+    "BackendTLSPolicy",
+    "GRPCRoute",
+    "Gateway",
+    "GatewayClass",
+    "HTTPRoute",
+    "ListenerSet",
+    "ReferenceGrant",
+    "TCPRoute",
+    "TLSRoute",
+];
 
 pub enum Crds {
     /// The chart's definitions, and ones that store anything for Gateway API's kinds.
@@ -33,7 +44,7 @@ impl Crds {
         match self {
             Self::Chart => {
                 definitions = parse_yaml(&fs::read_to_string(locate::in_workspace(CHART_FILE))?)?;
-                definitions.extend(["Gateway", "GatewayClass"].map(gateway_api));
+                definitions.extend(GATEWAY_API_KINDS.map(gateway_api));
             }
             Self::Schemaless => {
                 definitions = Self::Chart.definitions()?;
@@ -102,7 +113,7 @@ fn open_schema() -> Value {
 fn gateway_api(kind: &str) -> Value {
     let group = "gateway.networking.k8s.io";
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)).plural;
-    let versions = ["v1", "v1beta1"].map(|version| {
+    let versions = ["v1", if kind == "TCPRoute" { "v1alpha2" } else { "v1beta1" }].map(|version| {
         json!({
             "name": version,
             "served": true,

@@ -56,6 +56,13 @@ impl<K: Ord + Display> Pace<K> {
         self.tried.insert(key, Attempt { not_before, delay, is_wrong: true, is_reported });
     }
 
+    /// Has the next delay be the shortest, since the object is wrong in a new way.
+    pub(crate) fn forgive(&mut self, key: &K) {
+        if let Some(attempt) = self.tried.get_mut(key) {
+            attempt.delay = SHORTEST / 2;
+        }
+    }
+
     /// Waits until an object that was held back is due.
     pub(crate) fn next(&self) -> impl Future<Output = ()> + use<K> {
         let waiting = self.tried.values().filter(|attempt| attempt.is_wrong);

@@ -76,18 +76,20 @@ fn field_manager(kind: Kind, wanted: &[Condition]) -> &'static str {
 }
 
 fn encode(condition: &Condition, stored: &[Value]) -> Value {
-    let mut value = json!({
-        "type": condition.r#type,
-        "status": if condition.holds { "True" } else { "False" },
-        "reason": condition.reason,
-        "message": condition.message,
-    });
+    let Condition { r#type, holds, reason, message, observed_generation } = condition;
+    let value = json!({"type": r#type, "reason": reason, "message": message});
+    dated(value, *holds, *observed_generation, stored)
+}
+
+/// Completes a condition. It keeps its stored time for as long as its status stays the same.
+pub(crate) fn dated(mut value: Value, holds: bool, generation: i64, stored: &[Value]) -> Value {
+    value["status"] = json!(if holds { "True" } else { "False" });
     let unturned =
         stored.iter().find(|it| it["type"] == value["type"] && it["status"] == value["status"]);
     let since = unturned.map(|it| it["lastTransitionTime"].clone()).filter(Value::is_string);
     value["lastTransitionTime"] = since.unwrap_or_else(now);
-    if condition.observed_generation != 0 {
-        value["observedGeneration"] = json!(condition.observed_generation);
+    if generation != 0 {
+        value["observedGeneration"] = json!(generation);
     }
     value
 }

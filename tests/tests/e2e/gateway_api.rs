@@ -1,0 +1,5 @@
+//! The statuses of Gateway API's kinds.
+
+mod corpus;
+pub(crate) mod inputs;
+mod writing;
