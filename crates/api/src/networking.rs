@@ -3,6 +3,7 @@
 mod client_tls;
 mod connection_pool;
 mod destination_rule;
+mod gateway;
 mod http_policies;
 mod http_route;
 mod load_balancer;
@@ -23,6 +24,7 @@ pub use self::destination_rule::{
     DestinationRule, DestinationRuleSpec, PolicyPort, PortPolicy, ProxyProtocol,
     ProxyProtocolVersion, RetryBudget, Subset, TrafficPolicy, Tunnel,
 };
+pub use self::gateway::{Gateway, GatewaySpec, Server, ServerPort};
 pub use self::http_policies::{
     Abort, CorsPolicy, Delay, FaultInjection, HeaderOperations, Headers, Retries,
     UnmatchedPreflights, is_reserved_header,

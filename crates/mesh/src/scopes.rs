@@ -23,6 +23,8 @@ pub struct ScopeKey {
     pub namespace: Text,
     /// It may be the root namespace's.
     pub sidecar: Option<ObjectKey>,
+    /// A router reaches every service that is exported to it, and has no egress routes.
+    pub is_gateway: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +65,7 @@ impl Scope {
 pub struct Scopes {
     /// Those of the connected proxies.
     pub all: Collection<ScopeKey, Arc<Scope>>,
+    registry: Registry,
 }
 
 impl Scopes {
@@ -75,7 +78,9 @@ impl Scopes {
         routes: Routes,
         proxies: Proxies,
     ) -> Self {
-        let keys = builder.distinct("scope keys", proxies.all, |_, proxy| [proxy.scope.clone()]);
+        let keys = builder.distinct("scope keys", proxies.all, |_, proxy| {
+            (!proxy.traits.is_waypoint()).then(|| proxy.scope.clone())
+        });
         let by_name = settings.picks_namespace_by_name;
         let all = builder.map("scopes", keys, move |context, key, ()| {
             let sidecar = key.sidecar.as_ref().and_then(|key| context.get(objects.sidecars, key));
@@ -87,6 +92,11 @@ impl Scopes {
             let mut list = ServiceList::default();
             let egress = Vec::from_iter(listeners.into_iter().map(|listener| {
                 let imports = Imports::new(&key.namespace, &listener);
+                if key.is_gateway {
+                    let all = registry.catalog.candidates(context, &key.namespace, &imports.hosts);
+                    list.extend(all.into_iter().cloned());
+                    return Egress { listener, services: Vec::new(), routes: Vec::new() };
+                }
                 let services = imports.services(context, registry);
                 let routes = routes.select(context, &key.namespace, &imports.hosts);
                 list.extend(services.iter().cloned());
@@ -102,11 +112,24 @@ impl Scopes {
             let ServiceList { services, positions } = list;
             Some(Arc::new(Scope { services, positions, egress, outbound_policy }))
         });
-        Self { all }
+        Self { all, registry }
+    }
+
+    /// What a router or a waypoint in `namespace` has for one host. Unlike a reader of the scope, a
+    /// reader of this does not run again when other services change.
+    pub fn gateway_service(
+        &self,
+        context: &Context<'_>,
+        namespace: &Text,
+        hostname: &Text,
+    ) -> Option<Shared<Service>> {
+        let mut list = ServiceList::default();
+        list.extend(self.registry.catalog.exported(context, namespace, hostname).cloned());
+        list.services.pop()
     }
 
     /// # Panics
-    /// If no connected proxy has this key.
+    /// If no connected proxy has this key. Waypoints do not count, since they need no scope.
     pub fn get<'a>(&self, context: &Context<'a>, key: &ScopeKey) -> &'a Scope {
         context.get(self.all, key).expect("every proxy's scope key has a scope")
     }

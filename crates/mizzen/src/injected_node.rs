@@ -1,7 +1,7 @@
-//! The xDS Node that a pod's sidecar sends, or would send once it was injected.
+//! The xDS Node that a pod's proxy sends, or would send once it was injected.
 
 use anyhow::{Context, Result, anyhow};
-use mizzen_api::kubernetes::{Pod, Transport};
+use mizzen_api::kubernetes::{Pod, ProxyRole, Transport};
 use mizzen_api::names::annotation;
 use mizzen_api::yaml;
 use mizzen_collections::Labels;
@@ -57,7 +57,8 @@ pub(crate) fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result
         "PROXY_CONFIG": config,
     });
     let templates = annotations.get(annotation::INJECTION_TEMPLATES);
-    if templates.is_some_and(|list| list.split(',').any(|name| name.trim().starts_with("grpc-"))) {
+    let templates = || templates.into_iter().flat_map(|list| list.split(',')).map(str::trim);
+    if templates().any(|name| name.starts_with("grpc-")) {
         metadata["GENERATOR"] = "grpc".into();
     }
     let configured = config["proxyMetadata"].as_object().cloned().unwrap_or_default();
@@ -67,7 +68,12 @@ pub(crate) fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result
         }
     }
     let domain = &settings.domain_suffix;
-    let id = format!("sidecar~{}~{name}.{namespace}~{namespace}.svc.{domain}", addresses[0]);
+    let role = match pod.proxy_role {
+        ProxyRole::Waypoint => "waypoint",
+        ProxyRole::Sidecar if !templates().any(|name| name == "gateway") => "sidecar",
+        _ => "router",
+    };
+    let id = format!("{role}~{}~{name}.{namespace}~{namespace}.svc.{domain}", addresses[0]);
     Ok(json::parse(&json!({ "id": id, "metadata": metadata }))?)
 }
 

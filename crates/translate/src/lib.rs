@@ -5,12 +5,13 @@ pub mod envoy;
 pub mod memo;
 mod pieces;
 mod pipeline;
+mod shards;
 pub mod ztunnel;
 
 use mizzen_collections::{Collection, Text};
 use mizzen_wire::Resource;
 
-pub use self::pipeline::{Pipeline, ProxyChange};
+pub use self::pipeline::{Pipeline, ProxyChange, SecretChange};
 
 /// The resources of one type, by name.
 pub type Resources = Collection<Text, Resource>;

@@ -26,8 +26,19 @@ pub struct Pod {
     pub addresses: SmallVec<[IpAddr; 1]>,
     /// The variables of its injected sidecar that go into that proxy's Node.
     pub proxy_environment: Labels,
+    pub proxy_role: ProxyRole,
     pub phase: Phase,
     pub ready: bool,
+}
+
+/// What the arguments of a pod's `istio-proxy` container make it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ProxyRole {
+    /// Also for a pod with no such container.
+    #[default]
+    Sidecar,
+    Router,
+    Waypoint,
 }
 
 impl Shape for Pod {}
@@ -96,6 +107,8 @@ struct Container {
     name: String,
     image: String,
     #[serde(deserialize_with = "or_default")]
+    args: Vec<Value>,
+    #[serde(deserialize_with = "or_default")]
     env: Vec<Variable>,
     ports: Vec<ContainerPort>,
     restart_policy: Option<String>,
@@ -147,6 +160,11 @@ impl From<Written> for Pod {
         let mut containers = spec.containers.iter().chain(&spec.init_containers);
         let proxy = containers.find(|container| container.name == "istio-proxy");
         let proxy_environment = proxy.map(Container::proxy_environment).unwrap_or_default();
+        let proxy_role = match proxy.and_then(|proxy| proxy.args.get(1)?.as_str()) {
+            Some("router") => ProxyRole::Router,
+            Some("waypoint") => ProxyRole::Waypoint,
+            _ => ProxyRole::Sidecar,
+        };
         let native_sidecars = spec
             .init_containers
             .into_iter()
@@ -170,6 +188,7 @@ impl From<Written> for Pod {
                 .collect(),
             addresses,
             proxy_environment,
+            proxy_role,
             phase: status.phase,
             ready: status
                 .conditions

@@ -10,7 +10,7 @@ use super::tolerant;
 use crate::{Faults, Percent, substitution};
 
 /// Settings that only the agent or the injector acts on.
-pub(super) const READ_ELSEWHERE: [&str; 36] = [
+pub(super) const READ_ELSEWHERE: [&str; 35] = [
     "availabilityZone",
     "binaryPath",
     "caCertificatesPem",
@@ -26,7 +26,6 @@ pub(super) const READ_ELSEWHERE: [&str; 36] = [
     "extraStatTags",
     "fileFlushInterval",
     "fileFlushMinSizeKb",
-    "gatewayTopology",
     "holdApplicationUntilProxyStarts",
     "image",
     "interceptionMode",
@@ -56,7 +55,21 @@ pub struct ProxyConfig {
     pub discovery_address: Text,
     pub tracing: Option<Tracing>,
     pub proxy_headers: ProxyHeaders,
+    pub gateway_topology: GatewayTopology,
 }
+
+/// What stands between a router and its clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GatewayTopology {
+    pub num_trusted_proxies: u32,
+    pub forward_client_cert_details: ForwardClientCert,
+    /// With it, every connection must begin with a PROXY header.
+    pub proxy_protocol: Option<ProxyHeaderRequired>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+pub struct ProxyHeaderRequired {}
 
 impl ProxyConfig {
     /// Reads what a proxy sent, without the settings that are malformed.

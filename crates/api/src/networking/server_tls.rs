@@ -87,6 +87,14 @@ pub fn is_cipher_suite(text: &str) -> bool {
 }
 
 impl ServerTls {
+    /// The names of the certificates that it presents, unless they are in files.
+    pub fn credentials(&self) -> &[Text] {
+        match &self.credential_names[..] {
+            [] if !self.credential_name.is_empty() => std::slice::from_ref(&self.credential_name),
+            names => names,
+        }
+    }
+
     /// Reports and drops the cipher suites that are unknown or repeated. `path` leads to the settings.
     pub(crate) fn check(&mut self, path: &str, faults: &mut Faults) {
         for suite in std::mem::take(&mut self.cipher_suites) {

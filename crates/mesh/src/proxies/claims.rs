@@ -153,9 +153,32 @@ impl ProxyClaims {
 }
 
 impl ProxyTraits {
+    /// Whether it is sent load assignments.
+    pub fn takes_endpoints(&self) -> bool {
+        self.kind == ProxyKind::Sidecar || self.is_router() || self.is_waypoint()
+    }
+
+    pub fn takes_name_table(&self) -> bool {
+        self.captures_dns && (self.is_sidecar_or_router() || self.is_waypoint())
+    }
+
+    pub fn is_waypoint(&self) -> bool {
+        self.kind == ProxyKind::Waypoint && !self.is_grpc
+    }
+
     /// Whether it is an Envoy beside a workload.
     pub fn is_sidecar(&self) -> bool {
         self.kind == ProxyKind::Sidecar && !self.is_grpc
+    }
+
+    /// Whether it is an Envoy that runs gateways' servers.
+    pub fn is_router(&self) -> bool {
+        self.kind == ProxyKind::Router && !self.is_grpc
+    }
+
+    /// Whether it is an Envoy with a cluster for each service in its scope.
+    pub fn is_sidecar_or_router(&self) -> bool {
+        self.is_sidecar() || self.is_router()
     }
 }
 

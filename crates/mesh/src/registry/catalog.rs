@@ -122,6 +122,21 @@ impl Catalog {
         candidates
     }
 
+    /// Those with this host name that a client of `namespace` can import, in the same order.
+    pub(crate) fn exported<'a>(
+        &self,
+        context: &Context<'a>,
+        namespace: &Text,
+        hostname: &Text,
+    ) -> impl Iterator<Item = &'a Shared<Service>> + use<'a> {
+        let mut named = context.lookup(self.by_hostname, hostname);
+        let importers = |service: &Service| service.visibility.importers();
+        named
+            .retain(|(_, it)| importers(it).iter().any(|one| one.iter().all(|it| it == namespace)));
+        named.sort_by_key(|(_, it)| importers(it).contains(&None));
+        named.into_iter().map(|(_, service)| service)
+    }
+
     /// Every service that claims a host in a namespace, the oldest first.
     pub(super) fn rivals<'a>(
         &self,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use mizzen_api::kubernetes::{Phase, Pod};
+use mizzen_api::kubernetes::{Phase, Pod, ProxyRole};
 use mizzen_api::names::annotation;
 use mizzen_wire::envoy::config::core::v3::Node;
 
@@ -12,10 +12,10 @@ use crate::offline::{Evaluation, ProxyChoice};
 
 #[derive(Args)]
 pub(super) struct Proxies {
-    /// The sidecar or gRPC client of this pod. Repeat it for more
+    /// The proxy or gRPC client of this pod. Repeat it for more
     #[arg(long, value_name = "NAMESPACE/POD")]
     proxy: Vec<String>,
-    /// Those of every running pod that has been injected
+    /// Those of every running pod that has been injected, or is a gateway
     #[arg(long, conflicts_with = "proxy")]
     all_proxies: bool,
     /// The proxy that sends the xDS Node in this file, in proto-JSON. Repeat it for more
@@ -59,7 +59,7 @@ impl Proxies {
 /// As `namespace/pod`.
 pub(crate) fn injected_pods(Evaluation { pipeline, .. }: &Evaluation) -> Vec<String> {
     let pods = pipeline.graph.view().all(pipeline.mesh.objects.pods).into_iter();
-    let injected = pods.filter(|(_, pod)| is_running(pod) && has_sidecar(pod));
+    let injected = pods.filter(|(_, pod)| is_running(pod) && has_proxy(pod));
     injected.map(|(key, _)| key.to_string()).collect()
 }
 
@@ -67,9 +67,7 @@ fn is_running(pod: &Pod) -> bool {
     !pod.addresses.is_empty() && pod.phase == Phase::Live
 }
 
-fn has_sidecar(pod: &Pod) -> bool {
-    let annotations = &pod.metadata.annotations;
-    let templates = annotations.get(annotation::INJECTION_TEMPLATES);
-    annotations.get(annotation::INJECTION_STATUS).is_some()
-        && !templates.is_some_and(|list| list.split(',').any(|name| name.trim() == "gateway"))
+fn has_proxy(pod: &Pod) -> bool {
+    pod.metadata.annotations.get(annotation::INJECTION_STATUS).is_some()
+        || pod.proxy_role != ProxyRole::Sidecar
 }

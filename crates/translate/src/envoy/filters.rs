@@ -8,6 +8,7 @@ use mizzen_wire::envoy::extensions::filters::http::router::v3::Router;
 use mizzen_wire::envoy::extensions::filters::listener::http_inspector::v3::HttpInspector;
 use mizzen_wire::envoy::extensions::filters::listener::original_dst::v3::OriginalDst;
 use mizzen_wire::envoy::extensions::filters::listener::original_src::v3::OriginalSrc;
+use mizzen_wire::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
 use mizzen_wire::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpFilter, http_filter,
@@ -45,6 +46,10 @@ pub fn tls_inspector() -> ListenerFilter {
 
 pub fn http_inspector() -> ListenerFilter {
     listener("http_inspector", &HttpInspector::default())
+}
+
+pub fn proxy_protocol() -> ListenerFilter {
+    listener("proxy_protocol", &ProxyProtocol::default())
 }
 
 pub fn original_destination() -> ListenerFilter {

@@ -20,7 +20,8 @@ use crate::memo::Memo;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Audience {
-    scope: ScopeKey,
+    /// Absent for a waypoint, whose table is empty.
+    scope: Option<ScopeKey>,
     view: AddressView,
     network: Text,
 }
@@ -39,18 +40,19 @@ pub(super) fn declare(builder: &mut Builder, mesh: Mesh) -> Collection<ProxyId, 
     let entries = Memo::new(encode);
     builder.map_shared(
         ["name table keys", "name table audiences", "name tables", "name tables of proxies"],
-        mesh.proxies.sidecars,
+        mesh.proxies.all,
         |_, _, proxy| {
-            proxy.traits.captures_dns.then(|| Audience {
-                scope: proxy.scope.clone(),
+            proxy.traits.takes_name_table().then(|| Audience {
+                scope: (!proxy.traits.is_waypoint()).then(|| proxy.scope.clone()),
                 view: proxy.traits.address_view(),
                 network: proxy.traits.network.clone(),
             })
         },
         move |context, audience| {
             let mut answers = Answers::new();
-            let scope = mesh.scopes.get(context, &audience.scope);
-            for service in scope.egress.iter().flat_map(|egress| &egress.services) {
+            let scope = audience.scope.iter().map(|key| mesh.scopes.get(context, key));
+            for service in scope.flat_map(|scope| &scope.egress).flat_map(|egress| &egress.services)
+            {
                 add_service(context, mesh, audience, service, &mut answers);
             }
             let parts = answers.into_iter().map(|entry| entries.get(entry)).collect();

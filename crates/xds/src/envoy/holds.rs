@@ -27,6 +27,7 @@ pub(super) struct Holds {
     /// Clusters that do not exist, by the kind that is about to name them.
     missing: ByKind<Clock>,
     last_drain: Option<Instant>,
+    pub(super) listeners: Listeners,
 }
 
 /// What a proxy has and what it is to have.
@@ -43,12 +44,23 @@ struct Needs<'a> {
     missing: Vec<&'a Text>,
 }
 
-pub(super) fn may_carry_policy(listener: &Change<'_>) -> bool {
-    listener.new.or(listener.old).is_some_and(|listener| !is_outbound(listener))
+/// Which of a proxy's listeners may carry policy, and so never wait.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Listeners {
+    #[default]
+    GuardUnlessOutbound,
+    AllGuard,
 }
 
-fn drains(listener: &Change<'_>) -> bool {
-    listener.old.is_some() && !may_carry_policy(listener)
+impl Listeners {
+    pub(super) fn may_carry_policy(self, listener: &Change<'_>) -> bool {
+        self == Self::AllGuard
+            || listener.new.or(listener.old).is_some_and(|listener| !is_outbound(listener))
+    }
+
+    fn drains(self, listener: &Change<'_>) -> bool {
+        listener.old.is_some() && !self.may_carry_policy(listener)
+    }
 }
 
 impl Holds {
@@ -68,7 +80,9 @@ impl Holds {
                 self.await_clusters(kind, changes, clusters, situation, alarm);
                 if let Some(last_drain) = self.last_drain {
                     let until = last_drain + LISTENER_GAP;
-                    changes.retain(|change| !(drains(change) && alarm.waits_for(until)));
+                    changes.retain(|change| {
+                        !(self.listeners.drains(change) && alarm.waits_for(until))
+                    });
                 }
             }
             Kind::Assignment | Kind::NameTable => {}
@@ -79,7 +93,7 @@ impl Holds {
     pub(super) fn record_sent(&mut self, kind: Kind, changes: &[Change<'_>], now: Instant) {
         self.held[kind]
             .retain(|name| changes.binary_search_by_key(&name, |change| change.key).is_err());
-        if kind == Kind::Listener && changes.iter().any(drains) {
+        if kind == Kind::Listener && changes.iter().any(|change| self.listeners.drains(change)) {
             self.last_drain = Some(now);
         }
     }
@@ -134,7 +148,8 @@ impl Holds {
         // The first list of listeners is taken to be all of them.
         let is_first = watches[kind].as_ref().is_some_and(Watch::is_unanswered);
         let may_wait = |change: &&Change<'_>| {
-            kind == Kind::Route || !(may_carry_policy(change) || is_first && change.old.is_none())
+            kind == Kind::Route
+                || !(self.listeners.may_carry_policy(change) || is_first && change.old.is_none())
         };
         let needs = |change| Needs::of(change, clusters, target);
         let needs = Vec::from_iter(changes.iter().filter(may_wait).filter_map(needs));

@@ -56,7 +56,9 @@ impl<K: Clone + Eq + Hash> Roster<K> {
         let mut converted = Converted::default();
         for change in proxies {
             if let Some(resources) = change.new {
-                self.update_member(change.key, resources, &mut converted);
+                let keeps_clusters =
+                    change.old.is_some_and(|old| old.clusters == resources.clusters);
+                self.update_member(change.key, resources, keeps_clusters, &mut converted);
             }
         }
     }
@@ -121,9 +123,19 @@ impl<K: Clone + Eq + Hash> Roster<K> {
         gone
     }
 
-    fn update_member(&mut self, proxy: &K, new: &ProxyResources, converted: &mut Converted) {
+    fn update_member(
+        &mut self,
+        proxy: &K,
+        new: &ProxyResources,
+        keeps_clusters: bool,
+        converted: &mut Converted,
+    ) {
         let mut snapshot = Snapshot::default();
-        snapshot[Kind::Cluster] = converted.union(&new.clusters);
+        // A router has thousands, and most of its changes are to routes.
+        snapshot[Kind::Cluster] = match self.members.get(proxy).filter(|_| keeps_clusters) {
+            Some(member) => member.supply.current()[Kind::Cluster].clone(),
+            None => converted.union(&new.clusters),
+        };
         let audience;
         (audience, snapshot[Kind::Assignment]) =
             self.audiences.join(proxy.clone(), &new.assignments);

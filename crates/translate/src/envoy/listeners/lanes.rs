@@ -17,10 +17,11 @@ const TLS: &str = "tls";
 
 /// What the HTTP inspector calls the versions that it recognises.
 pub(super) const SNIFFED_HTTP: &[&str] = &["http/1.1", "h2c"];
-const PEER_EXCHANGE: &str = "istio-peer-exchange";
+pub(super) const PEER_EXCHANGE: &str = "istio-peer-exchange";
 const MESH_HTTP: &[&str] = &["istio-http/1.0", "istio-http/1.1", "istio-h2"];
 const MESH_TCP: &[&str] = &[PEER_EXCHANGE, "istio"];
-const MESH_ANY: &[&str] = &["istio", PEER_EXCHANGE, "istio-http/1.0", "istio-http/1.1", "istio-h2"];
+pub(super) const MESH_ANY: &[&str] =
+    &["istio", PEER_EXCHANGE, "istio-http/1.0", "istio-http/1.1", "istio-h2"];
 
 /// How a listener treats the connections to a port.
 #[derive(Clone, Copy, PartialEq)]
@@ -142,7 +143,7 @@ fn inspector(
     Some(ListenerFilter { filter_disabled, ..filter })
 }
 
-fn any_of(ports: &[u32]) -> Option<ListenerFilterChainMatchPredicate> {
+pub(super) fn any_of(ports: &[u32]) -> Option<ListenerFilterChainMatchPredicate> {
     let only = |&port: &u32| {
         let start = port as i32;
         predicate(Rule::DestinationPortRange(Int32Range { start, end: start + 1 }))

@@ -26,7 +26,7 @@ use crate::envoy::security::{self, Peer};
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::values::{config_metadata, duration};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_seconds(15);
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_seconds(15);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Chain {

@@ -4,10 +4,12 @@ use foldhash::HashMap;
 use mizzen_api::networking::{StreamDestination, StreamMatch, StreamRoute};
 use mizzen_api::{Diagnostic, Protocol, host};
 use mizzen_collections::{Shared, Text, text};
+use mizzen_mesh::destination_rules::ClientRules;
 use mizzen_mesh::registry::{Port, Resolution, Service};
 use mizzen_mesh::routes::RouteSet;
 
 use super::condition::Condition;
+use super::options::Options;
 use super::outbound::{Action, Chain};
 use super::planner::Planner;
 use super::tcp_proxy::{Dynamic, Forwarding, Tuning, Upstream};
@@ -189,37 +191,9 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// Gives nothing for a route that leads nowhere.
     fn routed(&self, set: &RouteSet, route: &StreamRoute, port: &Port) -> Option<Forwarding> {
-        let cluster = |StreamDestination { destination, .. }: &StreamDestination| {
-            let backend = self.scope.service(&destination.host).map(|service| Backend::of(service));
-            backend.unwrap_or_default().cluster(destination, port.number)
-        };
-        let first = route.route.first()?;
-        let service = self.scope.service(&first.destination.host);
-        let tuning =
-            |subset: &Text| service.map(|service| self.tuning(service, subset)).unwrap_or_default();
-        if route.route.len() == 1 {
-            let subset = &first.destination.subset;
-            let stat_name =
-                service.map(|service| self.options.outbound_stat_name(service, subset, port));
-            let forwarding = Forwarding::to_cluster(
-                cluster(first),
-                stat_name.unwrap_or_default(),
-                port.protocol,
-            );
-            return Some(Forwarding { tuning: tuning(subset), ..forwarding });
-        }
-        let weighted = route.route.iter().filter(|share| share.weight > 0);
-        let shares =
-            Vec::from_iter(weighted.map(|share| (cluster(share), share.weight.unsigned_abs())));
-        (!shares.is_empty()).then(|| Forwarding {
-            upstream: Upstream::Weighted(shares),
-            stat_prefix: text!("{}.{}", set.source.key.name, set.source.key.namespace),
-            decodes_mongo: port.protocol == Protocol::Mongo,
-            tuning: tuning(&Text::default()),
-            dynamic: None,
-        })
+        let service = |host: &Text| self.scope.service(host).cloned();
+        Forwarding::routed(set, route, port, self.options, &self.rules, service)
     }
 
     fn tuning(&self, service: &Service, subset: &Text) -> Tuning {
@@ -230,6 +204,44 @@ impl Planner<'_, '_> {
             .map_or(&service.namespace, |known| &known.namespace);
         let rule = self.rules.rule(&service.hostname, namespace);
         rule.map(|rule| Tuning::of(rule, subset)).unwrap_or_default()
+    }
+}
+
+impl Forwarding {
+    /// Gives nothing for a route that leads nowhere. `service` finds those in the proxy's scope.
+    pub(super) fn routed(
+        set: &RouteSet,
+        route: &StreamRoute,
+        port: &Port,
+        options: &Options,
+        rules: &ClientRules<'_, '_>,
+        service: impl Fn(&Text) -> Option<Shared<Service>>,
+    ) -> Option<Self> {
+        let cluster = |StreamDestination { destination, .. }: &StreamDestination| {
+            let backend = service(&destination.host).map(|service| Backend::of(&service));
+            backend.unwrap_or_default().cluster(destination, port.number)
+        };
+        let first = route.route.first()?;
+        let service = service(&first.destination.host);
+        let rule = service.as_ref().and_then(|it| rules.rule(&it.hostname, &it.namespace));
+        let tuning = |subset: &Text| rule.map(|rule| Tuning::of(rule, subset)).unwrap_or_default();
+        if route.route.len() == 1 {
+            let subset = &first.destination.subset;
+            let stat_name = service.map(|it| options.outbound_stat_name(&it, subset, port));
+            let forwarding =
+                Self::to_cluster(cluster(first), stat_name.unwrap_or_default(), port.protocol);
+            return Some(Self { tuning: tuning(subset), ..forwarding });
+        }
+        let weighted = route.route.iter().filter(|share| share.weight > 0);
+        let shares =
+            Vec::from_iter(weighted.map(|share| (cluster(share), share.weight.unsigned_abs())));
+        (!shares.is_empty()).then(|| Self {
+            upstream: Upstream::Weighted(shares),
+            stat_prefix: text!("{}.{}", set.source.key.name, set.source.key.namespace),
+            decodes_mongo: port.protocol == Protocol::Mongo,
+            tuning: tuning(&Text::default()),
+            dynamic: None,
+        })
     }
 }
 

@@ -40,8 +40,8 @@ pub(super) enum Slot {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Head {
-    name: Text,
-    is_proxyless: bool,
+    pub(super) name: Text,
+    pub(super) is_proxyless: bool,
 }
 
 #[derive(PartialEq, Eq)]
@@ -192,7 +192,7 @@ impl Layout {
 }
 
 impl Head {
-    fn with(&self, parts: Box<[Resource]>) -> Resource {
+    pub(super) fn with(&self, parts: Box<[Resource]>) -> Resource {
         let mut table = RouteConfiguration { name: (&self.name).into(), ..Default::default() };
         if !self.is_proxyless {
             table.validate_clusters = Some(false.into());

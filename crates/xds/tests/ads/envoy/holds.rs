@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE};
-use mizzen_xds::Protocol;
+use mizzen_xds::{Protocol, Role};
 use tokio::time::advance;
 
 use super::client::Envoy;
@@ -138,6 +138,22 @@ async fn outbound_listeners_wait_for_clusters_and_are_spaced_while_inbound_ones_
         assert_eq!(envoy.of(LISTENER)["tcp"], "to:new v4");
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_listeners_of_a_gateway_never_wait_though_they_say_they_are_outbound() {
+    let mut mesh = Mesh::new();
+    let mut envoy = mesh.connect_as(Protocol::Delta, Role::Gateway);
+    for type_url in [CLUSTER, LISTENER] {
+        envoy.subscribe(type_url, &[]);
+        envoy.settle();
+    }
+    mesh.set(CLUSTER, "new", "v1").set(LISTENER, "tcp", "to:new").commit();
+    assert_eq!(envoy.read()[..2], ["Cluster +new", "Listener +tcp"]);
+    for words in ["deny to:new", "allow to:new", "audit to:never"] {
+        mesh.set(LISTENER, "tcp", words).commit();
+        assert_eq!(envoy.read(), ["Listener +tcp"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -154,12 +154,11 @@ async fn one_stream_carries_a_feed_beside_its_own_resources() {
 
 #[tokio::test(start_paused = true)]
 async fn a_proxy_that_is_not_served_is_told_why() {
-    let mut envoy =
-        Mesh::new().connect_as(Protocol::Delta, |_| Role::Unserved("no gateways".into()));
+    let mut envoy = Mesh::new().connect_as(Protocol::Delta, |_| Role::Ztunnel);
     envoy.subscribe(CLUSTER, &[]);
     assert_eq!(envoy.read(), NOTHING);
     let ended = envoy.stream.ended.unwrap();
-    assert!(ended.code() == Code::Unimplemented && ended.message().ends_with("no gateways"));
+    assert!(ended.code() == Code::Unimplemented && ended.message().ends_with("not an Envoy"));
 }
 
 #[tokio::test(start_paused = true)]
