@@ -1,5 +1,6 @@
 //! Objects from a Kubernetes API server.
 
+mod by_name;
 mod definitions;
 mod endpoint;
 mod kind_watch;
@@ -9,22 +10,30 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::Client;
-use mizzen_api::{Installation, Kind, Update};
+use mizzen_api::{Installation, Kind, Severity, Update};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use self::by_name::{Reader, Wanted};
 use self::kind_watch::KindWatch;
 use crate::Sink;
 
 /// Their first lists may be a moment old, which the watches make up for. Policy is never listed so.
 const LARGE_KINDS: &[Kind] = &[Kind::Pod, Kind::EndpointSlice, Kind::Service, Kind::Node];
 
-/// Lists and watches every kind until the future is dropped.
+/// Lists and watches every kind until the future is dropped. Secrets and ConfigMaps are left to a
+/// [`Reader`].
 pub async fn watch(client: Client, installation: Installation, sink: impl Sink) {
-    watch_with(client, installation, LARGE_KINDS, sink).await;
+    watch_with(client, installation, LARGE_KINDS, Severity::Warning, sink).await;
 }
 
-async fn watch_with(client: Client, installation: Installation, cached: &[Kind], sink: impl Sink) {
+async fn watch_with(
+    client: Client,
+    installation: Installation,
+    cached: &[Kind],
+    of_refusal: Severity,
+    sink: impl Sink,
+) {
     let (definitions, keep_definitions) = definitions::watch(client.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keep_definitions);
@@ -35,11 +44,33 @@ async fn watch_with(client: Client, installation: Installation, cached: &[Kind],
         definitions.clone(),
     ));
     for &kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::MeshConfig) {
-        let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone());
+        if kind.is_read_by_name() {
+            let cluster = installation.cluster.clone();
+            sink(vec![Update::Listed { cluster, kind, records: Vec::new() }]);
+            continue;
+        }
+        let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone())
+            .doing_without(is_only_for_gateways(kind).then_some(of_refusal));
         tasks.spawn(watch.starting_from_cache(cached.contains(&kind)).run(definitions.clone()));
     }
     // A watch ends only by panicking, and carrying on without it would serve stale config.
     tasks.join_next().await;
+}
+
+/// A mesh of sidecars and ztunnels starts without the right to list these.
+fn is_only_for_gateways(kind: Kind) -> bool {
+    kind.info().group.ends_with("networking.k8s.io")
+        && !matches!(kind, Kind::Gateway | Kind::GatewayClass)
+}
+
+/// Zero unless the API server answered.
+fn status_of(error: &kube::Error) -> u16 {
+    if let kube::Error::Api(status) = error { status.code } else { 0 }
+}
+
+/// The API server's own sentence, without the dump of its whole answer that the client appends.
+fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +103,7 @@ pub async fn snapshot(
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let mut watching = JoinSet::new();
     let sink = move |updates| sender.send(updates).is_ok();
-    watching.spawn(watch_with(client, installation, &[], sink));
+    watching.spawn(watch_with(client, installation, &[], Severity::Note, sink));
     let mut missing = BTreeSet::from_iter(Kind::ALL.iter().copied());
     let (mut updates, mut cause) = (Vec::new(), None);
     let mut deadline = tokio::time::Instant::now() + patience;

@@ -17,7 +17,7 @@ const LARGEST_PAGE: usize = 4000;
 const PAGE_GROWTH: usize = 16;
 /// Between these, the next page and the other watches get the thread.
 const OBJECTS_AT_A_TIME: usize = 32;
-const WATCH_SECONDS: u32 = 290;
+pub(super) const WATCH_SECONDS: u32 = 290;
 /// The server ends each watch on time, so a longer silence is a dead connection.
 pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 

@@ -6,20 +6,21 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use kube::api::{ApiResource, GroupVersionKind, WatchEvent};
-use mizzen_api::{Diagnostic, Installation, Kind, Object, ObjectKey, Record, Update};
+use mizzen_api::{Diagnostic, Installation, Kind, Object, ObjectKey, Record, Severity, Update};
 use mizzen_collections::text;
 use mizzen_validate::read_json;
 use tokio::time::timeout;
 
-use super::Backoff;
 use super::definitions::Defined;
 use super::endpoint::{Endpoint, LONGEST_SILENCE, version_of};
+use super::{Backoff, describe, status_of};
 use crate::{Sink, blocks_start, keep_last_good};
 
-const NOT_FOUND: u16 = 404;
-const GONE: u16 = 410;
+const FORBIDDEN: u16 = 403;
+pub(super) const NOT_FOUND: u16 = 404;
+pub(super) const GONE: u16 = 410;
 /// What a server answers after etcd was restored from a backup.
-const VERSION_TOO_NEW: u16 = 504;
+pub(super) const VERSION_TOO_NEW: u16 = 504;
 
 /// A watch of a quiet kind gives no sign of working again, except that it stops failing.
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
@@ -32,6 +33,9 @@ pub(super) struct KindWatch<S> {
     only: Option<ObjectKey>,
     sink: S,
     starts_from_cache: bool,
+    /// With one, a kind that may not be listed counts as empty, and that is reported so.
+    of_refusal: Option<Severity>,
+    was_listed: bool,
     synced: bool,
     failing: bool,
     /// Kept for mesh config alone.
@@ -52,6 +56,8 @@ impl<S: Sink> KindWatch<S> {
             only,
             sink,
             starts_from_cache: false,
+            of_refusal: None,
+            was_listed: false,
             synced: false,
             failing: false,
             last_good: None,
@@ -64,6 +70,10 @@ impl<S: Sink> KindWatch<S> {
 
     pub(super) fn starting_from_cache(self, starts_from_cache: bool) -> Self {
         Self { starts_from_cache, ..self }
+    }
+
+    pub(super) fn doing_without(self, of_refusal: Option<Severity>) -> Self {
+        Self { of_refusal, ..self }
     }
 
     pub(super) async fn run(mut self, mut defined: Defined) {
@@ -114,10 +124,12 @@ impl<S: Sink> KindWatch<S> {
             if !self.failing {
                 *backoff = Backoff::new();
             }
-            let status = if let kube::Error::Api(status) = &error { status.code } else { 0 };
-            // An expired version is routine.
-            if status != GONE {
-                self.fail(&error);
+            let status = status_of(&error);
+            match (status, self.of_refusal.filter(|_| !self.was_listed)) {
+                // An expired version is routine.
+                (GONE, _) => {}
+                (FORBIDDEN, Some(severity)) => self.do_without(severity, &error),
+                _ => self.fail(&error),
             }
             backoff.wait().await;
             match status {
@@ -137,6 +149,7 @@ impl<S: Sink> KindWatch<S> {
         let (installation, kind) = (&self.installation, self.kind);
         let (records, version) =
             endpoint.list(version, |object| read_json(installation, kind, object)).await?;
+        self.was_listed = true;
         self.list(records);
         Ok(version)
     }
@@ -210,7 +223,16 @@ impl<S: Sink> KindWatch<S> {
 
     fn fail(&mut self, error: &kube::Error) {
         self.failing = true;
-        self.report(Some(error.to_string()));
+        self.report(Some((Severity::Error, error.to_string())));
+    }
+
+    fn do_without(&mut self, severity: Severity, error: &kube::Error) {
+        self.failing = true;
+        self.report(Some((severity, format!("{}; none has any effect", describe(error)))));
+        if !std::mem::replace(&mut self.synced, true) {
+            let (cluster, kind) = (self.installation.cluster.clone(), self.kind);
+            (self.sink)(vec![Update::Listed { cluster, kind, records: Vec::new() }]);
+        }
     }
 
     fn recover(&mut self) {
@@ -219,13 +241,13 @@ impl<S: Sink> KindWatch<S> {
         }
     }
 
-    fn report(&self, problem: Option<String>) {
+    fn report(&self, problem: Option<(Severity, String)>) {
         let source = match &self.only {
             Some(key) => text!("watch of {}", key.of_kind(self.kind)),
             None => text!("watch of {}", self.kind.info().plural),
         };
-        let diagnostics =
-            Vec::from_iter(problem.map(|problem| Diagnostic::error(source.clone(), "", problem)));
+        let diagnose = |(severity, problem)| Diagnostic::new(severity, source.clone(), "", problem);
+        let diagnostics = Vec::from_iter(problem.map(diagnose));
         (self.sink)(vec![Update::Health { source, diagnostics }]);
     }
 }

@@ -120,7 +120,7 @@ impl Reader<'_> {
                 Some(field) => format!("{field}: unknown field"),
                 // It has no name until it is created, so it is in no mesh yet.
                 None if !is_named
-                    && kind == Kind::Pod
+                    && matches!(kind, Kind::Pod | Kind::Secret)
                     && value["metadata"]["generateName"].is_string() =>
                 {
                     return;
@@ -128,7 +128,11 @@ impl Reader<'_> {
                 None if !is_named => "metadata.name: a name is required".to_owned(),
                 None => {
                     defaults::fill(kind, &mut value);
-                    return self.keep(read_value(self.installation, kind, &value));
+                    let mut record = read_value(self.installation, kind, &value);
+                    if kind == Kind::MeshConfig && record.object.is_none() && !record.unreadable {
+                        record = read_value(self.installation, Kind::ConfigMap, &value);
+                    }
+                    return self.keep(record);
                 }
             };
             self.fault(self.line, &format!("{}: {problem}", kind.info().name));

@@ -4,5 +4,6 @@
 
 mod forms;
 mod malformed;
+mod secrets;
 mod support;
 mod watching;
