@@ -6,6 +6,7 @@
 //!
 //! This crate knows nothing of xDS or of the mesh model.
 
+mod access_reviews;
 pub mod authenticate;
 pub mod authority;
 pub mod csr;
@@ -20,6 +21,7 @@ pub mod state_folder;
 pub mod tls;
 mod trust;
 
+pub use access_reviews::{Access, AccessReviews};
 pub use authenticate::{Authenticator, LocalTokens, PeerCertificate, TokenReviews, Tokens};
 pub use authority::{Authority, Lifetimes};
 pub use identity::{Caller, Identity, Pod, ServiceAccount};

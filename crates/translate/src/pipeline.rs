@@ -8,6 +8,7 @@ use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_mesh::{Builder, Graph, Mesh, Settings};
 
 use crate::envoy::Envoy;
+use crate::envoy::sds::{RequestId, Sds, SecretRequest};
 use crate::ztunnel::Ztunnel;
 
 pub struct Pipeline {
@@ -15,10 +16,14 @@ pub struct Pipeline {
     pub mesh: Mesh,
     pub ztunnel: Ztunnel,
     pub envoy: Envoy,
+    pub sds: Sds,
 }
 
 /// A proxy connects or changes its claims, or with none disconnects.
 pub type ProxyChange = (ProxyId, Option<Arc<ProxyClaims>>);
+
+/// A stream asks for other secrets, or with no request has ended.
+pub type SecretChange = (RequestId, Option<Arc<SecretRequest>>);
 
 impl Pipeline {
     pub fn new(settings: &Settings) -> Self {
@@ -26,7 +31,8 @@ impl Pipeline {
         let mesh = Mesh::declare(&mut builder, settings);
         let ztunnel = Ztunnel::declare(&mut builder, mesh);
         let envoy = Envoy::declare(&mut builder, settings, mesh);
-        Self { graph: builder.build(), mesh, ztunnel, envoy }
+        let sds = Sds::declare(&mut builder, settings, mesh);
+        Self { graph: builder.build(), mesh, ztunnel, envoy, sds }
     }
 
     pub fn apply(&mut self, updates: impl IntoIterator<Item = Update>) -> Commit<'_, Diagnostic> {
@@ -38,11 +44,24 @@ impl Pipeline {
         updates: impl IntoIterator<Item = Update>,
         proxies: impl IntoIterator<Item = ProxyChange>,
     ) -> Commit<'_, Diagnostic> {
+        self.apply_all(updates, proxies, [])
+    }
+
+    pub fn apply_all(
+        &mut self,
+        updates: impl IntoIterator<Item = Update>,
+        proxies: impl IntoIterator<Item = ProxyChange>,
+        secrets: impl IntoIterator<Item = SecretChange>,
+    ) -> Commit<'_, Diagnostic> {
+        let requests = self.sds.requests;
         let Mesh { inputs, proxies: handles, .. } = &self.mesh;
         self.graph.commit(|transaction| {
             updates.into_iter().for_each(|update| inputs.apply(transaction, update));
             for (id, claims) in proxies {
                 transaction.set(handles.connected, &id, claims);
+            }
+            for (id, request) in secrets {
+                transaction.set(requests, &id, request);
             }
         })
     }

@@ -14,5 +14,7 @@ mod generated {
 
 pub use any::pack;
 pub use generated::*;
-pub use proxy_resources::{AssignmentId, AssignmentTable, ProxyResources, ResourceSet};
+pub use proxy_resources::{
+    AssignmentId, AssignmentTable, ProxyResources, ProxySecrets, ResourceSet,
+};
 pub use resource::{Handles, Resource, Version};

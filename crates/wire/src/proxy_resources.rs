@@ -22,6 +22,14 @@ pub struct ProxyResources {
     pub name_table: Option<Resource>,
 }
 
+/// The answer to one stream's request for secrets. A name in neither part has yet to be decided.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProxySecrets {
+    pub granted: ResourceSet,
+    /// Those that are refused, missing or unusable, in order.
+    pub withheld: Vec<Text>,
+}
+
 /// Resources of one type in order of name, each name once. Cloning copies a pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ResourceSet(Arc<Vec<Resource>>);

@@ -33,10 +33,9 @@ impl FromStr for Version {
 }
 
 /// A named, encoded protobuf message. Cloning it copies a pointer.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Resource(Arc<Encoded>);
 
-#[derive(Debug)]
 struct Encoded {
     version: Version,
     name: Text,
@@ -160,6 +159,13 @@ impl Resource {
 
     fn pieces(&self) -> impl Iterator<Item = &Encoded> + Clone {
         [self].into_iter().chain(&self.0.parts).map(|piece| &*piece.0)
+    }
+}
+
+/// Without the encoding, which may hold a private key.
+impl fmt::Debug for Resource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?} at {}", self.name(), self.version())
     }
 }
 

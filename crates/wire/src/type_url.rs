@@ -9,11 +9,12 @@ pub const CLUSTER: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 pub const ASSIGNMENT: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
 pub const LISTENER: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 pub const ROUTE: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
+pub const SECRET: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
 pub const NAME_TABLE: &str = "type.googleapis.com/istio.networking.nds.v1.NameTable";
 /// Of which a sidecar's agent reads only the roots.
 pub const PROXY_CONFIG: &str = "type.googleapis.com/istio.mesh.v1alpha1.ProxyConfig";
 
-/// Those that the graph builds.
+/// Those that the graph builds and that may be shown.
 pub const ALL: [&str; 8] =
     [ADDRESS, WORKLOAD, AUTHORIZATION, CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE];
 
@@ -26,6 +27,7 @@ pub fn abbreviation(type_url: &str) -> &str {
         ASSIGNMENT => "eds",
         LISTENER => "lds",
         ROUTE => "rds",
+        SECRET => "sds",
         NAME_TABLE => "nds",
         PROXY_CONFIG => "pcds",
         other => other,

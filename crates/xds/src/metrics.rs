@@ -4,7 +4,7 @@ mod istiod;
 
 use std::time::Duration;
 
-use mizzen_wire::type_url::short_name;
+use mizzen_wire::type_url::{SECRET, short_name};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -19,6 +19,7 @@ pub(crate) struct Metrics {
     pub(crate) feed_sizes: Vec<Gauge>,
     pub(crate) by_feed: Vec<TypeMetrics>,
     pub(crate) by_kind: [TypeMetrics; Kind::ALL.len()],
+    pub(crate) of_secrets: TypeMetrics,
     pub(crate) istiod: IstiodMetrics,
 }
 
@@ -87,13 +88,14 @@ impl Metrics {
             feed_sizes: types.iter().map(|kind| resources(kind.url)).collect(),
             by_feed: types.iter().map(|kind| for_type(kind.url)).collect(),
             by_kind: Kind::ALL.map(|kind| for_type(kind.url())),
+            of_secrets: for_type(SECRET),
             istiod,
         }
     }
 
     /// Responses of these `types` have been handed to the transport, so long after being queued.
     pub(crate) fn record_departure(&self, types: u32, took: Duration) {
-        let all = self.by_feed.iter().chain(&self.by_kind);
+        let all = self.by_feed.iter().chain(&self.by_kind).chain([&self.of_secrets]);
         for metrics in all.filter(|metrics| types & metrics.bit != 0) {
             metrics.istiod.time.observe(took.as_secs_f64());
         }

@@ -110,13 +110,21 @@ impl Outbox {
     /// Queues a response and gives its nonce, unless it must wait for a turn in `lane`. It is then to
     /// be worked out afresh when [`turn_granted`](Self::turn_granted), and smaller ones may pass it.
     pub(crate) fn offer(&mut self, kind: Kind, response: &Response<'_>, lane: Lane) -> Option<u64> {
-        let hub = self.hub.clone();
+        self.offer_as(&self.hub.clone().metrics.by_kind[kind as usize], response, lane)
+    }
+
+    pub(crate) fn offer_secrets(&mut self, response: &Response<'_>) -> Option<u64> {
+        self.offer_as(&self.hub.clone().metrics.of_secrets, response, Lane::Urgent)
+    }
+
+    fn offer_as(&mut self, of: &TypeMetrics, response: &Response<'_>, lane: Lane) -> Option<u64> {
         let mut turn = None;
         if response.is_large() {
-            let asked = self.turns[lane as usize].get_or_insert_with(|| hub.lanes.request(lane));
+            let lanes = &self.hub.lanes;
+            let asked = self.turns[lane as usize].get_or_insert_with(|| lanes.request(lane));
             turn = Some(asked.is_granted().then(|| asked.clone())?);
         }
-        Some(self.queue(kind.url(), response, turn, &hub.metrics.by_kind[kind as usize]))
+        Some(self.queue(of.url, response, turn, of))
     }
 
     pub(crate) fn is_queued(&self, lane: Lane) -> bool {

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use mizzen_collections::Text;
 use tonic::Status;
 
-use crate::{Debugger, Profile, Supply};
+use crate::{Debugger, OpenSecrets, Profile, Supply};
 
 pub struct Proxy {
     /// For logs.
@@ -17,12 +17,14 @@ pub struct Proxy {
     pub profile: Profile,
     /// Only for a proxy whose namespace has been verified.
     pub debugger: Option<Arc<dyn Debugger>>,
+    /// Only for an Envoy whose identity has been verified.
+    pub secrets: Option<OpenSecrets>,
 }
 
 impl Proxy {
     /// One of which nothing more is known.
     pub fn new(name: Text, role: Role) -> Self {
-        Self { name, node: None, role, profile: Profile::default(), debugger: None }
+        Self { name, node: None, role, profile: Profile::default(), debugger: None, secrets: None }
     }
 }
 
@@ -34,8 +36,8 @@ pub enum Role {
     Envoy(Register),
     /// Is registered anew whenever the names that it asks for change.
     Grpc(Register),
-    /// Is refused resources of its own, for this reason.
-    Unserved(String),
+    /// An Envoy all of whose listeners may carry policy, whichever way they say their traffic goes.
+    Gateway(Register),
 }
 
 /// Has the proxy's resources built, and answers once they have been.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::OptionFuture;
-use mizzen_wire::type_url::{PROXY_CONFIG, short_name};
+use mizzen_wire::type_url::{PROXY_CONFIG, SECRET, short_name};
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
@@ -13,11 +13,13 @@ use crate::follower::Follower;
 use crate::metrics::TypeMetrics;
 use crate::outbox::Outbox;
 use crate::requests::{DeltaRequest, Protocol, Request};
-use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, Proxy, Role, debug};
+use crate::secrets::{SecretDelivery, before_quotation};
+use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, OpenSecrets, Proxy, Role, debug};
 
 const LOGGED_REJECTION_BYTES: usize = 2000;
-/// Secrets, extensions and trust roots share a stream with the types that are served, and the proxy
-/// must not lose those. They get no answer, since an empty one would tell it to drop what it has.
+/// Extensions, trust roots and the secrets of an unverified proxy share a stream with the types that
+/// are served, and the proxy must not lose those. They get no answer, since an empty one would tell
+/// it to drop what it has.
 const UNANSWERED_PREFIXES: [&str; 2] = ["type.googleapis.com/envoy.", PROXY_CONFIG];
 
 pub(crate) struct Session {
@@ -30,6 +32,8 @@ pub(crate) struct Session {
     follower: Follower,
     /// Or why the proxy gets no resources of its own.
     delivery: Result<Box<Delivery>, String>,
+    open_secrets: Option<OpenSecrets>,
+    secrets: Option<Box<SecretDelivery>>,
     has_warned_of_type: bool,
     pub(crate) outbox: Outbox,
 }
@@ -38,7 +42,7 @@ impl Session {
     pub(crate) fn new(
         hub: Arc<Hub>,
         protocol: Protocol,
-        Proxy { name, node, role, profile, debugger }: Proxy,
+        Proxy { name, node, role, profile, debugger, secrets }: Proxy,
     ) -> Self {
         hub.metrics.streams.inc();
         tracing::info!(proxy = name.as_str(), "connected");
@@ -50,10 +54,14 @@ impl Session {
             follower: Follower::new(hub.clone(), node, matches!(role, Role::Ztunnel)),
             delivery: match role {
                 Role::Envoy(register) => Ok(Box::new(Delivery::new(register, false))),
+                Role::Gateway(register) => {
+                    Ok(Box::new(Delivery::new(register, false).of_gateway()))
+                }
                 Role::Grpc(register) => Ok(Box::new(Delivery::new(register, true))),
                 Role::Ztunnel => Err("ztunnel is not an Envoy".to_owned()),
-                Role::Unserved(reason) => Err(reason),
             },
+            open_secrets: secrets,
+            secrets: None,
             has_warned_of_type: false,
             outbox: Outbox::new(hub.clone(), protocol, connection.clone()),
             connection,
@@ -82,6 +90,13 @@ impl Session {
                 .handle(kind, request, &self.connection)
                 .await;
         }
+        if url == SECRET && (self.secrets.is_some() || self.open_secrets.is_some()) {
+            self.note(&request.fields, &self.hub.metrics.of_secrets);
+            if let Some(open) = self.open_secrets.take() {
+                self.secrets = Some(Box::new(SecretDelivery::new(open, &self.connection.bell)));
+            }
+            return self.secrets.as_mut().map_or(Ok(()), |secrets| secrets.handle(request));
+        }
         if request.is_health_report() {
             return Ok(());
         }
@@ -96,11 +111,11 @@ impl Session {
         }
         if !std::mem::replace(&mut self.has_warned_of_type, true) {
             let r#type = short_name(url);
-            tracing::warn!(
-                proxy = self.connection.name.as_str(),
-                r#type,
-                "a type is asked for and not served"
-            );
+            let problem = match url.as_str() {
+                SECRET => "secrets are served only to an Envoy that authenticates over TLS",
+                _ => "a type is asked for and not served",
+            };
+            tracing::warn!(proxy = self.connection.name.as_str(), r#type, "{problem}");
         }
         Ok(())
     }
@@ -116,8 +131,11 @@ impl Session {
         let now = Instant::now();
         self.held_until = self.follower.plan(&mut self.outbox, now)?;
         if let Ok(delivery) = &mut self.delivery {
-            let others = self.outbox.with_turns(|outbox| delivery.plan(outbox, now));
-            self.held_until = self.held_until.into_iter().chain(others).min();
+            let others = self.outbox.with_turns(|outbox| {
+                let secrets = self.secrets.as_mut().and_then(|secrets| secrets.plan(outbox, now));
+                [secrets, delivery.plan(outbox, now)]
+            });
+            self.held_until = others.into_iter().flatten().chain(self.held_until).min();
         }
         Ok(())
     }
@@ -136,7 +154,9 @@ impl Session {
 
     fn note(&self, request: &DeltaRequest, metrics: &TypeMetrics) {
         let reason = request.error.as_ref().map(|error| {
-            &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)]
+            let reason =
+                &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
+            if metrics.url == SECRET { before_quotation(reason) } else { reason }
         });
         self.connection.note_request(metrics.url, &request.nonce, reason);
         let Some(reason) = reason else { return };

@@ -7,6 +7,7 @@ pub(crate) mod objects;
 mod pattern;
 pub(crate) mod source;
 pub(crate) mod stored;
+pub(crate) mod tls;
 
 use anyhow::Result;
 use mizzen_testbed::{

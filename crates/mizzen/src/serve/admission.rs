@@ -13,13 +13,16 @@ use tonic::Status;
 
 use super::debug::DebugPages;
 use super::engine::Engine;
+use super::secrets::SecretService;
 
 const ISTIOCTL_VERSION: &str = "65536.65536.65536";
 
 pub(super) struct Admission {
     pub(super) engine: Engine,
     pub(super) serves_ztunnel: bool,
+    pub(super) serves_waypoints: bool,
     pub(super) debug: Arc<DebugPages>,
+    pub(super) secrets: Arc<SecretService>,
 }
 
 impl Admission {
@@ -33,7 +36,8 @@ impl Admission {
         let claims =
             node::claims(node).map_err(|error| Status::invalid_argument(error.to_string()))?;
         let account = Some(claims.service_account.as_str()).filter(|account| !account.is_empty());
-        if caller.is_some_and(|caller| caller.may_act_as(&claims.namespace, account).is_none()) {
+        let verified = caller.and_then(|caller| caller.may_act_as(&claims.namespace, account));
+        if caller.is_some() && verified.is_none() {
             let claim = format!("{}/{}", claims.namespace, account.unwrap_or("*"));
             return Err(Status::permission_denied(format!(
                 "the credential is not that of {claim:?}"
@@ -61,6 +65,10 @@ impl Admission {
             address,
         };
         let debugger = caller.map(|_| self.debug.clone() as Arc<dyn Debugger>);
+        let claims = Arc::new(claims);
+        let secrets = verified
+            .filter(|_| claims.traits.kind != ProxyKind::Ztunnel && !claims.traits.is_grpc)
+            .map(|identity| self.secrets.opener(claims.clone(), identity.account().clone()));
         let role = match claims.traits.kind {
             ProxyKind::Ztunnel if self.serves_ztunnel => Role::Ztunnel,
             ProxyKind::Ztunnel => {
@@ -70,14 +78,18 @@ impl Admission {
             }
             _ if claims.traits.is_grpc => Role::Grpc(self.register(claims)),
             ProxyKind::Sidecar => Role::Envoy(self.register(claims)),
-            ProxyKind::Router => Role::Unserved("gateways are not supported".to_owned()),
-            ProxyKind::Waypoint => Role::Unserved("waypoints are not supported".to_owned()),
+            ProxyKind::Waypoint if !self.serves_waypoints => {
+                return Err(Status::failed_precondition(
+                    "a waypoint needs PILOT_ENABLE_AMBIENT=true on the control plane",
+                ));
+            }
+            ProxyKind::Router | ProxyKind::Waypoint => Role::Gateway(self.register(claims)),
         };
-        Ok(Proxy { name, node, role, profile, debugger })
+        Ok(Proxy { name, node, role, profile, debugger, secrets })
     }
 
-    fn register(&self, claims: ProxyClaims) -> Register {
-        let (engine, mut claims) = (self.engine.clone(), Arc::new(claims));
+    fn register(&self, mut claims: Arc<ProxyClaims>) -> Register {
+        let engine = self.engine.clone();
         Box::new(move |Interest { listeners, routes, clusters }| {
             let requested = RequestedNames { listeners, routes, clusters };
             if claims.requested != requested {

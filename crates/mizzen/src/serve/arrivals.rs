@@ -37,6 +37,10 @@ impl Arrivals {
         self.waiting.push_back((claims, reply));
     }
 
+    pub(super) fn id_of(&self, claims: &ProxyClaims) -> Option<ProxyId> {
+        self.ids.get(claims).copied()
+    }
+
     pub(super) fn are_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }

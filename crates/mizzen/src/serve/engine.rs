@@ -13,6 +13,7 @@ use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_source::Sink;
 use mizzen_source::files::Files;
 use mizzen_source::keys::Wanted;
+use mizzen_translate::envoy::sds::RequestId;
 use mizzen_translate::ztunnel::{address_handles, workload_handles};
 use mizzen_translate::{Pipeline, ProxyChange, Resources};
 use mizzen_wire::{Handles, Resource, type_url};
@@ -26,6 +27,7 @@ use tonic::Status;
 use super::arrivals::{Arrivals, Reply};
 use super::backlog::{Backlog, Round};
 use super::metrics::Events;
+use super::secrets::{Asking, SecretDesk};
 use super::writers::Desired;
 use super::{Tasks, spawn_thread};
 use crate::offline::located;
@@ -34,6 +36,7 @@ enum Message {
     Updates(Vec<Update>),
     Connect(Arc<ProxyClaims>, Reply),
     Roots(Resource),
+    Secrets(RequestId, Option<Asking>),
     Query(Box<dyn FnOnce(&Pipeline) + Send>),
 }
 
@@ -43,6 +46,7 @@ pub(super) struct Engine {
     synced: watch::Receiver<bool>,
     pub(super) trust_domain: watch::Receiver<Text>,
     pub(super) wanted_keys: watch::Receiver<Wanted>,
+    pub(super) wanted_secrets: watch::Receiver<mizzen_source::cluster::Wanted>,
     pub(super) extra_roots: watch::Receiver<Vec<ExtraRoot>>,
     /// Whether there is a feed for [`publish_roots`](Self::publish_roots).
     pub(super) sends_roots: bool,
@@ -62,6 +66,7 @@ struct Worker {
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
+    secrets: SecretDesk,
     extra_roots: watch::Sender<Vec<ExtraRoot>>,
     injector: Arc<Injector>,
     desired: Desired,
@@ -133,6 +138,7 @@ impl Engine {
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
+            secrets: SecretDesk::default(),
             extra_roots: watch::Sender::default(),
             injector: Arc::new(crate::inject::injector(settings)?),
             files,
@@ -144,6 +150,7 @@ impl Engine {
             synced: worker.synced.subscribe(),
             trust_domain: worker.trust_domain.subscribe(),
             wanted_keys: worker.wanted_keys.subscribe(),
+            wanted_secrets: worker.secrets.wanted.subscribe(),
             extra_roots: worker.extra_roots.subscribe(),
             sends_roots,
             injector: worker.injector.clone(),
@@ -164,6 +171,11 @@ impl Engine {
 
     pub(super) fn publish_roots(&self, roots: Resource) {
         drop(self.messages.send(Message::Roots(roots)));
+    }
+
+    /// With nothing, the stream has ended.
+    pub(super) fn ask_for_secrets(&self, stream: RequestId, asking: Option<Asking>) {
+        drop(self.messages.send(Message::Secrets(stream, asking)));
     }
 
     /// Waits for the first whole commit.
@@ -214,12 +226,13 @@ impl Worker {
                         let change = Change { key: roots.name(), old: None, new: Some(&roots) };
                         self.publisher.stage(self.outputs.len(), change);
                     }
+                    Message::Secrets(id, asking) => self.secrets.push(id, asking, &self.arrivals),
                     Message::Query(query) => queries.push(query),
                 }
             }
             let (is_synced, now) = (self.backlog.is_synced(), Instant::now());
             let Round { updates, is_paced } = self.backlog.take(now);
-            if !updates.is_empty() {
+            if !updates.is_empty() || !self.secrets.changes.is_empty() {
                 let proxies = self.commit(updates, Vec::new());
                 if is_paced {
                     self.backlog.record_round(now, proxies);
@@ -279,7 +292,9 @@ impl Worker {
         let (started, trust_domain) = (Instant::now(), self.pipeline.mesh.config.trust_domain);
         let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
         let (inputs, config) = (self.pipeline.mesh.inputs, self.pipeline.mesh.config.whole);
-        let commit = self.pipeline.apply_with_proxies(batch, proxies);
+        let (sds, requests) = (self.pipeline.sds, std::mem::take(&mut self.secrets.changes));
+        let commit = self.pipeline.apply_all(batch, proxies, requests);
+        self.secrets.note(&commit, sds);
         self.events.count(&commit, &inputs, &envoy, &self.outputs);
         self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
         for (feed, &output) in self.outputs.iter().enumerate() {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::clock::Alarm;
-use super::holds::{Holds, OTHER_HALF_WAIT, Situation, may_carry_policy};
+use super::holds::{Holds, Listeners, OTHER_HALF_WAIT, Situation};
 use super::kind::{ByKind, Kind};
 use super::names::Names;
 use super::set::{Change, Set};
@@ -60,6 +60,11 @@ impl Delivery {
             reported_clusters,
             expects_clusters_until,
         }
+    }
+
+    pub(crate) fn of_gateway(mut self) -> Self {
+        self.holds.listeners = Listeners::AllGuard;
+        self
     }
 
     pub(crate) async fn handle(
@@ -162,7 +167,9 @@ impl Delivery {
         let behind = watch.filter(|watch| !is_first && watch.sent != target[Kind::Listener]);
         let changes_policy = behind.is_some_and(|watch| {
             let mut changes = watch.sent.changes(&target[Kind::Listener]);
-            changes.any(|change| watch.wants(change.key) && may_carry_policy(&change))
+            changes.any(|change| {
+                watch.wants(change.key) && self.holds.listeners.may_carry_policy(&change)
+            })
         });
         Urgency {
             lane: if changes_policy { Lane::Urgent } else { Lane::Bulk },

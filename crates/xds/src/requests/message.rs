@@ -85,7 +85,12 @@ pub(crate) struct HeldVersion {
 
 impl HeldVersion {
     pub(crate) fn is(&self, resource: &Resource) -> bool {
-        self.version.parse() == Ok(resource.version())
+        self.version() == Some(resource.version())
+    }
+
+    /// Absent if another control plane gave it.
+    pub(crate) fn version(&self) -> Option<mizzen_wire::Version> {
+        self.version.parse().ok()
     }
 }
 

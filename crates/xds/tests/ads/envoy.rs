@@ -6,4 +6,5 @@ mod flow;
 mod holds;
 mod mesh;
 mod roster;
+mod secrets;
 mod subscriptions;

@@ -34,8 +34,12 @@ impl TestCa {
 
     /// A certificate for the control plane's name, and its key.
     pub(super) fn serving(&self) -> Result<[String; 2]> {
+        self.issue(SERVER_NAME)
+    }
+
+    pub(crate) fn issue(&self, host: &str) -> Result<[String; 2]> {
         let key = KeyPair::generate()?;
-        let leaf = CertificateParams::new([SERVER_NAME.into()])?.signed_by(&key, &self.0)?;
+        let leaf = CertificateParams::new([host.into()])?.signed_by(&key, &self.0)?;
         Ok([leaf.pem(), key.serialize_pem()])
     }
 

@@ -94,6 +94,12 @@ impl Ads {
         Ok(Self { node, requests, responses, held: BTreeMap::new(), news: News::default() })
     }
 
+    /// Makes it a `sidecar`, `router` or `waypoint`, before it has asked for anything.
+    pub(crate) fn of_kind(mut self, kind: &str) -> Self {
+        self.node.iter_mut().for_each(|node| node.id = node.id.replacen("ztunnel", kind, 1));
+        self
+    }
+
     /// Subscribes to every address and authorization, and waits for both answers.
     pub(crate) async fn synced(mut self) -> Result<Self> {
         self.watch_all(ADDRESS, &[]).await?;

@@ -8,7 +8,7 @@ use mizzen_wire::envoy::service::discovery::v3::{
 };
 use mizzen_wire::google::protobuf::Any;
 use mizzen_wire::google::rpc::Status;
-use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE, short_name};
+use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE, SECRET, short_name};
 use mizzen_xds::Protocol;
 use prost::Message;
 
@@ -85,7 +85,7 @@ impl Envoy {
             assert!(response.resources.iter().all(|any| any.type_url == response.type_url));
             let (mut things, mut gone) =
                 (Vec::from_iter(response.resources.iter().map(thing)), Held::new());
-            if ![ASSIGNMENT, ROUTE].contains(&&*response.type_url) {
+            if ![ASSIGNMENT, ROUTE, SECRET].contains(&&*response.type_url) {
                 gone = self.of(&response.type_url).clone();
                 things.retain(|thing| gone.remove(&thing.name).as_ref() != Some(&thing.words));
             }

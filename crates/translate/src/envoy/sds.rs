@@ -1,0 +1,145 @@
+//! The certificates that proxies ask for by name, from Secrets and ConfigMaps.
+//!
+//! A name becomes a [`Credential`] only by being granted to a stream. Everything that is read, encoded
+//! or shared is keyed by that.
+
+mod grants;
+
+use std::sync::Arc;
+
+use mizzen_api::secret::{Entry, Flaw, KeyPair, Roots};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
+use mizzen_collections::{Collection, Input, Text};
+use mizzen_mesh::secrets::{self, Secrets};
+use mizzen_mesh::{Builder, Context, Mesh, Settings};
+use mizzen_wire::envoy::config::core::v3::{DataSource, data_source};
+use mizzen_wire::envoy::extensions::transport_sockets::tls::v3::{
+    CertificateValidationContext, Secret, TlsCertificate, secret,
+};
+use mizzen_wire::{ProxySecrets, Resource};
+
+pub use self::grants::{SecretRequest, needs_access_review};
+
+/// Names a stream that asks for secrets. Whoever serves it chooses the number.
+pub type RequestId = u64;
+
+#[derive(Clone, Copy)]
+pub struct Sds {
+    pub requests: Input<RequestId, Arc<SecretRequest>>,
+    pub answers: Collection<RequestId, Arc<ProxySecrets>>,
+    /// What the source is to read by name: all that has been granted, and that the mesh refers to.
+    pub wanted: Collection<ObjectRef, ()>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Credential {
+    /// As the proxy asked for it.
+    name: Text,
+    content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Content {
+    KeyPair(ObjectKey),
+    /// From the first of these that exists.
+    Roots(Vec<ObjectRef>),
+}
+
+impl Sds {
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+        let (requests, installation) =
+            (builder.input("secret requests"), settings.installation.clone());
+        let grants = builder.map(
+            "secret grants",
+            requests.collection(),
+            move |context, _, request: &Arc<SecretRequest>| {
+                Some(Arc::new(grants::decide(context, &installation, &mesh, request)))
+            },
+        );
+        let credentials =
+            builder.distinct("credentials", grants, |_, grants| grants.granted.clone());
+        // Absent while it is pending, and empty if it cannot be served.
+        let encoded =
+            builder.map("encoded secrets", credentials, move |context, credential, ()| {
+                credential.encode(context, mesh.secrets)
+            });
+        let answers = builder.map("secret answers", grants, move |context, _, grants| {
+            let (mut granted, mut withheld) = (Vec::new(), grants.refused.clone());
+            for credential in &grants.granted {
+                match context.get(encoded, credential) {
+                    Some(Some(secret)) => granted.push(secret.clone()),
+                    Some(None) => withheld.push(credential.name.clone()),
+                    None => {}
+                }
+            }
+            withheld.sort();
+            Some(Arc::new(ProxySecrets { granted: granted.into_iter().collect(), withheld }))
+        });
+        let holders =
+            builder.distinct("credential holders", credentials, |credential, ()| match &credential
+                .content
+            {
+                Content::KeyPair(key) => vec![key.of_kind(Kind::Secret)],
+                Content::Roots(holders) => holders.clone(),
+            });
+        let wanted = secrets::wanted(builder, [holders, mesh.wanted_secrets]);
+        let wanted = builder.map("secrets to read", wanted, move |context, object, ()| {
+            mesh.secrets.is_read_by_name(context, &object.key).then_some(())
+        });
+        Self { requests, answers, wanted }
+    }
+}
+
+impl Credential {
+    fn encode(&self, context: &Context<'_>, secrets: Secrets) -> Option<Option<Resource>> {
+        let (holder, content) = match &self.content {
+            Content::KeyPair(key) => (
+                key.of_kind(Kind::Secret),
+                secrets.key_pair_in(context, key)?.and_then(certificate),
+            ),
+            Content::Roots(holders) => {
+                let mut found = None;
+                for holder in holders {
+                    found =
+                        Some((holder.clone(), secrets.roots_in(context, holder)?.map(validation)));
+                    if !matches!(found, Some((_, Err(Flaw::Missing)))) {
+                        break;
+                    }
+                }
+                found?
+            }
+        };
+        let report = |flaw: &Flaw| {
+            let message = format!("{}, so proxies are not sent {:?}", flaw.message(), self.name);
+            context.report(Diagnostic::warning(holder, "", message));
+        };
+        let secret = |content| Secret { name: (&self.name).into(), r#type: Some(content) };
+        let content = content.inspect_err(report).ok();
+        Some(content.map(|content| Resource::encode(self.name.clone(), &secret(content))))
+    }
+}
+
+fn certificate(pair: &KeyPair) -> Result<secret::Type, Flaw> {
+    if pair.is_too_short {
+        return Err(Flaw::Malformed("Envoy takes no RSA key of fewer than 2048 bits"));
+    }
+    Ok(secret::Type::TlsCertificate(TlsCertificate {
+        certificate_chain: Some(inline(&pair.chain)),
+        private_key: Some(inline(&pair.key)),
+        ocsp_staple: pair.ocsp_staple.as_ref().map(inline),
+        ..Default::default()
+    }))
+}
+
+fn validation(roots: &Roots) -> secret::Type {
+    secret::Type::ValidationContext(CertificateValidationContext {
+        trusted_ca: Some(inline(&roots.bundle)),
+        crl: roots.revocations.as_ref().map(inline),
+        ..Default::default()
+    })
+}
+
+fn inline(entry: &Entry) -> DataSource {
+    let specifier = data_source::Specifier::InlineBytes(entry.expose().to_vec().into());
+    DataSource { specifier: Some(specifier), ..Default::default() }
+}
