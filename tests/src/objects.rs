@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use crate::Cluster;
 
-const CLUSTER_SCOPED_KINDS: [&str; 8] = [
+const CLUSTER_SCOPED_KINDS: [&str; 9] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
     "GatewayClass",
+    "IngressClass",
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
@@ -34,7 +35,9 @@ pub fn etcd_key(object: &Value) -> Result<String> {
     let folder = match ApiResource::from_gvk(&kind).plural.as_str() {
         "nodes" => "minions".into(),
         "services" => "services/specs".into(),
-        plural if group.ends_with("istio.io") => format!("{group}/{plural}"),
+        plural if group.ends_with("istio.io") || group == "gateway.networking.k8s.io" => {
+            format!("{group}/{plural}")
+        }
         plural => plural.into(),
     };
     let metadata = &object["metadata"];

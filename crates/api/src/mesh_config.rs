@@ -67,6 +67,26 @@ pub struct MeshConfig {
     /// The built-in ones too. Names are distinct.
     pub extension_providers: Vec<ExtensionProvider>,
     pub default_providers: DefaultProviders,
+
+    pub ingress_controller_mode: IngressMode,
+    /// The value of the annotation that makes an Ingress ours.
+    pub ingress_class: Text,
+    /// The Service whose addresses Ingresses report.
+    pub ingress_service: Text,
+    /// The `istio` label of the gateways that serve Ingresses.
+    pub ingress_selector: Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum IngressMode {
+    Off,
+    /// Also those that have no class.
+    Default,
+    #[default]
+    Strict,
+    /// Only those whose IngressClass is ours.
+    Unspecified,
 }
 
 /// A root beside the mesh's own. Its certificate is not read: proxies must get that elsewhere.
@@ -113,6 +133,10 @@ impl Default for MeshConfig {
             enable_auto_mtls: true,
             mesh_mtls: None,
             tls_defaults: None,
+            ingress_controller_mode: IngressMode::default(),
+            ingress_class: "istio".into(),
+            ingress_service: "istio-ingressgateway".into(),
+            ingress_selector: Text::default(),
             enable_tracing: true,
             access_log_file: Text::default(),
             access_log_format: Text::default(),

@@ -70,6 +70,10 @@ impl Shape for MeshConfigMap {
                 let message = "as with istiod, this mode has the effect of REGISTRY_ONLY";
                 faults.add(Severity::Warning, within("outboundTrafficPolicy.mode"), message);
             }
+            if !value["defaultConfig"]["privateKeyProvider"].is_null() {
+                let message = "this applies to workloads' own keys, and not to keys from Secrets";
+                faults.add(Severity::Note, within("defaultConfig.privateKeyProvider"), message);
+            }
             let read = tolerant::read(value, expendable)
                 .map_err(|(field, message)| faults.fatal(within(&field), message))?;
             for (field, message) in read.dropped {

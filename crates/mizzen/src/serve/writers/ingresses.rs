@@ -1,0 +1,43 @@
+//! Passing the addresses that Ingresses lack to their writer.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use mizzen_api::{Diagnostic, ObjectKey};
+use mizzen_collections::{Collection, Commit, Text};
+use mizzen_control::ingress_statuses::{self, Outdated};
+use mizzen_control::leadership::Lock;
+use mizzen_mesh::Mesh;
+use tokio::sync::watch;
+
+use super::Writers;
+
+#[derive(Clone)]
+pub(super) struct IngressStatuses {
+    source: Collection<ObjectKey, Arc<[Text]>>,
+    outdated: watch::Sender<Outdated>,
+}
+
+impl IngressStatuses {
+    pub(super) fn new(mesh: &Mesh) -> Self {
+        Self { source: mesh.ingresses.outdated, outdated: watch::Sender::default() }
+    }
+
+    pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
+        for change in commit.changes(self.source) {
+            self.outdated.send_modify(|outdated| {
+                outdated.remove(change.key);
+                outdated.extend(change.new.map(|wanted| (change.key.clone(), wanted.clone())));
+            });
+        }
+    }
+}
+
+impl Writers<'_> {
+    pub(super) fn write_ingress_statuses(&mut self, statuses: &IngressStatuses) -> Result<()> {
+        let (client, outdated) = (self.client.clone(), statuses.outdated.subscribe());
+        self.lead(Lock::IngressStatuses, move || {
+            ingress_statuses::keep(client.clone(), outdated.clone())
+        })
+    }
+}
