@@ -4,8 +4,9 @@ use std::{net::Ipv4Addr, path::Path};
 
 use anyhow::{Result, ensure};
 use mizzen_testbed::{
-    BED_ADDRESS, Bed, ControlPlane, Host, Process, Program, control_plane::PLAINTEXT_PORT, http,
-    locate, wait,
+    BED_ADDRESS, Bed, ControlPlane, Host, Process, Program,
+    control_plane::{PLAINTEXT_PORT, TLS_PORT},
+    http, locate, wait,
 };
 use serde_json::{Value, json};
 
@@ -21,6 +22,12 @@ pub(super) enum Protocol {
     StateOfTheWorld,
 }
 
+/// What takes an Envoy to the TLS port.
+pub(super) struct Credentials {
+    pub(super) root: String,
+    pub(super) token: String,
+}
+
 pub(super) struct Envoy {
     address: Ipv4Addr,
     process: Process,
@@ -34,10 +41,25 @@ impl Envoy {
         protocol: Protocol,
         secrets: Secrets,
     ) -> Result<Self> {
+        Self::spawn_as(bed, host, node, protocol, secrets, None)
+    }
+
+    pub(super) fn spawn_as(
+        bed: &Bed,
+        host: &Host,
+        node: Value,
+        protocol: Protocol,
+        secrets: Secrets,
+        credentials: Option<&Credentials>,
+    ) -> Result<Self> {
         let address = host.address;
         let socket = bed.path(format!("sds-{address}"));
         secrets.serve(&socket)?;
-        let bootstrap = bootstrap(node, protocol, address, &socket).to_string();
+        let mut bootstrap = bootstrap(node, protocol, address, &socket);
+        if let Some(credentials) = credentials {
+            authenticate(&mut bootstrap, credentials);
+        }
+        let bootstrap = bootstrap.to_string();
         let program = Program::new(locate::python_tool("envoy")?)
             .args(["--config-yaml", &bootstrap])
             .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"])
@@ -143,6 +165,21 @@ fn bootstrap(mut node: Value, protocol: Protocol, admin: Ipv4Addr, secrets: &Pat
             },
         },
     })
+}
+
+fn authenticate(bootstrap: &mut Value, Credentials { root, token }: &Credentials) {
+    bootstrap["dynamic_resources"]["ads_config"]["grpc_services"][0]["initial_metadata"] =
+        json!([{"key": "authorization", "value": format!("Bearer {token}")}]);
+    let cluster = &mut bootstrap["static_resources"]["clusters"][0];
+    let address = json!({"socket_address": {"address": BED_ADDRESS, "port_value": TLS_PORT}});
+    *cluster = grpc_cluster("xds-grpc", address);
+    cluster["transport_socket"] = json!({"name": "envoy.transport_sockets.tls", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+        "common_tls_context": {
+            "alpn_protocols": ["h2"],
+            "validation_context": {"trusted_ca": {"inline_string": root}},
+        },
+    }});
 }
 
 fn grpc_cluster(name: &str, address: Value) -> Value {

@@ -12,7 +12,10 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+};
 
 #[derive(Debug)]
 pub(super) struct Reply {
@@ -31,7 +34,9 @@ impl Reply {
 pub(super) struct Connection(client::conn::http1::SendRequest<Empty<Bytes>>);
 
 impl Connection {
-    pub(super) async fn over(stream: TcpStream) -> Result<Self> {
+    pub(super) async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<Self> {
         let (sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         Ok(Self(sender))
