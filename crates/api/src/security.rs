@@ -63,7 +63,7 @@ pub struct TargetRef {
 
 impl TargetRef {
     /// A policy's `targetRefs`, or else the single one that they replaced.
-    fn either<'a>(single: &'a Option<Self>, list: &'a [Self]) -> &'a [Self] {
+    pub(crate) fn either<'a>(single: &'a Option<Self>, list: &'a [Self]) -> &'a [Self] {
         if list.is_empty() { single.as_slice() } else { list }
     }
 

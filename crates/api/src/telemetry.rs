@@ -67,9 +67,9 @@ pub struct ProviderRef {
 }
 
 impl TelemetrySpec {
-    /// Whether it is for gateways or waypoints, and not for workloads.
-    pub fn has_targets(&self) -> bool {
-        self.target_ref.is_some() || !self.target_refs.is_empty()
+    /// With any, it is for gateways or waypoints, and not for workloads.
+    pub fn targets(&self) -> &[TargetRef] {
+        TargetRef::either(&self.target_ref, &self.target_refs)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The policies that a workload's own proxy enforces: authorization, and the checking of tokens.
+//! The policies that an Envoy enforces: authorization, and the checking of tokens.
 
 mod access;
 mod attributes;
@@ -8,16 +8,17 @@ mod tokens;
 
 use std::time::Duration;
 
+use mizzen_api::Age;
 use mizzen_api::mesh_config::TlsConfig;
-use mizzen_api::security::{Action, KeySource, PolicySelector};
-use mizzen_api::{Age, ObjectKey};
-use mizzen_collections::{Collection, Labels, SelectorIndex, Shared, Singleton, Text, Value};
+use mizzen_api::security::{Action, KeySource};
+use mizzen_collections::{Collection, Labels, Shared, Singleton, Text};
 
 pub use self::access::AccessPolicy;
 pub use self::attributes::{Attribute, Caller, Target, path_template};
 pub use self::authorizers::{Authorizer, AuthorizerProtocol};
 pub use self::rules::{AccessRule, Clause, Side};
 pub use self::tokens::{KeyFetcher, TokenKeys, TokenRule};
+use crate::attachment::{Attached, Subject};
 use crate::registry::Registry;
 use crate::{Builder, Config, Context, Inputs, Objects, Settings};
 
@@ -36,6 +37,14 @@ impl WorkloadPolicies {
     pub fn with(&self, action: Action) -> impl Iterator<Item = &AccessPolicy> {
         self.access.iter().map(|policy| &**policy).filter(move |policy| policy.action == action)
     }
+
+    /// The hosts from which the proxy itself fetches keys.
+    pub fn key_servers(&self) -> impl Iterator<Item = &Text> {
+        self.token_rules.iter().filter_map(|rule| match &rule.keys {
+            TokenKeys::Remote { host, .. } => Some(host),
+            TokenKeys::Known(_) => None,
+        })
+    }
 }
 
 /// What mesh config says of the TLS that listeners terminate.
@@ -49,15 +58,6 @@ pub struct MeshTls {
     pub defaults: TlsConfig,
 }
 
-/// What a policy comes to, and the labels of the workloads that it is for.
-#[derive(Clone, Debug, PartialEq)]
-struct Selecting<T> {
-    labels: Labels,
-    policy: T,
-}
-
-type BySelector<T> = SelectorIndex<Text, ObjectKey, Selecting<T>>;
-
 #[derive(Clone, Copy)]
 pub struct Policies {
     pub tls: Singleton<Shared<MeshTls>>,
@@ -65,8 +65,8 @@ pub struct Policies {
     pub wanted_keys: Collection<KeySource, Duration>,
     root_namespace: Singleton<Text>,
     trust_domains: Singleton<Vec<Text>>,
-    access: BySelector<Shared<AccessPolicy>>,
-    tokens: BySelector<(Age, Vec<Shared<TokenRule>>)>,
+    access: Attached<Shared<AccessPolicy>>,
+    tokens: Attached<(Age, Vec<Shared<TokenRule>>)>,
 }
 
 impl Policies {
@@ -92,7 +92,7 @@ impl Policies {
                 defaults: context.one(config.tls_defaults).clone().unwrap_or_default(),
             })
         });
-        let access = access::declare(builder, objects, config, registry);
+        let access = access::declare(builder, settings, objects, config, registry);
         let (tokens, wanted_keys) =
             tokens::declare(builder, settings.key_fetcher, inputs, objects, registry);
         Self {
@@ -100,8 +100,20 @@ impl Policies {
             wanted_keys,
             root_namespace: config.root_namespace,
             trust_domains,
-            access: by_selector(builder, "access policies by selector", access),
-            tokens: by_selector(builder, "token rules by selector", tokens),
+            access: Attached::declare(
+                builder,
+                settings,
+                config,
+                ["access policies by selector", "access policies by target"],
+                access,
+            ),
+            tokens: Attached::declare(
+                builder,
+                settings,
+                config,
+                ["token rules by selector", "token rules by target"],
+                tokens,
+            ),
         }
     }
 
@@ -111,45 +123,49 @@ impl Policies {
         namespace: &Text,
         labels: &Labels,
     ) -> Shared<WorkloadPolicies> {
-        self.of_workload_in(context, &[namespace], labels)
+        self.of(context, Subject::workload(namespace, labels))
     }
 
-    /// The same, as if the workload were in each of `namespaces`.
+    pub fn of(&self, context: &Context<'_>, subject: Subject<'_>) -> Shared<WorkloadPolicies> {
+        self.found_in(context, &[subject.namespace], subject)
+    }
+
+    /// Those of a workload in the first of `namespaces`, as if it were in the other too.
     pub fn of_workload_in(
         &self,
         context: &Context<'_>,
-        namespaces: &[&Text],
+        namespaces: &[&Text; 2],
         labels: &Labels,
+    ) -> Shared<WorkloadPolicies> {
+        self.found_in(context, namespaces, Subject::workload(namespaces[0], labels))
+    }
+
+    fn found_in(
+        &self,
+        context: &Context<'_>,
+        namespaces: &[&Text],
+        subject: Subject<'_>,
     ) -> Shared<WorkloadPolicies> {
         // A policy with no namespace was unreadable, and applies everywhere.
         let (wider, mut scopes) =
             ([context.one(self.root_namespace), &Text::default()], Vec::new());
-        for &scope in namespaces.iter().chain(&wider) {
+        let of_service = subject.service.map(|service| &service.namespace);
+        for scope in namespaces.iter().copied().chain(wider).chain(of_service) {
             if !scopes.contains(&scope) {
                 scopes.push(scope);
             }
         }
         let (mut access, mut token_rules) = (Vec::new(), Vec::new());
         for scope in scopes {
-            let matching = context.selecting(self.access, scope, labels);
-            access.extend(matching.into_iter().map(|(_, found)| found.policy.clone()));
-            let mut matching = context.selecting(self.tokens, scope, labels);
-            matching.sort_by_key(|&(_, Selecting { policy: (age, _), .. })| age);
-            token_rules.extend(matching.into_iter().flat_map(|(_, found)| found.policy.1.clone()));
+            access.extend(self.access.to(context, subject, scope).into_iter().cloned());
+            let mut attached = self.tokens.to(context, subject, scope);
+            attached.sort_by_key(|(age, _)| age);
+            token_rules.extend(attached.into_iter().flat_map(|(_, rules)| rules.clone()));
         }
         token_rules.sort_by(|left, right| left.rule.issuer.cmp(&right.rule.issuer));
         let trust_domains =
             if access.is_empty() { Vec::new() } else { context.one(self.trust_domains).clone() };
         Shared::new(WorkloadPolicies { access, token_rules, trust_domains })
-    }
-}
-
-impl<T> Selecting<T> {
-    fn new(key: &ObjectKey, selector: &Option<PolicySelector>, policy: T) -> Self {
-        Self {
-            labels: PolicySelector::effective(key, selector).cloned().unwrap_or_default(),
-            policy,
-        }
     }
 }
 
@@ -160,17 +176,4 @@ fn followed_by_new(mut domains: Vec<Text>, more: impl AsRef<[Text]>) -> Vec<Text
         }
     }
     domains
-}
-
-fn by_selector<T>(
-    builder: &mut Builder,
-    name: &'static str,
-    policies: Collection<ObjectKey, Selecting<T>>,
-) -> BySelector<T>
-where
-    Selecting<T>: Value,
-{
-    builder.selector_index(name, policies, |key, selecting| {
-        Some((key.namespace.clone(), selecting.labels.clone().into()))
-    })
 }

@@ -23,6 +23,9 @@ pub struct AuthorizationPolicySpec {
     pub selector: Option<PolicySelector>,
     target_ref: Option<TargetRef>,
     target_refs: Vec<TargetRef>,
+    /// Whether it takes the place of one that cannot be read.
+    #[serde(skip)]
+    pub is_stand_in: bool,
     pub action: Action,
     pub provider: Option<Provider>,
     pub rules: Vec<Rule>,
@@ -144,6 +147,7 @@ impl Shape for AuthorizationPolicy {
             selector: PolicySelector::readable_part(spec),
             target_ref,
             target_refs,
+            is_stand_in: true,
             action: Action::Deny,
             provider: None,
             rules: vec![Rule::default()],

@@ -24,6 +24,9 @@ pub struct RequestAuthenticationSpec {
     pub selector: Option<PolicySelector>,
     target_ref: Option<TargetRef>,
     target_refs: Vec<TargetRef>,
+    /// Whether it takes the place of one that cannot be read.
+    #[serde(skip)]
+    pub is_stand_in: bool,
     pub jwt_rules: Vec<JwtRule>,
 }
 
@@ -140,6 +143,7 @@ impl Shape for RequestAuthentication {
             selector: PolicySelector::readable_part(spec),
             target_ref,
             target_refs,
+            is_stand_in: true,
             jwt_rules: written
                 .map_or(&[Value::Null][..], Vec::as_slice)
                 .iter()

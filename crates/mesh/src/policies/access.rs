@@ -1,12 +1,13 @@
-//! The AuthorizationPolicies that select workloads.
+//! AuthorizationPolicies, as Envoys enforce them.
 
 use mizzen_api::security::{Action, AuthorizationPolicy, Rule};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies, Severity};
 use mizzen_collections::{Collection, Shared, Text};
 
-use super::{AccessRule, Authorizer, Selecting};
+use super::{AccessRule, Authorizer, Caller};
+use crate::attachment::Attachment;
 use crate::registry::Registry;
-use crate::{Builder, Config, Objects};
+use crate::{Builder, Config, Objects, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AccessPolicy {
@@ -35,24 +36,24 @@ impl AccessPolicy {
         }
     }
 
-    fn selecting(self, key: &ObjectKey, policy: &AuthorizationPolicy) -> Selecting<Shared<Self>> {
-        Selecting::new(key, &policy.spec.selector, Shared::new(self))
+    fn attached(self, key: &ObjectKey, policy: &AuthorizationPolicy) -> (Attachment, Shared<Self>) {
+        let spec = &policy.spec;
+        (Attachment::new(key, &spec.selector, spec.targets(), spec.is_stand_in), Shared::new(self))
     }
 }
 
 pub(super) fn declare(
     builder: &mut Builder,
+    settings: &Settings,
     objects: Objects,
     config: Config,
     registry: Registry,
-) -> Collection<ObjectKey, Selecting<Shared<AccessPolicy>>> {
+) -> Collection<ObjectKey, (Attachment, Shared<AccessPolicy>)> {
+    let has_tunnels = settings.ambient;
     builder.map_with_fallback(
         "access policies",
         objects.authorization_policies,
         move |context, key, policy| {
-            if !policy.spec.targets().is_empty() {
-                return None;
-            }
             let origin = key.of_kind(Kind::AuthorizationPolicy);
             let report =
                 |diagnostic: Diagnostic| context.report(diagnostic.only_for(Proxies::Envoy));
@@ -60,6 +61,13 @@ pub(super) fn declare(
             let read =
                 |rule: (usize, &Rule)| AccessRule::read(context, &origin, policy.spec.action, rule);
             access.rules = policy.spec.rules.iter().enumerate().map(read).collect();
+            let goes_by_address =
+                |rule: &AccessRule| rule.callers.attributes().any(|it| *it == Caller::Address);
+            if has_tunnels && access.rules.iter().flatten().any(goes_by_address) {
+                let message = "source addresses are matched behind HBONE too, where istiod has them match nobody";
+                let departure = Diagnostic::departure(origin.clone(), "spec.rules", message);
+                report(Diagnostic { severity: Severity::Note, ..departure });
+            }
             if access.action == Action::Custom && registry.is_wanted(context) {
                 match Authorizer::find(context, config, registry, &access.provider) {
                     Ok(authorizer) => access.authorizer = Some(authorizer),
@@ -74,7 +82,7 @@ pub(super) fn declare(
                     report(Diagnostic::warning(origin, "metadata.annotations", message));
                 }
             }
-            Some(access.selecting(key, policy))
+            Some(access.attached(key, policy))
         },
         |key, policy| {
             let denying = AccessPolicy {
@@ -82,7 +90,7 @@ pub(super) fn declare(
                 rules: vec![Some(AccessRule::matching_everything())],
                 ..AccessPolicy::without_rules(key, policy)
             };
-            Some(denying.selecting(key, policy))
+            Some(denying.attached(key, policy))
         },
     )
 }

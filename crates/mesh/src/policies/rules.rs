@@ -41,7 +41,7 @@ impl<A: Attribute> Side<A> {
         Self { alternatives, conditions: Vec::new() }
     }
 
-    fn attributes(&self) -> impl Iterator<Item = &A> {
+    pub(super) fn attributes(&self) -> impl Iterator<Item = &A> {
         self.alternatives.iter().flatten().chain(&self.conditions).map(|clause| &clause.attribute)
     }
 }

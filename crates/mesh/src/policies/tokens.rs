@@ -1,12 +1,12 @@
-//! The RequestAuthentications that select workloads, with the keys for each rule.
+//! RequestAuthentications, with the keys for each rule.
 
 use std::time::Duration;
 
-use mizzen_api::security::{JwtRule, KeySource, rejecting_keys};
+use mizzen_api::security::{JwtRule, KeySource, RequestAuthentication, rejecting_keys};
 use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, Proxies};
 use mizzen_collections::{Collection, Contest, Shared, Text};
 
-use super::Selecting;
+use crate::attachment::Attachment;
 use crate::registry::Registry;
 use crate::{Builder, Context, Inputs, Objects};
 
@@ -36,7 +36,7 @@ pub enum KeyFetcher {
     Proxies,
 }
 
-type TokenPolicies = Collection<ObjectKey, Selecting<(Age, Vec<Shared<TokenRule>>)>>;
+type TokenPolicy = (Attachment, (Age, Vec<Shared<TokenRule>>));
 
 pub(super) fn declare(
     builder: &mut Builder,
@@ -44,27 +44,22 @@ pub(super) fn declare(
     inputs: Inputs,
     objects: Objects,
     registry: Registry,
-) -> (TokenPolicies, Collection<KeySource, Duration>) {
+) -> (Collection<ObjectKey, TokenPolicy>, Collection<KeySource, Duration>) {
     let remote = move |context: &Context<'_>, rule: &JwtRule| {
         let (host, port) = rule.key_server().filter(|_| fetcher != KeyFetcher::ControlPlane)?;
         (fetcher == KeyFetcher::Proxies || registry.provider_host(context, &host).is_some())
             .then_some(TokenKeys::Remote { host, port })
     };
-    let of_workloads =
-        builder.map("workload token policies", objects.request_authentications, |_, _, policy| {
-            policy.spec.targets().is_empty().then(|| policy.clone())
-        });
+    let written = objects.request_authentications;
     let longest =
         Contest::<_, Duration, _> { order: |left, right| right.cmp(left), ..Contest::default() };
-    let wanted =
-        builder.flat_map("wanted keys", of_workloads, longest, move |context, _, policy| {
-            let fetched =
-                policy.spec.jwt_rules.iter().filter(|rule| remote(context, rule).is_none());
-            fetched.filter_map(|rule| Some((rule.key_source()?, rule.fetch_timeout()))).collect()
-        });
+    let wanted = builder.flat_map("wanted keys", written, longest, move |context, _, policy| {
+        let fetched = policy.spec.jwt_rules.iter().filter(|rule| remote(context, rule).is_none());
+        fetched.filter_map(|rule| Some((rule.key_source()?, rule.fetch_timeout()))).collect()
+    });
     let policies = builder.map_with_fallback(
         "token rules",
-        of_workloads,
+        written,
         move |context, key, policy| {
             let rules = policy.spec.jwt_rules.iter().enumerate().map(|(position, rule)| {
                 let report = |field: &str,
@@ -87,20 +82,25 @@ pub(super) fn declare(
                 });
                 Shared::new(TokenRule { rule, keys })
             });
-            Some(Selecting::new(
-                key,
-                &policy.spec.selector,
-                (policy.metadata.age(), rules.collect()),
-            ))
+            Some(attached(key, policy, rules.collect()))
         },
         |key, policy| {
             let rejecting =
                 TokenRule { rule: JwtRule::default(), keys: TokenKeys::Known(rejecting_keys()) };
             let rules = vec![Shared::new(rejecting)];
-            Some(Selecting::new(key, &policy.spec.selector, (policy.metadata.age(), rules)))
+            Some(attached(key, policy, rules))
         },
     );
     (policies, wanted)
+}
+
+fn attached(
+    key: &ObjectKey,
+    RequestAuthentication { metadata, spec }: &RequestAuthentication,
+    rules: Vec<Shared<TokenRule>>,
+) -> TokenPolicy {
+    let attachment = Attachment::new(key, &spec.selector, spec.targets(), spec.is_stand_in);
+    (attachment, (metadata.age(), rules))
 }
 
 fn fetched_keys(

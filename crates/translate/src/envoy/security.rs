@@ -30,12 +30,26 @@ pub enum Peer {
 
 /// External authorization, then tokens, then AUDIT, DENY and ALLOW.
 pub fn http_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<HttpFilter> {
+    guards(policies, peer, false)
+}
+
+/// The same for a gateway or a waypoint, whose routes may go by the claims of a token.
+pub fn gateway_http_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<HttpFilter> {
+    guards(policies, peer, true)
+}
+
+fn guards(policies: &WorkloadPolicies, peer: Peer, routes_again: bool) -> Vec<HttpFilter> {
     let mut filters = authorization::custom::<HttpFilter>(policies, peer);
-    filters.extend(
-        jwt::config(&policies.token_rules).map(|jwt| super::filters::http(jwt::FILTER, &jwt)),
-    );
+    let tokens = jwt::config(&policies.token_rules, routes_again);
+    filters.extend(tokens.map(|jwt| super::filters::http(jwt::FILTER, &jwt)));
     filters.extend(authorization::local::<HttpFilter>(policies, peer));
     filters
+}
+
+/// For the requests that open tunnels, which are judged as the connections that they stand for.
+pub fn tunnel_filters(policies: &WorkloadPolicies) -> Vec<HttpFilter> {
+    let filters = authorization::local::<layer::OnTunnel>(policies, Peer::Direct);
+    filters.into_iter().map(|filter| filter.0).collect()
 }
 
 /// The same for a chain that does not speak HTTP.

@@ -91,6 +91,16 @@ pub(super) fn target(attribute: &Target, values: &[Text]) -> Permission {
     }
 }
 
+/// Behind a tunnel the direct peer is Envoy itself, and the remote one is whatever a request's
+/// `x-forwarded-for` says. Only the connection's source is the client.
+#[expect(deprecated, reason = "nothing else matches the source of a tunnelled connection")]
+fn client_in(range: CidrRange, peer: Peer) -> Identifier {
+    match peer {
+        Peer::Direct => Identifier::DirectRemoteIp(range),
+        Peer::Tunnelled => Identifier::SourceIp(range),
+    }
+}
+
 /// `namespace` is the policy's, where service accounts are unless they say otherwise.
 pub(super) fn caller(
     attribute: &Caller,
@@ -115,7 +125,7 @@ pub(super) fn caller(
             let within = Pattern::new("spiffe://.+/ns/").literal(namespace);
             within.syntax("/(.+/|)sa/").literal(name).syntax("(/.+)?").matcher()
         }),
-        Caller::Address => each(&|written| range(written).map(Identifier::DirectRemoteIp)),
+        Caller::Address => each(&|written| range(written).map(|range| client_in(range, peer))),
         Caller::OriginalAddress => each(&|written| range(written).map(Identifier::RemoteIp)),
         Caller::Header(name) => each(&|value| Some(Identifier::Header(header(name, value, false)))),
         Caller::TokenPrincipal => {

@@ -27,7 +27,8 @@ pub(super) const PAYLOAD: &str = "payload";
 
 const REMOTE_KEYS_LIFETIME: Duration = Duration::from_secs(300);
 
-pub(super) fn config(rules: &[Shared<TokenRule>]) -> Option<JwtAuthentication> {
+/// With `routes_again`, the route is chosen anew once the claims are known.
+pub(super) fn config(rules: &[Shared<TokenRule>], routes_again: bool) -> Option<JwtAuthentication> {
     if rules.is_empty() {
         return None;
     }
@@ -45,8 +46,10 @@ pub(super) fn config(rules: &[Shared<TokenRule>]) -> Option<JwtAuthentication> {
         path_specifier: Some(route_match::PathSpecifier::Prefix("/".into())),
         ..Default::default()
     };
+    let providers =
+        rules.iter().map(|rule| JwtProvider { clear_route_cache: routes_again, ..provider(rule) });
     Some(JwtAuthentication {
-        providers: names.into_iter().zip(rules.iter().map(|rule| provider(rule))).collect(),
+        providers: names.into_iter().zip(providers).collect(),
         rules: vec![RequirementRule {
             r#match: Some(every_path),
             requirement_type: Some(requirement_rule::RequirementType::Requires(required)),

@@ -48,6 +48,21 @@ impl Layer for HttpFilter {
     }
 }
 
+/// An HTTP filter whose requests each open a tunnel, and so say nothing of what goes through it.
+pub(super) struct OnTunnel(pub(super) HttpFilter);
+
+impl Layer for OnTunnel {
+    const SEES_HTTP: bool = false;
+
+    fn rbac(sets: RuleSets) -> Self {
+        Self(HttpFilter::rbac(sets))
+    }
+
+    fn external(_: &Authorizer, _: &str) -> Option<Self> {
+        None
+    }
+}
+
 impl Layer for Filter {
     const SEES_HTTP: bool = false;
 

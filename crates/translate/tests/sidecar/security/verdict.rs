@@ -77,7 +77,7 @@ impl Web {
 }
 
 impl Request<'_> {
-    fn passes(&self, rules: &Value) -> bool {
+    pub(super) fn passes(&self, rules: &Value) -> bool {
         let Some(rules) = rules.as_object() else { return true };
         let policies = rules.get("policies").and_then(Value::as_object).into_iter().flatten();
         let is_matched = policies.into_iter().any(|(_, policy)| {
@@ -112,7 +112,9 @@ impl Request<'_> {
             "filterState" => {
                 self.transport == Transport::Tunnel && matches(&test["stringMatch"], self.identity)
             }
-            "directRemoteIp" => {
+            // Behind a tunnel the direct peer is an internal listener.
+            "directRemoteIp" if self.transport == Transport::Tunnel => false,
+            "directRemoteIp" | "sourceIp" => {
                 let range =
                     format!("{}/{}", test["addressPrefix"].as_str().unwrap(), test["prefixLen"]);
                 range
