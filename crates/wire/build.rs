@@ -10,19 +10,23 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use prost::Message;
 use prost_types::{FileDescriptorProto, FileDescriptorSet};
+use protox::file::{
+    ChainFileResolver, DescriptorSetFileResolver, GoogleFileResolver, IncludeFileResolver,
+};
 
 /// Rust is generated for these files and all that they import.
 const ENVOY_FILES: &str = include_str!("envoy_files.txt");
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let own = compile_own_protos(Path::new("../../proto"))?;
+    let envoy = envoy_descriptors()?;
+    let own = compile_own_protos(Path::new("../../proto"), &envoy)?;
     let mut roots: Vec<String> = own.iter().map(|file| file.name().to_owned()).collect();
     roots.extend(ENVOY_FILES.lines().map(str::to_owned));
 
     let known: BTreeMap<_, _> = own
         .into_iter()
-        .chain(envoy_descriptors()?)
+        .chain(envoy)
         .map(|file| {
             (file.name().to_owned(), FileDescriptorProto { source_code_info: None, ..file })
         })
@@ -49,7 +53,11 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn compile_own_protos(folder: &Path) -> Result<Vec<FileDescriptorProto>> {
+/// They may import the files in `envoy`.
+fn compile_own_protos(
+    folder: &Path,
+    envoy: &[FileDescriptorProto],
+) -> Result<Vec<FileDescriptorProto>> {
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut paths = Vec::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
@@ -58,7 +66,12 @@ fn compile_own_protos(folder: &Path) -> Result<Vec<FileDescriptorProto>> {
             paths.push(path);
         }
     }
-    Ok(protox::compile(paths, [folder])?.file)
+    let mut files = ChainFileResolver::new();
+    files.add(IncludeFileResolver::new(folder.into()));
+    files.add(GoogleFileResolver::new());
+    files.add(DescriptorSetFileResolver::new(FileDescriptorSet { file: envoy.to_vec() }));
+    let mut compiler = protox::Compiler::with_file_resolver(files);
+    Ok(compiler.include_imports(true).open_files(paths)?.file_descriptor_set().file)
 }
 
 fn envoy_descriptors() -> Result<Vec<FileDescriptorProto>> {

@@ -19,7 +19,7 @@ pub struct GatewayAddress {
     pub port: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum GatewayHost {
     Name { namespace: Text, hostname: Text },
     Ip { network: Text, address: IpAddr },

@@ -44,6 +44,8 @@ pub struct Proxies {
     pub all: Collection<ProxyId, Arc<Proxy>>,
     /// Those that are Envoys beside a workload.
     pub sidecars: Collection<ProxyId, Arc<Proxy>>,
+    pub routers: Collection<ProxyId, Arc<Proxy>>,
+    pub waypoints: Collection<ProxyId, Arc<Proxy>>,
     pub grpc: Collection<ProxyId, Arc<Proxy>>,
 }
 
@@ -89,6 +91,7 @@ impl Proxies {
                 scope: ScopeKey {
                     namespace: claims.namespace.clone(),
                     sidecar: sidecar.map(|(key, _)| key.clone()),
+                    is_gateway: claims.traits.is_router(),
                 },
                 sidecar: sidecar.map(|(_, sidecar)| sidecar.spec.clone()),
                 targets: Shared::new(registry.targets.of(context, claims, is_in_cluster, pod)),
@@ -96,9 +99,14 @@ impl Proxies {
         });
         let sidecars = builder
             .map("sidecars", all, |_, _, proxy| proxy.traits.is_sidecar().then(|| proxy.clone()));
+        let routers = builder
+            .map("routers", all, |_, _, proxy| proxy.traits.is_router().then(|| proxy.clone()));
         let grpc = builder
             .map("gRPC clients", all, |_, _, proxy| proxy.traits.is_grpc.then(|| proxy.clone()));
-        Self { connected, all, sidecars, grpc }
+        let waypoints = builder.map("waypoint proxies", all, |_, _, proxy| {
+            proxy.traits.is_waypoint().then(|| proxy.clone())
+        });
+        Self { connected, waypoints, all, sidecars, routers, grpc }
     }
 }
 

@@ -1,5 +1,8 @@
 //! Gateways that can serve as waypoints, and which one a service or a workload uses.
 
+pub(crate) mod detours;
+pub(crate) mod duties;
+
 use std::sync::Arc;
 
 use mizzen_api::gateway::{AddressType, FromNamespaces, Gateway, RouteNamespaces};
@@ -7,10 +10,21 @@ use mizzen_api::names::{annotation, label};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Labels, Text};
 
+pub use self::detours::Detours;
+pub use self::duties::{Duties, Duty, Post};
 use crate::networks::{GatewayAddress, GatewayHost, Networks};
 use crate::{Builder, ByObject, Context, Objects};
 
 const HBONE_PORT: u16 = 15008;
+/// The value of `gateway.istio.io/managed` on the pods and Services of waypoints.
+pub const MESH_CONTROLLER: &str = "istio.io-mesh-controller";
+
+/// Whether these are the labels of a waypoint or an east-west gateway. One behind a waypoint would
+/// loop.
+pub(crate) fn ends_tunnels(labels: &Labels) -> bool {
+    let manager = labels.get(label::GATEWAY_MANAGED);
+    manager.is_some_and(|it| [MESH_CONTROLLER, "istio.io-eastwest-controller"].contains(&&**it))
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Waypoint {

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use mizzen_api::{Diagnostic, Proxies, Severity, Subject, Update};
 use mizzen_inspect::Dump;
@@ -38,7 +38,7 @@ pub(crate) struct Objects {
 #[derive(Args, Default)]
 #[group(multiple = false)]
 pub(crate) struct ProxyChoice {
-    /// The sidecar or gRPC client of this pod, injected or not
+    /// The proxy or gRPC client of this pod, injected or not
     #[arg(long, value_name = "NAMESPACE/POD")]
     pub(crate) proxy: Option<String>,
     /// The ztunnel of this node
@@ -60,6 +60,7 @@ pub(crate) struct Evaluation {
     settings: Settings,
     pub(crate) files: Option<Files>,
     sequel: Option<cluster::Sequel>,
+    secrets: Option<cluster::Reader>,
     /// The kinds of proxy that have been dumped. Problems that show only in others are not reported.
     dumped: Option<Proxies>,
 }
@@ -92,7 +93,10 @@ impl Objects {
     /// Brings in what has changed. A cluster is not listed again: its watches have gone on.
     pub(crate) async fn refresh(&self, evaluation: &mut Evaluation) -> Result<()> {
         match &mut evaluation.sequel {
-            Some(sequel) => drop(evaluation.pipeline.apply(sequel.take())),
+            Some(sequel) => {
+                evaluation.pipeline.apply(sequel.take());
+                evaluation.read_secrets().await;
+            }
             None => *evaluation = self.evaluate().await?,
         }
         Ok(())
@@ -116,12 +120,7 @@ impl ProxyChoice {
                 "metadata": { "NAMESPACE": namespace, "NODE_NAME": self.ztunnel.as_deref().unwrap_or_default() },
             }))?,
         };
-        let traits = node::claims(&node)?.traits;
-        ensure!(
-            traits.is_grpc || matches!(traits.kind, ProxyKind::Ztunnel | ProxyKind::Sidecar),
-            "{}: gateways and waypoints are not supported",
-            node.id
-        );
+        node::claims(&node)?;
         Ok(node)
     }
 }
@@ -129,8 +128,23 @@ impl ProxyChoice {
 impl Evaluation {
     pub(crate) async fn of_cluster(settings: Settings, client: kube::Client) -> Result<Self> {
         let installation = settings.installation.clone();
+        let secrets =
+            cluster::Reader { client: client.clone(), installation: installation.clone() };
         let (updates, sequel) = cluster::snapshot(client, installation, CLUSTER_PATIENCE).await?;
-        Ok(Self { sequel: Some(sequel), ..Self::new(settings, updates) })
+        let settings = Settings { reads_secrets_by_name: true, ..settings };
+        let mut evaluation =
+            Self { sequel: Some(sequel), secrets: Some(secrets), ..Self::new(settings, updates) };
+        evaluation.read_secrets().await;
+        Ok(evaluation)
+    }
+
+    /// A listener whose certificate is missing or malformed is not built.
+    async fn read_secrets(&mut self) {
+        let Some(reader) = &self.secrets else { return };
+        let wanted = self.pipeline.graph.view().all(self.pipeline.sds.wanted);
+        let wanted = wanted.into_iter().map(|(object, ())| object.clone()).collect();
+        let updates = reader.snapshot(wanted).await;
+        self.pipeline.apply(updates);
     }
 
     pub(crate) fn of_files(settings: Settings, (files, updates): (Files, Vec<Update>)) -> Self {
@@ -141,7 +155,7 @@ impl Evaluation {
     fn new(settings: Settings, updates: Vec<Update>) -> Self {
         let mut pipeline = Pipeline::new(&settings);
         pipeline.apply(updates);
-        Self { pipeline, settings, files: None, sequel: None, dumped: None }
+        Self { pipeline, settings, files: None, sequel: None, secrets: None, dumped: None }
     }
 
     /// What the proxy that sends `node` would get.
@@ -156,6 +170,11 @@ impl Evaluation {
         names: Option<RequestedNames>,
     ) -> Result<Dump> {
         let claims = node::claims(node)?;
+        anyhow::ensure!(
+            self.settings.ambient || !claims.traits.is_waypoint(),
+            "{}: a waypoint needs PILOT_ENABLE_AMBIENT=true",
+            node.id
+        );
         let is_ztunnel = claims.traits.kind == ProxyKind::Ztunnel;
         let kind = if is_ztunnel { Proxies::Ztunnel } else { Proxies::Envoy };
         self.dumped =

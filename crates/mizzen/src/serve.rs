@@ -4,6 +4,7 @@ mod admission;
 mod arguments;
 mod arrivals;
 mod backlog;
+mod cork;
 mod debug;
 mod engine;
 mod entrance;
@@ -13,6 +14,7 @@ mod http2;
 mod istiod_flags;
 mod listen;
 mod metrics;
+mod secrets;
 mod security;
 mod shards;
 mod socket;
@@ -42,6 +44,7 @@ use self::entrance::Entrance;
 use self::grpc::Grpc;
 use self::health::Health;
 use self::listen::Ports;
+use self::secrets::SecretService;
 use self::security::{Keys, Security};
 use self::shards::Shards;
 use self::webhooks::Webhooks;
@@ -95,6 +98,7 @@ async fn start(
     let settings = arguments.settings()?;
     let installation = settings.installation.clone();
     let serves_ztunnel = settings.serves_node_proxies;
+    let serves_waypoints = settings.ambient;
     let fetcher = crate::token_keys::fetcher()?;
     let ports = Ports::reserve(arguments, is_local)?;
 
@@ -135,10 +139,12 @@ async fn start(
         failure = first_failure(tasks) => return failure,
     }
     token_keys::start(fetcher, &engine, tasks).await;
+    let secrets = SecretService::start(&keys, &installation, &engine, tasks).await;
     let security =
         Security::start(arguments, &installation, &keys, &engine, &health, tasks).await?;
     if let (Keys::Cluster(client), false) = (&keys, arguments.read_only) {
-        Writers { client, settings: &settings, tasks, stopping, unfinished: connections }
+        let (settings, injector) = (&settings, &engine.injector);
+        Writers { client, settings, injector, tasks, stopping, unfinished: connections }
             .start(&engine.desired, &security)?;
     }
     // What the lists were read into would otherwise become connections' buffers, which are mostly
@@ -158,7 +164,13 @@ async fn start(
     health.serve_debug(debug.clone(), security.authenticator.clone())?;
     let grpc = Arc::new(Grpc {
         hub: hub.clone(),
-        admission: Admission { engine: engine.clone(), serves_ztunnel, debug },
+        admission: Admission {
+            engine: engine.clone(),
+            serves_ztunnel,
+            serves_waypoints,
+            debug,
+            secrets,
+        },
         // To istiod, zero is no limit.
         max_age: arguments.max_connection_age.filter(|age| !age.is_zero()),
         keepalive: http2::Keepalive {

@@ -10,6 +10,7 @@ mod name_table;
 pub mod naming;
 pub mod node;
 pub mod routes;
+pub mod sds;
 pub mod security;
 mod shares;
 pub mod telemetry;
@@ -19,7 +20,7 @@ pub mod values;
 use std::sync::Arc;
 
 use mizzen_collections::Collection;
-use mizzen_mesh::proxies::{Proxy, ProxyId, ProxyKind};
+use mizzen_mesh::proxies::{Proxy, ProxyId};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::{AssignmentId, ProxyResources, Resource, ResourceSet, type_url};
 
@@ -37,17 +38,26 @@ impl Envoy {
     pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
         let audiences = clusters::Audiences::declare(builder, settings, mesh);
         let assignments = assignments::Assignments::declare(builder, mesh, audiences);
-        let listeners = listeners::Listeners::declare(builder, settings, mesh);
+        let common = listeners::Common::declare(builder, settings, mesh);
+        let listeners = listeners::Listeners::of_sidecars(builder, mesh, common);
+        let of_routers = listeners::of_routers(builder, mesh, common);
         let generators: Vec<Generator<Arc<Proxy>>> = vec![
-            (clusters::declare(builder, settings, mesh, audiences), |it| it.traits.is_sidecar()),
-            (assignments.tables, |it| it.traits.kind == ProxyKind::Sidecar),
+            (clusters::declare(builder, settings, mesh, audiences), |it| {
+                it.traits.is_sidecar_or_router() || it.traits.is_waypoint()
+            }),
+            (assignments.tables, |it| it.traits.takes_endpoints()),
             (listeners.shares, |it| it.traits.is_sidecar()),
             (routes::declare(builder, settings, mesh, listeners.route_names), |it| {
                 it.traits.is_sidecar()
             }),
-            (stored(name_table::declare(builder, mesh)), |it| {
-                it.traits.is_sidecar() && it.traits.captures_dns
+            (of_routers.shares, |it| it.traits.is_router()),
+            (routes::of_routers(builder, settings, mesh, of_routers.route_names), |it| {
+                it.traits.is_router()
             }),
+            (stored(listeners::of_waypoints(builder, settings, mesh, common)), |it| {
+                it.traits.is_waypoint()
+            }),
+            (stored(name_table::declare(builder, mesh)), |it| it.traits.takes_name_table()),
             (stored(grpc::declare(builder, settings, mesh)), |it| it.traits.is_grpc),
         ];
         let resources = shares::gather(builder, mesh.proxies.all, generators);

@@ -6,11 +6,8 @@ use mizzen_api::names::{annotation, label, parse_bool};
 use mizzen_api::{Diagnostic, Metadata, ObjectKey, ObjectRef};
 use mizzen_collections::Text;
 
-use crate::waypoints::{Choice, Traffic, Waypoint, Waypoints};
+use crate::waypoints::{Choice, Traffic, Waypoint, Waypoints, ends_tunnels};
 use crate::{Context, Objects};
-
-/// Values of `gateway.istio.io/managed` on the Services of waypoints and east-west gateways.
-const TUNNEL_ENDS: [&str; 2] = ["istio.io-mesh-controller", "istio.io-eastwest-controller"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Routing {
@@ -72,8 +69,7 @@ impl Routing {
         service: &ObjectKey,
         metadata: &Metadata,
     ) -> Choice {
-        let manager = metadata.labels.get(label::GATEWAY_MANAGED);
-        if manager.is_some_and(|manager| TUNNEL_ENDS.contains(&manager.as_str())) {
+        if ends_tunnels(&metadata.labels) {
             return Ok(None);
         }
         waypoints.choose(context, service, &metadata.labels, Traffic::Service)

@@ -1,6 +1,7 @@
 //! Load assignments. Each view of a cluster's endpoints is built once, whoever watches it, and proxies
 //! only hold tables that say which view is theirs.
 
+mod detour;
 mod endpoints;
 mod locality;
 mod spec;
@@ -39,16 +40,16 @@ impl Assignments {
         let views = builder.distinct("assignment views", of_proxy, |_, views| views.to_vec());
         let tables = builder.map("assignment tables", views, move |context, view, ()| {
             let View { group, viewer } = view;
-            let destinations = group.targets.iter().flat_map(|target| target.destinations());
+            let destinations =
+                group.targets.iter().flat_map(|target| target.destinations(&group.traits));
             let specs = Arc::from_iter(
                 destinations.filter(|destination| destination.uses_eds(&group.traits)).map(
                     |destination| {
-                        let sight = &group.traits.sight;
-                        Shared::new(AssignmentSpec::new(
+                        Shared::new(AssignmentSpec::discovered(
                             context,
                             &mesh,
                             &destination,
-                            sight,
+                            &group.traits,
                             viewer,
                         ))
                     },

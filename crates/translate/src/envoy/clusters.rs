@@ -1,17 +1,20 @@
-//! A sidecar's clusters: outbound, inbound, and those that stand for no service.
+//! The clusters of Envoys: outbound, inbound, and those that stand for no service.
 
 mod audience;
 mod balancing;
 mod client_tls;
 mod destination;
 mod draft;
+mod exposure;
 mod fixed;
 mod http;
 mod inbound;
 mod outbound;
 mod outbound_spec;
+mod served;
 mod settings;
 mod transport;
+mod waypoint;
 
 use mizzen_collections::{Collection, Shared};
 use mizzen_mesh::proxies::ProxyId;
@@ -26,6 +29,7 @@ use self::inbound::InboundSpec;
 use self::outbound_spec::OutboundSpec;
 use self::settings::ClusterSettings;
 pub use self::settings::ClusterTraits;
+pub(super) use self::waypoint::nests_tunnels;
 use super::shares::Share;
 use crate::memo::Memo;
 
@@ -37,7 +41,9 @@ pub(super) fn declare(
     mesh: Mesh,
     audiences: Audiences,
 ) -> Share {
-    let others = [declare_inbound(builder, settings, mesh), declare_fixed(builder, settings, mesh)];
+    let inbound = declare_inbound(builder, settings, mesh);
+    let fixed = declare_fixed(builder, settings, mesh);
+    let of_waypoints = waypoint::declare_fixed(builder, settings, mesh);
     let views =
         builder.distinct("cluster views", audiences.cluster_views, |_, views| views.to_vec());
     let memo = Memo::new(outbound::build);
@@ -54,7 +60,9 @@ pub(super) fn declare(
     Box::new(move |context, id| {
         let views = context.get(audiences.cluster_views, id)?;
         let outbound = views.iter().map(|view| context.get(outbound, view).cloned());
-        let others = others.into_iter().map(|sets| context.get(sets, id).cloned());
+        let inbound = context.get(mesh.proxies.sidecars, id).map(|_| inbound);
+        let fixed = context.get(mesh.proxies.waypoints, id).map_or(fixed, |_| of_waypoints);
+        let others = inbound.into_iter().chain([fixed]).map(|sets| context.get(sets, id).cloned());
         let clusters = outbound.chain(others).collect::<Option<_>>()?;
         Some(ProxyResources { clusters, ..ProxyResources::default() })
     })
@@ -95,13 +103,13 @@ fn declare_fixed(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Sets
             "fixed clusters",
             "proxies' fixed clusters",
         ],
-        mesh.proxies.sidecars,
+        mesh.proxies.all,
         move |context, _, proxy| {
-            let traits = &proxy.traits;
+            let traits = Some(&proxy.traits).filter(|traits| traits.is_sidecar_or_router())?;
             let opens_tunnels = settings.ambient && !traits.never_sends_hbone;
             Some(Shared::new((
                 ClusterTraits::of(context, &settings, mesh.config, traits),
-                settings.ambient && traits.accepts_hbone,
+                settings.ambient && traits.accepts_hbone && traits.is_sidecar(),
                 opens_tunnels.then(|| traits.server_certificate.clone()),
             )))
         },

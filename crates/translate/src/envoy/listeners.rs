@@ -1,12 +1,13 @@
-//! The listeners of sidecars.
+//! The listeners of sidecars, routers and waypoints.
 //!
-//! Which outbound listeners there are depends only on a proxy's scope. Those that speak HTTP also
+//! Which outbound listeners a sidecar has depends only on its scope. Those that speak HTTP also
 //! name the workload in their spans, so each is spliced from parts that the whole mesh shares and an
 //! end that all of one workload's listeners share.
 
 mod condition;
 mod connection_manager;
 mod draft;
+mod gateway;
 mod hbone;
 mod inbound;
 mod inbound_ports;
@@ -20,18 +21,21 @@ pub(super) mod socket;
 mod splice;
 mod stream_routes;
 mod tcp_proxy;
+mod waypoint;
 
 use std::sync::Arc;
 
-use mizzen_collections::{Collection, Shared, Text};
+use mizzen_collections::{Collection, Shared, Singleton, Text};
 use mizzen_mesh::proxies::{Proxy, ProxyId};
 use mizzen_mesh::{Builder, Mesh, Settings};
 use mizzen_wire::{ProxyResources, Resource, ResourceSet};
 
+pub(super) use self::gateway::declare as of_routers;
 use self::hbone::Interior;
 use self::inbound::Inbound;
 use self::options::{MeshOptions, Options};
 use self::outbound_sets::OutboundSets;
+pub(super) use self::waypoint::of_waypoints;
 use super::filters::istio::Direction;
 use super::shares::Share;
 use super::telemetry::tracing::{Spans, Tracers};
@@ -41,6 +45,20 @@ pub(super) struct Listeners {
     pub(super) shares: Share,
     /// The route configurations that a proxy's listeners name, in order.
     pub(super) route_names: Collection<ProxyId, Shared<Vec<Text>>>,
+}
+
+/// What mesh config means for the listeners of every kind of proxy.
+#[derive(Clone, Copy)]
+pub(super) struct Common {
+    mesh_options: Singleton<Shared<MeshOptions>>,
+    tracers: Singleton<Tracers>,
+}
+
+impl Common {
+    pub(super) fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+        let mesh_options = MeshOptions::declare(builder, settings, mesh);
+        Self { mesh_options, tracers: Tracers::declare(builder, settings, mesh) }
+    }
 }
 
 /// A sidecar, with what all its listeners depend on.
@@ -53,9 +71,8 @@ struct Profile {
 }
 
 impl Listeners {
-    pub(super) fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
-        let mesh_options = MeshOptions::declare(builder, settings, mesh);
-        let tracers = Tracers::declare(builder, settings, mesh);
+    pub(super) fn of_sidecars(builder: &mut Builder, mesh: Mesh, common: Common) -> Self {
+        let Common { mesh_options, tracers } = common;
         let profiles =
             builder.map("listener profiles", mesh.proxies.sidecars, move |context, _, proxy| {
                 let options = Options::new(
@@ -132,7 +149,8 @@ fn declare_inbound(
         },
         move |_, inbound| {
             let accepts_hbone = inbound.options.accepts_hbone();
-            let terminating = accepts_hbone.then(|| hbone::terminating(inbound));
+            let terminating = accepts_hbone
+                .then(|| hbone::terminating(&inbound.options, &inbound.tls, Vec::new()));
             let listeners = inbound.listeners().into_iter().chain(terminating);
             let set = ResourceSet::from_iter(listeners.map(|listener| pieces.share(&listener)));
             (set, accepts_hbone.then(|| Arc::new(Interior::new(inbound))))

@@ -1,5 +1,6 @@
 //! The names by which resources refer to each other, and by which Istio's tools know them.
 
+use mizzen_api::Protocol;
 use mizzen_collections::{Text, text};
 use mizzen_mesh::registry::{Port, Service};
 
@@ -10,10 +11,53 @@ pub const INBOUND_PASSTHROUGH: &str = "InboundPassthroughCluster";
 pub const CONNECT_ORIGINATE: &str = "connect_originate";
 /// Both the cluster and the listener behind the one that ends tunnels.
 pub const MAIN_INTERNAL: &str = "main_internal";
+/// A waypoint's cluster for traffic that goes on to the address which the client named.
+pub const ENCAPSULATE: &str = "encap";
+pub const INNER_CONNECT_ORIGINATE: &str = "inner_connect_originate";
+pub const OUTER_CONNECT_ORIGINATE: &str = "outer_connect_originate";
 pub const HBONE_PORT: u16 = 15008;
 
 pub fn outbound_cluster(port: u16, subset: &str, host: &str) -> Text {
     text!("outbound|{port}|{subset}|{host}")
+}
+
+/// The server name of mutual TLS within the mesh, and so the cluster through which a router relays it.
+pub fn relay_cluster(port: u16, subset: &str, host: &str) -> Text {
+    text!("outbound_.{port}_.{subset}_.{host}")
+}
+
+/// How a waypoint reads a port's traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Tcp,
+    Http,
+}
+
+impl Lane {
+    /// A port whose protocol is not declared has both.
+    pub fn all(protocol: Protocol) -> &'static [Self] {
+        match protocol {
+            Protocol::Unknown => &[Self::Tcp, Self::Http],
+            _ if protocol.is_http() => &[Self::Http],
+            _ => &[Self::Tcp],
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Http => "http",
+        }
+    }
+
+    pub fn with_subset(self, subset: &str) -> String {
+        if subset.is_empty() { self.name().into() } else { format!("{}/{subset}", self.name()) }
+    }
+}
+
+/// A waypoint's cluster for a service that it stands before.
+pub fn served_cluster(port: u16, lane: Lane, subset: &str, host: &str) -> Text {
+    text!("inbound-vip|{port}|{}|{host}", lane.with_subset(subset))
 }
 
 pub fn inbound_cluster(port: u16) -> Text {

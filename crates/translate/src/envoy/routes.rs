@@ -9,6 +9,7 @@ mod claims;
 mod domains;
 mod filter_configs;
 mod forwarding;
+mod gateway;
 mod hashing;
 mod headers;
 mod listing;
@@ -22,6 +23,7 @@ mod site;
 mod standard;
 mod tables;
 mod virtual_host;
+mod waypoint;
 
 use std::sync::Arc;
 
@@ -35,11 +37,13 @@ use mizzen_wire::{ProxyResources, ResourceSet};
 
 use self::candidates::Viewer;
 pub use self::domains::host_variants;
+pub(super) use self::gateway::declare as of_routers;
 pub use self::rules::routes;
 pub use self::session::Session;
 pub use self::site::{Backend, Site, Style};
 pub use self::standard::inbound_table;
 use self::tables::Tables;
+pub use self::waypoint::{Dispatcher, WaypointTable};
 use super::shares::Share;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -100,24 +104,40 @@ impl Audience {
         names: Shared<Vec<Text>>,
         marks_mirrored_hosts: bool,
     ) -> Self {
-        let (own, rules) = (&proxy.labels, mesh.destination_rules);
-        let for_rules = rules.relevant_labels(context, &proxy.namespace, own);
+        Self {
+            scope: proxy.scope.clone(),
+            labels: relevant_labels(context, mesh, proxy),
+            addresses: proxy.traits.address_view(),
+            dns_domain: proxy.claims.dns_domain.clone(),
+            style: Style::of(context, mesh, proxy, marks_mirrored_hosts),
+            names,
+        }
+    }
+}
+
+/// Those that some route or DestinationRule selects a proxy by.
+fn relevant_labels(context: &Context<'_>, mesh: &Mesh, proxy: &Proxy) -> Labels {
+    let (own, rules) = (&proxy.labels, mesh.destination_rules);
+    let for_rules = rules.relevant_labels(context, &proxy.namespace, own);
+    mesh.routes.relevant_labels(context, own).overlaid(&for_rules)
+}
+
+impl Style {
+    pub(super) fn of(
+        context: &Context<'_>,
+        mesh: &Mesh,
+        proxy: &Proxy,
+        marks_mirrored_hosts: bool,
+    ) -> Shared<Self> {
         let config = proxy.traits.config.as_ref();
         let headers =
             &config.unwrap_or_else(|| context.one(mesh.config.default_config)).proxy_headers;
-        Self {
-            scope: proxy.scope.clone(),
-            labels: mesh.routes.relevant_labels(context, own).overlaid(&for_rules),
-            addresses: proxy.traits.address_view(),
-            dns_domain: proxy.claims.dns_domain.clone(),
-            style: Shared::new(Style {
-                default_retries: context.one(mesh.config.default_http_retry_policy).clone(),
-                counts_attempts: !headers.attempt_count.disabled,
-                forwards_host: headers.x_forwarded_host.enabled,
-                marks_mirrored_hosts,
-                is_proxyless: proxy.traits.is_grpc,
-            }),
-            names,
-        }
+        Shared::new(Self {
+            default_retries: context.one(mesh.config.default_http_retry_policy).clone(),
+            counts_attempts: !headers.attempt_count.disabled,
+            forwards_host: headers.x_forwarded_host.enabled,
+            marks_mirrored_hosts,
+            is_proxyless: proxy.traits.is_grpc,
+        })
     }
 }

@@ -4,6 +4,7 @@ mod authorization;
 mod mtls;
 mod tokens;
 mod verdict;
+mod waypoints;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mizzen_api::names::label;
 use mizzen_collections::Text;
 use mizzen_mesh::registry::{EndpointWorkload, Health};
+use mizzen_mesh::waypoints::MESH_CONTROLLER;
 use mizzen_mesh::workloads::{Application, Locality};
 use mizzen_wire::envoy::config::core::v3 as core;
 use mizzen_wire::envoy::config::endpoint::v3::{
@@ -13,6 +14,7 @@ use mizzen_wire::envoy::config::endpoint::v3::{
 use mizzen_wire::google::protobuf::value::Kind;
 use mizzen_wire::google::protobuf::{Struct, Value};
 
+use super::detour::Way;
 use super::locality::is_within;
 use super::spec::{AssignmentSpec, Member};
 use crate::envoy::naming::CONNECT_ORIGINATE;
@@ -24,7 +26,6 @@ pub const TUNNEL: &str = "tunnel";
 /// The metadata that tells the tunnel's listener where to connect.
 pub const TUNNEL_TARGET: &str = "envoy.filters.listener.original_dst";
 const SOCKET_MATCH: &str = "envoy.transport_socket_match";
-const WAYPOINT_CONTROLLER: &str = "istio.io-mesh-controller";
 
 impl AssignmentSpec {
     pub fn localities(&self, members: &[Member]) -> Vec<LocalityLbEndpoints> {
@@ -32,10 +33,18 @@ impl AssignmentSpec {
         let mut groups = BTreeMap::<_, Vec<LbEndpoint>>::new();
         for member in members {
             let workload = &member.endpoint.workload;
+            let is_usable =
+                !self.sight.relays || (member.uses_mutual_tls && workload.accepts_istio_mtls());
+            // The locality of any other stays, though empty, unless labels regroup the endpoints.
+            if !is_usable && preference.is_some_and(|it| !it.labels.is_empty()) {
+                continue;
+            }
             let distance = preference.map(|preference| preference.distance(workload));
             let group =
                 groups.entry((&workload.locality, &workload.locality_path, distance)).or_default();
-            group.push(balanced(member, self.sight.tunnels));
+            if is_usable {
+                group.push(balanced(member, self.sight.tunnels, self.way.as_deref()));
+            }
         }
         // Envoy wants priorities without gaps.
         let distances = BTreeSet::from_iter(groups.keys().map(|&(.., distance)| distance));
@@ -50,8 +59,8 @@ impl AssignmentSpec {
                         zone: String::from(&locality.zone),
                         sub_zone: String::from(&locality.subzone),
                     }),
+                    load_balancing_weight: (!lb_endpoints.is_empty()).then(|| weight.into()),
                     lb_endpoints,
-                    load_balancing_weight: Some(weight.into()),
                     priority: distances.range(..distance).count() as u32,
                     ..Default::default()
                 };
@@ -67,7 +76,7 @@ impl AssignmentSpec {
 /// Splits each share among its localities by their weights, and empties the localities without one.
 fn distribute(shares: &BTreeMap<Text, u32>, localities: &mut [(&Locality, LocalityLbEndpoints)]) {
     let weight = |group: &LocalityLbEndpoints| {
-        f64::from(group.load_balancing_weight.unwrap_or_default().value)
+        f64::from(group.load_balancing_weight.map_or(1, |weight| weight.value))
     };
     let mut left = Vec::from_iter(localities);
     // Backwards, a name comes before a `*` or a shorter pattern that covers it too.
@@ -83,38 +92,45 @@ fn distribute(shares: &BTreeMap<Text, u32>, localities: &mut [(&Locality, Locali
     left.into_iter().for_each(|(_, group)| group.lb_endpoints.clear());
 }
 
-fn balanced(member: &Member, may_tunnel: bool) -> LbEndpoint {
+fn balanced(member: &Member, may_tunnel: bool, way: Option<&Way>) -> LbEndpoint {
     let Member { endpoint, port, uses_mutual_tls } = member;
     let workload = &*endpoint.workload;
     let mut addresses = endpoint.addresses.iter().map(|address| values::address(address, *port));
     let mut metadata =
         BTreeMap::from([("istio".to_owned(), mark("workload", &telemetry_name(workload)))]);
+    if *uses_mutual_tls && !matches!(workload.tls_mode.as_str(), "" | "disabled") {
+        metadata.insert(SOCKET_MATCH.into(), mark(TLS_MODE, &workload.tls_mode));
+    }
+    let is_tunnelled = match way {
+        // A workload that accepts both is reached by plain mutual TLS.
+        None => may_tunnel && accepts_tunnel(workload) && !workload.accepts_istio_mtls(),
+        Some(Way::FromWaypoint) => may_tunnel && accepts_tunnel(workload),
+        Some(Way::ToWaypoint(..)) => true,
+    };
     let place = match endpoint.addresses.first() {
-        Some(host) if may_tunnel && prefers_tunnel(workload) => {
-            let target = if host.contains(':') {
-                format!("[{host}]:{port}")
-            } else {
-                format!("{host}:{port}")
-            };
-            metadata.insert(TUNNEL_TARGET.into(), mark("local", &target));
-            metadata.insert(SOCKET_MATCH.into(), mark(TUNNEL, "http"));
+        Some(host) if is_tunnelled => {
+            let target = authority(host, *port);
+            let mut ends = mark("local", &target);
+            if let Some(Way::ToWaypoint(service, port)) = way {
+                ends = mark("local", &authority(service, *port));
+                ends.fields.extend(mark("waypoint", &target).fields);
+            }
+            metadata.insert(TUNNEL_TARGET.into(), ends);
+            if way != Some(&Way::FromWaypoint) {
+                metadata.insert(SOCKET_MATCH.into(), mark(TUNNEL, "http"));
+            }
             Endpoint {
                 address: Some(internal_address(CONNECT_ORIGINATE, target)),
                 ..Default::default()
             }
         }
-        _ => {
-            if *uses_mutual_tls && !matches!(workload.tls_mode.as_str(), "" | "disabled") {
-                metadata.insert(SOCKET_MATCH.into(), mark(TLS_MODE, &workload.tls_mode));
-            }
-            Endpoint {
-                address: addresses.next(),
-                additional_addresses: addresses
-                    .map(|address| endpoint::AdditionalAddress { address: Some(address) })
-                    .collect(),
-                ..Default::default()
-            }
-        }
+        _ => Endpoint {
+            address: addresses.next(),
+            additional_addresses: addresses
+                .map(|address| endpoint::AdditionalAddress { address: Some(address) })
+                .collect(),
+            ..Default::default()
+        },
     };
     let health = match endpoint.health {
         Health::Unchecked => core::HealthStatus::Unknown,
@@ -136,11 +152,13 @@ pub fn mark(key: &str, text: &str) -> Struct {
     Struct { fields: [(key.into(), value)].into() }
 }
 
-/// A workload that accepts both is reached by plain mutual TLS.
-fn prefers_tunnel(workload: &EndpointWorkload) -> bool {
+fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+fn accepts_tunnel(workload: &EndpointWorkload) -> bool {
     let manager = workload.labels.get(label::GATEWAY_MANAGED);
-    !workload.accepts_istio_mtls()
-        && (workload.accepts_hbone() || manager.is_some_and(|name| *name == WAYPOINT_CONTROLLER))
+    workload.accepts_hbone() || manager.is_some_and(|name| *name == MESH_CONTROLLER)
 }
 
 /// What a client's metrics say of a peer that does not introduce itself.

@@ -10,6 +10,7 @@ use mizzen_mesh::registry::{Endpoint, Health, Service};
 use mizzen_mesh::services::{Balancing, ServiceKey};
 use mizzen_mesh::{Context, Mesh};
 
+use super::detour::Way;
 use super::locality::{LocalityPolicy, Preference};
 use super::viewer::{Needs, Viewer};
 use crate::envoy::clusters::Destination;
@@ -21,6 +22,8 @@ pub struct Sight {
     /// With any, the only networks that it sees.
     networks: Vec<Text>,
     pub(super) tunnels: bool,
+    /// Whether it passes on the TLS of others, and so must see only endpoints that ask for a certificate.
+    pub relays: bool,
 }
 
 impl Sight {
@@ -29,7 +32,12 @@ impl Sight {
             cluster: traits.cluster.clone(),
             networks: traits.network_view.clone(),
             tunnels: !traits.is_grpc && !traits.never_sends_hbone,
+            relays: false,
         }
+    }
+
+    pub fn for_relays(&self) -> Self {
+        Self { relays: true, ..self.clone() }
     }
 }
 
@@ -37,17 +45,18 @@ impl Sight {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AssignmentSpec {
     pub name: Text,
-    service: ServiceKey,
-    port_name: Text,
-    subset: Option<Labels>,
+    pub(super) service: ServiceKey,
+    pub(super) port_name: Text,
+    pub(super) subset: Option<Labels>,
     /// What a rule says of mutual TLS. It overrules the endpoints' own policies.
-    mutual_tls: Option<bool>,
-    keeps_unhealthy: bool,
-    keeps_draining: bool,
-    is_cluster_local: bool,
-    only_node: Option<Text>,
+    pub(super) mutual_tls: Option<bool>,
+    pub(super) keeps_unhealthy: bool,
+    pub(super) keeps_draining: bool,
+    pub(super) is_cluster_local: bool,
+    pub(super) only_node: Option<Text>,
     pub(super) sight: Shared<Sight>,
     pub(crate) preference: Option<Box<Preference>>,
+    pub(super) way: Option<Shared<Way>>,
 }
 
 /// An endpoint that is in a view.
@@ -74,6 +83,9 @@ impl AssignmentSpec {
         if let Some(policy) = LocalityPolicy::of(destination, mesh_balancing) {
             policy.add_needs(needs);
         }
+        if let Some(seen) = destination.as_seen() {
+            Self::add_needs(&seen, mesh_balancing, needs);
+        }
     }
 
     pub fn new(
@@ -83,12 +95,14 @@ impl AssignmentSpec {
         sight: &Shared<Sight>,
         viewer: &Viewer,
     ) -> Self {
-        let Destination { service, rule, port, subset, .. } = *destination;
+        let Destination { service, rule, port, subset, served, .. } = *destination;
+        // A waypoint's cluster that lists its endpoints lists them all, whatever the rule says.
+        let (rule, subset) = if served.is_some() { (None, None) } else { (rule, subset) };
         let locality =
             LocalityPolicy::of(destination, context.one(mesh.config.locality_lb_setting));
         let tls_mode = rule.and_then(|rule| rule.endpoint_tls_mode(port.number, subset));
         Self {
-            name: destination.name(),
+            name: destination.name_in(sight),
             service: service.key(),
             port_name: port.name.clone(),
             subset: subset.map(|subset| subset.labels.clone()),
@@ -100,6 +114,7 @@ impl AssignmentSpec {
             only_node: service.is_node_local.then(|| viewer.node.clone()),
             sight: sight.clone(),
             preference: locality.map(|policy| Box::new(policy.for_viewer(viewer))),
+            way: served.map(|_| Shared::new(Way::FromWaypoint)),
         }
     }
 

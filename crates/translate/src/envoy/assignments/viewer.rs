@@ -11,6 +11,7 @@ use mizzen_mesh::workloads::Locality;
 pub struct Viewer {
     pub locality: Locality,
     pub node: Text,
+    pub namespace: Text,
     pub labels: Labels,
 }
 
@@ -19,6 +20,7 @@ pub struct Viewer {
 pub struct Needs {
     pub locality: bool,
     pub node: bool,
+    pub namespace: bool,
     pub labels: BTreeSet<Text>,
 }
 
@@ -28,6 +30,7 @@ impl Needs {
         Viewer {
             locality: if self.locality { proxy.locality.clone() } else { Locality::default() },
             node: if self.node { proxy.claims.node.clone() } else { Text::default() },
+            namespace: if self.namespace { proxy.namespace.clone() } else { Text::default() },
             labels: labels.cloned().collect(),
         }
     }

@@ -23,6 +23,9 @@ impl Choice {
         identities: &[Text],
         automatic: bool,
     ) -> Option<Self> {
+        if proxy.sight.relays {
+            return None;
+        }
         let is_external = destination.service.is_mesh_external;
         let in_mesh = |asked: &ClientTls| ClientTls {
             mode: ClientTlsMode::IstioMutual,

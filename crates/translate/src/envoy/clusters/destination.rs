@@ -2,21 +2,25 @@
 
 use mizzen_api::networking::{LoadBalancer, SimpleBalancer, Subset, TrafficPolicy};
 use mizzen_api::{Protocol, host};
-use mizzen_collections::{Shared, Text, text};
+use mizzen_collections::{Shared, Text};
 use mizzen_mesh::destination_rules::Rule;
 use mizzen_mesh::proxies::ProxyKind;
 use mizzen_mesh::registry::{Port, Resolution, Service};
 use mizzen_wire::envoy::config::cluster::v3::cluster::DiscoveryType;
 
 use super::client_tls::Choice;
+use super::served::Served;
 use super::settings::ClusterTraits;
-use crate::envoy::naming;
+use crate::envoy::assignments::Sight;
+use crate::envoy::naming::{self, Lane};
 
 /// A service with the rule that a client has for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Target {
     pub service: Shared<Service>,
     pub rule: Option<Shared<Rule>>,
+    /// Set if the client is the waypoint that stands before it.
+    pub served: Option<Shared<Served>>,
 }
 
 pub struct Destination<'a> {
@@ -26,24 +30,28 @@ pub struct Destination<'a> {
     pub subset: Option<&'a Subset>,
     /// The settings in force.
     pub policy: TrafficPolicy,
+    pub served: Option<(&'a Served, Lane)>,
 }
 
 impl Target {
     /// One for each cluster. A port's subsets follow it.
-    pub fn destinations(&self) -> impl Iterator<Item = Destination<'_>> {
+    pub fn destinations(&self, proxy: &ClusterTraits) -> impl Iterator<Item = Destination<'_>> {
         let is_dynamic = is_dynamic(&self.service);
+        let reads_names = is_dynamic && !proxy.sight.relays;
         let ports = self.service.ports.iter().filter(move |port| {
             use Protocol::{Grpc, Http, Http2, Tls, Udp};
-            self.service.resolution != Resolution::Alias
+            self.served.is_none()
+                && self.service.resolution != Resolution::Alias
                 && port.protocol != Udp
-                && (!is_dynamic || matches!(port.protocol, Http | Http2 | Grpc | Tls))
+                && (!reads_names || matches!(port.protocol, Http | Http2 | Grpc | Tls))
         });
-        ports.flat_map(move |port| {
+        let outbound = ports.flat_map(move |port| {
             let subsets =
                 self.rule.iter().filter(move |_| !is_dynamic).flat_map(|rule| &rule.subsets);
             let subsets = [None].into_iter().chain(subsets.map(Some));
             subsets.map(move |subset| self.destination(port, subset))
-        })
+        });
+        outbound.chain(self.served.iter().flat_map(|served| self.served_destinations(served)))
     }
 
     pub fn destination<'a>(
@@ -53,7 +61,7 @@ impl Target {
     ) -> Destination<'a> {
         let rule = self.rule.as_deref();
         let policy = rule.map(|rule| rule.policy(port.number, subset)).unwrap_or_default();
-        Destination { service: &self.service, rule, port, subset, policy }
+        Destination { service: &self.service, rule, port, subset, policy, served: None }
     }
 }
 
@@ -63,7 +71,11 @@ impl Destination<'_> {
     }
 
     pub fn name(&self) -> Text {
-        naming::outbound_cluster(self.port.number, self.subset_name(), &self.service.hostname)
+        let (port, subset, host) = (self.port.number, self.subset_name(), &self.service.hostname);
+        match self.served {
+            Some((_, lane)) => naming::served_cluster(port, lane, subset, host),
+            None => naming::outbound_cluster(port, subset, host),
+        }
     }
 
     /// What mutual TLS within the mesh sends as SNI, for gateways to route by.
@@ -71,12 +83,22 @@ impl Destination<'_> {
         if self.is_dynamic() {
             return Text::default();
         }
-        text!("outbound_.{}_.{}_.{}", self.port.number, self.subset_name(), self.service.hostname)
+        self.relay_name()
+    }
+
+    /// That of its cluster for a proxy that sees it so.
+    pub fn name_in(&self, sight: &Sight) -> Text {
+        if sight.relays { self.relay_name() } else { self.name() }
+    }
+
+    fn relay_name(&self) -> Text {
+        naming::relay_cluster(self.port.number, self.subset_name(), &self.service.hostname)
     }
 
     /// Whether Envoy resolves whichever host each request names.
     pub(super) fn is_dynamic(&self) -> bool {
         is_dynamic(self.service)
+            || (self.served.is_some() && self.service.resolution == Resolution::DynamicDns)
     }
 
     /// Whether the policy written for the subset, or for the host, passes traffic through.
@@ -89,7 +111,10 @@ impl Destination<'_> {
     pub(super) fn discovery(&self, proxy: &ClusterTraits) -> DiscoveryType {
         let port_passes_through =
             || self.rule.is_some_and(|rule| passes_through(&rule.policy(self.port.number, None)));
-        if self.subset.is_some() && (self.asks_for_passthrough() || port_passes_through()) {
+        if self.subset.is_some()
+            && self.served.is_none()
+            && (self.asks_for_passthrough() || port_passes_through())
+        {
             return DiscoveryType::OriginalDst;
         }
         match self.service.resolution {
@@ -104,15 +129,16 @@ impl Destination<'_> {
 
     /// Whether the proxy gets its endpoints by EDS. gRPC gets them no other way.
     pub fn uses_eds(&self, proxy: &ClusterTraits) -> bool {
-        let is_refused = || {
-            Choice::make(proxy, self, &[], false)
-                .is_some_and(|choice| choice.is_impossible(proxy, self))
+        let is_refused = || match self.served {
+            Some(_) => self.originated_tls().is_some_and(|tls| tls.lacks_client_certificate()),
+            None => Choice::make(proxy, self, &[], false)
+                .is_some_and(|choice| choice.is_impossible(proxy, self)),
         };
         if proxy.is_grpc {
             return !matches!(self.service.resolution, Resolution::Dns | Resolution::DnsRoundRobin);
         }
         self.discovery(proxy) == DiscoveryType::Eds
-            && !self.is_dynamic()
+            && (proxy.sight.relays || !self.is_dynamic())
             && !passes_through(&self.policy)
             && !is_refused()
     }

@@ -146,19 +146,23 @@ impl Draft {
     }
 
     pub(super) fn exchange_metadata(&mut self, settings: &ClusterSettings) {
-        let proxy = &settings.proxy;
-        let reads_baggage = proxy.reads_baggage && self.discovers_by(DiscoveryType::Eds);
-        let filters = [
-            proxy
-                .exchanges_metadata
-                .then(|| (istio::METADATA_EXCHANGE, istio::tcp_exchange_config())),
-            reads_baggage.then(|| (istio::TUNNEL_PEER_METADATA, istio::upstream_baggage_config())),
-        ];
-        self.cluster.filters.extend(filters.into_iter().flatten().map(|(name, config)| Filter {
-            name: name.into(),
-            typed_config: Some(pack(&config)),
-            ..Default::default()
-        }));
+        if settings.proxy.exchanges_metadata {
+            self.add_filter(istio::METADATA_EXCHANGE, &istio::tcp_exchange_config());
+        }
+        if self.discovers_by(DiscoveryType::Eds) {
+            self.read_baggage(settings);
+        }
+    }
+
+    pub(super) fn read_baggage(&mut self, settings: &ClusterSettings) {
+        if settings.proxy.reads_baggage {
+            self.add_filter(istio::TUNNEL_PEER_METADATA, &istio::upstream_baggage_config());
+        }
+    }
+
+    fn add_filter(&mut self, name: &str, config: &impl prost::Name) {
+        let typed_config = Some(pack(config));
+        self.cluster.filters.push(Filter { name: name.into(), typed_config, ..Default::default() });
     }
 
     pub(super) fn encode(mut self) -> Resource {

@@ -4,11 +4,12 @@ use mizzen_api::Duration;
 use mizzen_api::networking::TrafficPolicy;
 use mizzen_collections::Shared;
 use mizzen_mesh::policies::MeshTls;
-use mizzen_mesh::proxies::{CertificateFiles, IpMode};
+use mizzen_mesh::proxies::{CertificateFiles, IpMode, ProxyKind};
 use mizzen_wire::ResourceSet;
 use mizzen_wire::envoy::config::cluster::v3::cluster::{
     DiscoveryType, LbConfig, OriginalDstLbConfig,
 };
+use mizzen_wire::envoy::config::core::v3::TransportSocket;
 use mizzen_wire::envoy::r#type::metadata::v3::{MetadataKey, metadata_key};
 
 use super::draft::Draft;
@@ -17,7 +18,8 @@ use super::settings::ClusterSettings;
 use super::transport;
 use crate::envoy::assignments::{TUNNEL_TARGET, internal_address};
 use crate::envoy::naming::{
-    BLACK_HOLE, CONNECT_ORIGINATE, HBONE_PORT, INBOUND_PASSTHROUGH, MAIN_INTERNAL, PASSTHROUGH,
+    BLACK_HOLE, CONNECT_ORIGINATE, ENCAPSULATE, HBONE_PORT, INBOUND_PASSTHROUGH,
+    INNER_CONNECT_ORIGINATE, MAIN_INTERNAL, OUTER_CONNECT_ORIGINATE, PASSTHROUGH,
 };
 use crate::envoy::tls::downstream::{self, OwnCertificate};
 use crate::envoy::tls::upstream;
@@ -46,15 +48,62 @@ pub(super) fn build(spec: &FixedSpec<'_>) -> ResourceSet {
     let mut inbound = passthrough(settings);
     inbound.cluster.name = INBOUND_PASSTHROUGH.into();
     inbound.connect_as_proxy(settings.proxy.ip_mode, settings.proxy.ip_mode == IpMode::Dual);
+    let is_sidecar = settings.proxy.kind == ProxyKind::Sidecar;
     let drafts = [
         Some(Draft::black_hole(BLACK_HOLE, settings)),
-        Some(outbound),
-        Some(inbound),
-        spec.accepts_hbone.then(|| main_internal(settings)),
-        spec.tunnels.as_ref().map(|tunnels| connect_originate(settings, tunnels)),
+        is_sidecar.then_some(outbound),
+        is_sidecar.then_some(inbound),
+        spec.accepts_hbone.then(|| internal(MAIN_INTERNAL, MAIN_INTERNAL, settings)),
+        spec.tunnels.as_ref().map(|tunnels| connect_originate(settings, tunnels, None)),
         settings.proxy.sockets.credentials.then(|| credential_server(settings)),
     ];
     drafts.into_iter().flatten().map(Draft::encode).collect()
+}
+
+/// With `nests_tunnels`, also those for a tunnel within a tunnel.
+pub(super) fn of_waypoint(
+    settings: &ClusterSettings,
+    tunnels: &Tunnels<'_>,
+    namespace: &str,
+    nests_tunnels: bool,
+) -> ResourceSet {
+    let mut encapsulate = internal(ENCAPSULATE, CONNECT_ORIGINATE, settings);
+    encapsulate.read_baggage(settings);
+    let mut drafts = vec![
+        internal(MAIN_INTERNAL, MAIN_INTERNAL, settings),
+        encapsulate,
+        connect_originate(settings, tunnels, Some(namespace)),
+    ];
+    drafts.extend(settings.proxy.sockets.credentials.then(|| credential_server(settings)));
+    if nests_tunnels {
+        let mut inner = internal(INNER_CONNECT_ORIGINATE, OUTER_CONNECT_ORIGINATE, settings);
+        let tls = tunnels.socket(settings, None);
+        inner.cluster.transport_socket =
+            Some(transport::internal_around("internal_upstream_with_tls", tls));
+        let mut outer = tunnel_ends(OUTER_CONNECT_ORIGINATE, settings, tunnels, None);
+        outer.redirect_to(Some(HBONE_PORT));
+        // A pooled connection would tie every request to one server in the other network.
+        let mut unpooled = tunnels.http();
+        unpooled.common.get_or_insert_default().max_requests_per_connection = Some(1.into());
+        (inner.http, outer.http) = (unpooled.clone(), unpooled);
+        drafts.extend([inner, outer]);
+    }
+    drafts.into_iter().map(Draft::encode).collect()
+}
+
+impl Tunnels<'_> {
+    fn http(&self) -> Http {
+        let mut http = Http { version: Version::Two, ..Http::default() };
+        http.http2.allow_connect = true;
+        http.idle_for(self.idle_timeout.unwrap_or(Duration::from_seconds(3600)))
+    }
+
+    /// A waypoint names the accounts of its `namespace` among the peers that it accepts.
+    fn socket(&self, settings: &ClusterSettings, namespace: Option<&str>) -> TransportSocket {
+        let own = OwnCertificate { files: self.certificate, sockets: settings.proxy.sockets };
+        let context = upstream::context("", downstream::tunnel(self.tls, own, namespace));
+        transport::socket("tls", &context)
+    }
 }
 
 impl Draft {
@@ -73,22 +122,36 @@ fn passthrough(settings: &ClusterSettings) -> Draft {
     draft
 }
 
-fn main_internal(settings: &ClusterSettings) -> Draft {
-    let mut draft = Draft::fixed(MAIN_INTERNAL, internal_address(MAIN_INTERNAL, String::new()));
+/// Leads to a listener of the same proxy.
+fn internal(name: &str, listener: &str, settings: &ClusterSettings) -> Draft {
+    let mut draft = Draft::fixed(name, internal_address(listener, String::new()));
     draft.never_break_circuit(settings);
     draft.http = Http::passthrough(false);
     draft.cluster.transport_socket = Some(transport::internal());
     draft
 }
 
-fn connect_originate(settings: &ClusterSettings, tunnels: &Tunnels<'_>) -> Draft {
-    let mut draft = Draft::new(CONNECT_ORIGINATE, DiscoveryType::OriginalDst);
+fn tunnel_ends(
+    name: &str,
+    settings: &ClusterSettings,
+    tunnels: &Tunnels<'_>,
+    namespace: Option<&str>,
+) -> Draft {
+    let mut draft = Draft::new(name, DiscoveryType::OriginalDst);
     draft.connect_within(settings.connect_timeout);
     draft.never_break_circuit(settings);
-    draft.http = Http { version: Version::Two, ..Http::default() }
-        .idle_for(tunnels.idle_timeout.unwrap_or(Duration::from_seconds(3600)));
-    draft.http.http2.allow_connect = true;
+    draft.http = tunnels.http();
     draft.cluster.cleanup_interval = Some(duration(Duration::from_seconds(60)));
+    draft.cluster.transport_socket = Some(tunnels.socket(settings, namespace));
+    draft
+}
+
+fn connect_originate(
+    settings: &ClusterSettings,
+    tunnels: &Tunnels<'_>,
+    namespace: Option<&str>,
+) -> Draft {
+    let mut draft = tunnel_ends(CONNECT_ORIGINATE, settings, tunnels, namespace);
     let segment = Some(metadata_key::path_segment::Segment::Key("waypoint".into()));
     draft.cluster.lb_config = Some(LbConfig::OriginalDstLbConfig(OriginalDstLbConfig {
         upstream_port_override: Some(u32::from(HBONE_PORT).into()),
@@ -98,9 +161,6 @@ fn connect_originate(settings: &ClusterSettings, tunnels: &Tunnels<'_>) -> Draft
         }),
         ..Default::default()
     }));
-    let own = OwnCertificate { files: tunnels.certificate, sockets: settings.proxy.sockets };
-    let context = upstream::context("", downstream::tunnel(tunnels.tls, own));
-    draft.cluster.transport_socket = Some(transport::socket("tls", &context));
     draft
 }
 

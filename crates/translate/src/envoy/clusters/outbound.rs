@@ -44,7 +44,8 @@ impl Held for ServiceClusters {
 
 pub(super) fn build(spec: &OutboundSpec) -> ServiceClusters {
     let (mut clusters, mut port_has_cluster) = (Vec::new(), true);
-    for (destination, backing) in spec.target.destinations().zip(&spec.backings) {
+    for (destination, backing) in spec.target.destinations(&spec.settings.proxy).zip(&spec.backings)
+    {
         if destination.subset.is_none() || port_has_cluster {
             let built = cluster(spec, &destination, backing);
             port_has_cluster = built.is_some() || destination.subset.is_some();
@@ -65,14 +66,18 @@ fn cluster(
     if backing.listed.as_deref().is_some_and(|(_, members)| members.is_empty()) {
         return None;
     }
-    let is_dynamic = destination.is_dynamic();
+    if let Some((_, lane)) = destination.served {
+        return Some(super::served::cluster(settings, destination, lane, backing));
+    }
+    let sight = &settings.proxy.sight;
+    let is_dynamic = destination.is_dynamic() && !sight.relays;
     let identities = if is_dynamic { &[][..] } else { identities };
     let choice = Choice::make(&settings.proxy, destination, identities, backing.accepts_mutual_tls);
     if choice.as_ref().is_some_and(|choice| choice.is_impossible(&settings.proxy, destination)) {
         return Some(Draft::black_hole(&destination.name(), settings).encode());
     }
 
-    let mut draft = Draft::new(&destination.name(), destination.discovery(&settings.proxy));
+    let mut draft = Draft::new(&destination.name_in(sight), destination.discovery(&settings.proxy));
     if is_dynamic {
         resolve_each_request(&mut draft, destination, choice.as_ref());
     } else {
@@ -97,7 +102,7 @@ fn cluster(
         .and_then(|choice| choice.socket(settings, destination, identities, is_http2));
     draft.http.upstream = choice.as_ref().and_then(|choice| choice.names_from_requests(is_dynamic));
     draft.connect_through(choice.as_ref(), tls, &settings.proxy);
-    if let Some(protocol) = policy.proxy_protocol {
+    if let Some(protocol) = policy.proxy_protocol.filter(|_| !sight.relays) {
         draft.announce_client(protocol, &settings.proxy);
     }
     if draft.discovers_by(DiscoveryType::Eds) {
@@ -108,7 +113,7 @@ fn cluster(
     Some(draft.encode())
 }
 
-fn find_endpoints(
+pub(super) fn find_endpoints(
     draft: &mut Draft,
     settings: &ClusterSettings,
     destination: &Destination<'_>,
@@ -122,7 +127,7 @@ fn find_endpoints(
         draft.redirect_to(port.passthrough_target);
     }
     draft.note_services([service]);
-    if !settings.outbound_stat_name.is_empty() {
+    if !settings.outbound_stat_name.is_empty() && destination.served.is_none() {
         let (pattern, subset) = (&settings.outbound_stat_name, destination.subset_name());
         draft.count_as(&naming::stat_name(
             pattern,
@@ -154,7 +159,11 @@ fn resolve_names(draft: &mut Draft, settings: &ClusterSettings, races_connection
     cluster.respect_dns_ttl = true;
 }
 
-fn resolve_each_request(draft: &mut Draft, destination: &Destination<'_>, choice: Option<&Choice>) {
+pub(super) fn resolve_each_request(
+    draft: &mut Draft,
+    destination: &Destination<'_>,
+    choice: Option<&Choice>,
+) {
     let cache = values::dns_cache(&destination.service.hostname);
     let config = ClusterConfig {
         cluster_implementation_specifier: Some(
@@ -172,7 +181,11 @@ fn resolve_each_request(draft: &mut Draft, destination: &Destination<'_>, choice
         }));
 }
 
-fn balance(draft: &mut Draft, settings: &ClusterSettings, destination: &Destination<'_>) {
+pub(super) fn balance(
+    draft: &mut Draft,
+    settings: &ClusterSettings,
+    destination: &Destination<'_>,
+) {
     let Destination { service, subset, policy, .. } = destination;
     draft.balance(policy.load_balancer.as_deref().unwrap_or(&LoadBalancer::default()));
     if keeps_unhealthy(service) {
@@ -184,12 +197,16 @@ fn balance(draft: &mut Draft, settings: &ClusterSettings, destination: &Destinat
         common.locality_config_specifier =
             Some(LocalityConfigSpecifier::LocalityWeightedLbConfig(LocalityWeightedLbConfig {}));
     }
-    if subset.is_none() && service.keeps_sessions() {
+    if subset.is_none()
+        && destination.served.is_none()
+        && service.keeps_sessions()
+        && !settings.proxy.sight.relays
+    {
         common.override_host_status = Some(super::session_host_statuses());
     }
 }
 
-fn over_ads(name: &str) -> EdsClusterConfig {
+pub(super) fn over_ads(name: &str) -> EdsClusterConfig {
     let ads = core::config_source::ConfigSourceSpecifier::Ads(core::AggregatedConfigSource {});
     EdsClusterConfig {
         service_name: name.into(),

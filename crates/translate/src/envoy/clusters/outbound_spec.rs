@@ -50,6 +50,7 @@ impl OutboundSpec {
                     && mode != MtlsMode::Disable
                     && (!is_blind || mesh.reach.has_proxy.holds_for_all(context, service, port)),
                 all_accept_hbone: destination.subset.is_none()
+                    && !settings.proxy.sight.relays
                     && mesh.reach.accepts_hbone.holds_for_all(context, service, port),
                 listed: destination
                     .uses_dns(&settings.proxy)
@@ -60,7 +61,7 @@ impl OutboundSpec {
             settings: settings.clone(),
             target: target.clone(),
             identities: mesh.registry.identities(context, service),
-            backings: target.destinations().map(backing).collect(),
+            backings: target.destinations(&settings.proxy).map(backing).collect(),
         }
     }
 }
@@ -74,8 +75,9 @@ fn listed(
 ) -> (AssignmentSpec, Vec<Member>) {
     let Destination { service, port, subset, .. } = *destination;
     let mut spec = AssignmentSpec::new(context, mesh, destination, &settings.proxy.sight, viewer);
-    if let Some(preference) = spec.preference.as_mut().filter(|_| subset.is_some()) {
-        // istiod applies failoverPriority only to the cluster of the whole host.
+    let is_plain = subset.is_none() && destination.served.is_none() && !settings.proxy.sight.relays;
+    if let Some(preference) = spec.preference.as_mut().filter(|_| !is_plain) {
+        // istiod applies failoverPriority only to the ordinary cluster of the whole host.
         preference.labels.clear();
     }
     let endpoints = mesh.registry.endpoints_of_port(context, service, port);

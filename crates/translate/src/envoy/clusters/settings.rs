@@ -34,6 +34,11 @@ pub struct ClusterTraits {
 }
 
 impl ClusterTraits {
+    /// Whether it goes through the waypoints of the services that ask ingress to.
+    pub fn takes_detours(&self) -> bool {
+        self.kind == ProxyKind::Router && self.has_hbone_sockets
+    }
+
     pub fn of(
         context: &Context<'_>,
         settings: &Settings,
@@ -62,6 +67,12 @@ impl ClusterTraits {
             sockets: SecretSockets::of(traits),
             sight: Shared::new(Sight::of(traits)),
         })
+    }
+
+    /// For the clusters through which a router passes the mesh's TLS on, adding none of its own.
+    pub(super) fn for_relays(&self) -> Shared<Self> {
+        let sight = Shared::new(self.sight.for_relays());
+        Shared::new(Self { sight, has_hbone_sockets: false, ..self.clone() })
     }
 }
 

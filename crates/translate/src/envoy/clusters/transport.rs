@@ -66,6 +66,31 @@ impl Draft {
         self.cluster.transport_socket_matches = hbone.into_iter().chain(direct).collect();
     }
 
+    /// For a waypoint's own services, which have one socket for all their endpoints.
+    pub(super) fn enter_tunnel(
+        &mut self,
+        tls: Option<TransportSocket>,
+        announcement: Option<ProxyProtocol>,
+        proxy: &ClusterTraits,
+    ) {
+        match tls {
+            Some(_) => self.ignore_baggage(proxy),
+            None => self.allow_plaintext_forwarding(),
+        }
+        self.cluster.transport_socket = tls;
+        if let Some(protocol) = announcement {
+            self.announce_client(protocol, proxy);
+        }
+        let inner = self.cluster.transport_socket.take().unwrap_or_else(briefly_named_raw);
+        let mut transport = tunnel_transport(inner, proxy);
+        // What the tunnel's listener needs of a cluster is only whether to read baggage.
+        transport.passthrough_metadata.retain(|source| {
+            let kind = source.kind.as_ref().and_then(|kind| kind.kind.as_ref());
+            source.name == PEER_METADATA || matches!(kind, Some(metadata_kind::Kind::Host(_)))
+        });
+        self.cluster.transport_socket = Some(socket("internal_upstream", &transport));
+    }
+
     /// Envoy wants a forward proxy to take its TLS names from requests even where there is no TLS,
     /// and assumes so only of a cluster that has no HTTP options at all.
     fn allow_plaintext_forwarding(&mut self) {
@@ -111,15 +136,19 @@ impl Draft {
 
 /// To a listener of the same proxy.
 pub(super) fn internal() -> TransportSocket {
-    let transport = InternalUpstreamTransport {
-        transport_socket: Some(briefly_named_raw()),
-        ..Default::default()
-    };
-    socket("internal_upstream", &transport)
+    internal_around("internal_upstream", briefly_named_raw())
+}
+
+pub(super) fn internal_around(name: &str, inner: TransportSocket) -> TransportSocket {
+    socket(name, &InternalUpstreamTransport { transport_socket: Some(inner), ..Default::default() })
 }
 
 /// To the listener that opens tunnels, which must be told where to.
 fn tunnel(inner: TransportSocket, proxy: &ClusterTraits) -> TransportSocket {
+    socket("envoy.transport_sockets.internal_upstream", &tunnel_transport(inner, proxy))
+}
+
+fn tunnel_transport(inner: TransportSocket, proxy: &ClusterTraits) -> InternalUpstreamTransport {
     use metadata_kind::{Cluster, Host, Kind};
     let namespaces = ["istio"].into_iter().chain(proxy.reads_baggage.then_some(PEER_METADATA));
     let of_both = namespaces
@@ -129,11 +158,10 @@ fn tunnel(inner: TransportSocket, proxy: &ClusterTraits) -> TransportSocket {
         kind: Some(MetadataKind { kind: Some(kind) }),
         name: name.into(),
     };
-    let transport = InternalUpstreamTransport {
+    InternalUpstreamTransport {
         passthrough_metadata: passed.map(source).collect(),
         transport_socket: Some(inner),
-    };
-    socket("envoy.transport_sockets.internal_upstream", &transport)
+    }
 }
 
 fn raw() -> TransportSocket {

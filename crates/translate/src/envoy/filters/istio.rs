@@ -8,7 +8,7 @@ use mizzen_wire::istio::envoy::config::filter::http::alpn::v2alpha1::FilterConfi
 use mizzen_wire::istio::envoy::config::filter::http::alpn::v2alpha1::filter_config::{
     AlpnOverride, Protocol,
 };
-use mizzen_wire::stats::PluginConfig;
+use mizzen_wire::stats::{PluginConfig, Reporter};
 use mizzen_wire::udpa::r#type::v1::TypedStruct;
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ const HTTP_PEER_METADATA: &str = "io.istio.http.peer_metadata.Config";
 pub enum Direction {
     Inbound,
     Outbound,
+    /// Outbound, on behalf of clients that may be anyone.
+    Gateway,
 }
 
 /// Tells the server's sidecar which HTTP version is inside the mutual TLS.
@@ -50,7 +52,31 @@ pub fn tcp_stats(extensions: IstioExtensions, direction: Direction) -> Option<Fi
 
 /// A client's Host header must not name a server's metrics, or it could make any number of them.
 fn stats(direction: Direction) -> PluginConfig {
-    PluginConfig { disable_host_header_fallback: direction == Direction::Inbound }
+    PluginConfig {
+        disable_host_header_fallback: direction != Direction::Outbound,
+        ..Default::default()
+    }
+}
+
+pub fn waypoint_tcp_stats(extensions: IstioExtensions) -> Option<Filter> {
+    extensions.stats.then(|| network(STATS, &waypoint_stats()))
+}
+
+pub fn waypoint_http_stats(extensions: IstioExtensions) -> Option<HttpFilter> {
+    extensions.stats.then(|| http(STATS, &waypoint_stats()))
+}
+
+fn waypoint_stats() -> PluginConfig {
+    PluginConfig { reporter: Reporter::ServerGateway.into(), ..stats(Direction::Inbound) }
+}
+
+/// Finds out which workload a waypoint has sent a request to.
+pub fn waypoint_server(extensions: IstioExtensions, baggage: bool) -> Option<HttpFilter> {
+    let mut sources = vec![json!({ "workload_discovery": {} })];
+    let from_baggage = json!({ "upstream_filter_state": { "peer_metadata_key": "upstream_peer" } });
+    sources.extend(baggage.then_some(from_baggage));
+    let config = typed(HTTP_PEER_METADATA, &json!({ "upstream_discovery": sources }));
+    extensions.http_metadata_exchange.then(|| http("waypoint_upstream_peer_metadata", &config))
 }
 
 /// The same for listeners and clusters.
@@ -71,10 +97,10 @@ pub fn http_exchange(
 ) -> Option<HttpFilter> {
     let (side, headers) = match direction {
         Direction::Inbound => ("downstream", json!({})),
-        Direction::Outbound if within_mesh => {
+        Direction::Outbound | Direction::Gateway if within_mesh => {
             ("upstream", json!({ "skip_external_clusters": true }))
         }
-        Direction::Outbound => ("upstream", json!({})),
+        Direction::Outbound | Direction::Gateway => ("upstream", json!({})),
     };
     let config = json!({
         format!("{side}_discovery"): [{ "istio_headers": {} }, { "workload_discovery": {} }],

@@ -132,29 +132,38 @@ pub(super) fn base(
         Some(server) if !server.value.is_empty() && !server.value.contains(char::is_control) => {
             manager.server_name = server.value.to_string();
         }
-        _ if direction == Direction::Inbound => manager.server_name = "istio-envoy".into(),
+        _ if direction != Direction::Outbound => manager.server_name = "istio-envoy".into(),
         _ => {}
     }
     if direction == Direction::Inbound {
-        manager.set_forward_client_cert_details(match headers.forwarded_client_cert {
-            ForwardClientCert::Sanitize => ForwardClientCertDetails::Sanitize,
-            ForwardClientCert::ForwardOnly => ForwardClientCertDetails::ForwardOnly,
-            ForwardClientCert::Undefined | ForwardClientCert::AppendForward => {
-                ForwardClientCertDetails::AppendForward
-            }
-            ForwardClientCert::SanitizeSet => ForwardClientCertDetails::SanitizeSet,
-            ForwardClientCert::AlwaysForwardOnly => ForwardClientCertDetails::AlwaysForwardOnly,
-        });
-        manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
-            subject: Some(certificate.subject.unwrap_or(true).into()),
-            uri: certificate.uri.unwrap_or(true),
-            dns: certificate.dns.unwrap_or(true),
-            cert: certificate.cert.unwrap_or(false),
-            chain: certificate.chain.unwrap_or(false),
-            ..Default::default()
-        });
+        describe_clients(&mut manager, headers.forwarded_client_cert, certificate);
     }
     manager
+}
+
+/// Sets what becomes of `x-forwarded-client-cert`.
+pub(super) fn describe_clients(
+    manager: &mut HttpConnectionManager,
+    forwarding: ForwardClientCert,
+    certificate: ClientCertDetails,
+) {
+    manager.set_forward_client_cert_details(match forwarding {
+        ForwardClientCert::Sanitize => ForwardClientCertDetails::Sanitize,
+        ForwardClientCert::ForwardOnly => ForwardClientCertDetails::ForwardOnly,
+        ForwardClientCert::Undefined | ForwardClientCert::AppendForward => {
+            ForwardClientCertDetails::AppendForward
+        }
+        ForwardClientCert::SanitizeSet => ForwardClientCertDetails::SanitizeSet,
+        ForwardClientCert::AlwaysForwardOnly => ForwardClientCertDetails::AlwaysForwardOnly,
+    });
+    manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
+        subject: Some(certificate.subject.unwrap_or(true).into()),
+        uri: certificate.uri.unwrap_or(true),
+        dns: certificate.dns.unwrap_or(true),
+        cert: certificate.cert.unwrap_or(false),
+        chain: certificate.chain.unwrap_or(false),
+        ..Default::default()
+    });
 }
 
 pub(super) fn upgrade(kind: &str) -> UpgradeConfig {
@@ -190,7 +199,7 @@ fn http1_options(options: &Options, style: &HttpStyle) -> Option<Http1ProtocolOp
 
 fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -> Vec<HttpFilter> {
     let headers = &options.config.proxy_headers;
-    let is_outbound = style.direction == Direction::Outbound;
+    let is_outbound = style.direction != Direction::Inbound;
     let within_mesh = headers.metadata_exchange_headers.mode == MetadataExchangeMode::InMesh
         && !style.takes_absolute_urls;
     let exchange = istio::http_exchange(options.extensions, style.direction, within_mesh);
@@ -203,7 +212,8 @@ fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -
     chain.extend(istio::alpn(options.extensions).filter(|_| is_outbound));
     chain.push(filters::http("envoy.filters.http.fault", &HttpFault::default()));
     chain.push(filters::http("envoy.filters.http.cors", &Cors::default()));
-    chain.extend(istio::http_stats(options.extensions, style.direction));
+    let is_waypoint = options.traits.is_waypoint();
+    chain.extend(istio::http_stats(options.extensions, style.direction).filter(|_| !is_waypoint));
     if is_outbound && options.mesh.persistent_sessions {
         chain.push(filters::http(
             "envoy.filters.http.stateful_session",
@@ -218,6 +228,10 @@ fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -
             ..Default::default()
         };
         chain.push(filters::http("envoy.filters.http.dynamic_forward_proxy", &config));
+    }
+    if is_waypoint {
+        chain.extend(istio::waypoint_server(options.traits.extensions, options.mesh.baggage));
+        chain.extend(istio::waypoint_http_stats(options.extensions));
     }
     chain.push(filters::router(headers.envoy_debug_headers.disabled));
     chain

@@ -6,11 +6,12 @@ use mizzen_api::Duration;
 use mizzen_api::mesh_config::ClientCertDetails;
 use mizzen_api::security::MtlsMode;
 use mizzen_collections::{Shared, Text};
+use mizzen_mesh::policies::MeshTls;
 use mizzen_mesh::proxies::VersionBand;
 use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::core::v3::{Http2ProtocolOptions, KeepaliveSettings, TrafficDirection, TransportSocket};
 use mizzen_wire::envoy::config::listener::v3::listener::ListenerSpecifier;
-use mizzen_wire::envoy::config::listener::v3::{FilterChain, FilterChainMatch, Listener};
+use mizzen_wire::envoy::config::listener::v3::{Filter, FilterChain, FilterChainMatch, Listener};
 use mizzen_wire::envoy::config::route::v3::route_action::{ClusterSpecifier, UpgradeConfig};
 use mizzen_wire::envoy::config::route::v3::{
     Route, RouteAction, RouteConfiguration, RouteMatch, VirtualHost, route, route_match,
@@ -22,6 +23,7 @@ use mizzen_wire::envoy::extensions::filters::common::set_filter_state::v3::filte
 use mizzen_wire::envoy::extensions::filters::http::set_filter_state::v3 as set_filter_state;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::RouteSpecifier;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{HttpConnectionManager, HttpFilter};
+use mizzen_wire::envoy::extensions::filters::network::set_filter_state::v3 as on_connection;
 use mizzen_wire::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use mizzen_wire::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::TunnelingConfig;
 use prost::Message;
@@ -35,17 +37,29 @@ use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::naming::{CONNECT_ORIGINATE, HBONE_PORT, MAIN_INTERNAL};
 use crate::envoy::security::Peer;
 use crate::envoy::telemetry::access_log::Logger;
-use crate::envoy::tls::downstream;
+use crate::envoy::tls::downstream::{self, OwnCertificate};
 use crate::envoy::values::{self, duration, overwriting_header, substitution};
 use crate::envoy::{filters, tls};
 
 const TERMINATE: &str = "connect_terminate";
+/// The filter state from which a listener behind a tunnel takes its original destination.
+pub(super) const TUNNEL_DESTINATION: &str = "envoy.filters.listener.original_dst.local_ip";
 
 pub(super) fn originating(options: &Shared<Options>) -> Resource {
-    let mut tunnel =
+    let tunnel =
         TunnelingConfig { hostname: "%DOWNSTREAM_LOCAL_ADDRESS%".into(), ..Default::default() };
+    with_cluster(opening(CONNECT_ORIGINATE, options, tunnel, options.mesh.baggage))
+}
+
+/// A listener that opens a tunnel for each connection, through the cluster of its own name.
+pub(super) fn opening(
+    name: &str,
+    options: &Options,
+    mut tunnel: TunnelingConfig,
+    has_baggage: bool,
+) -> Listener {
     let mut filters =
-        Vec::from_iter(istio::tunnel_server(options.extensions).filter(|_| options.mesh.baggage));
+        Vec::from_iter(istio::tunnel_server(options.extensions).filter(|_| has_baggage));
     if !filters.is_empty() {
         tunnel.propagate_response_headers = true;
         tunnel
@@ -55,28 +69,35 @@ pub(super) fn originating(options: &Shared<Options>) -> Resource {
     filters.push(tcp_proxy::filter(&TcpProxy {
         tunneling_config: Some(tunnel),
         access_log: options.mesh.logs.build(Logger::TunnelClient),
-        ..tcp_proxy::bare(CONNECT_ORIGINATE)
+        ..tcp_proxy::bare(name)
     }));
-    let listener = Listener {
+    Listener {
         use_original_dst: Some(false.into()),
         filter_chains: vec![FilterChain { filters, ..Default::default() }],
-        ..internal(CONNECT_ORIGINATE, options)
-    };
-    Resource::new(
-        CONNECT_ORIGINATE.into(),
-        listener.encode_to_vec().into(),
-        [CONNECT_ORIGINATE.into()].into(),
-    )
+        ..internal(name, options)
+    }
 }
 
-pub(super) fn terminating(inbound: &Inbound) -> Resource {
-    let options = &inbound.options;
-    let context =
-        downstream::context(downstream::tunnel(&inbound.tls, inbound.certificate()), true);
+/// Encodes what [`opening`] gives.
+pub(super) fn with_cluster(listener: Listener) -> Resource {
+    let name = Text::from(listener.name.as_str());
+    Resource::new(name.clone(), listener.encode_to_vec().into(), [name].into())
+}
+
+/// `guards` judge each request for a tunnel.
+pub(super) fn terminating(options: &Options, mesh: &MeshTls, guards: Vec<HttpFilter>) -> Resource {
+    let traits = &options.traits;
+    let own = OwnCertificate {
+        files: &traits.server_certificate,
+        sockets: tls::SecretSockets::of(traits),
+    };
+    let context = downstream::context(downstream::tunnel(mesh, own, None), true);
+    let mut manager = connect_manager(options);
+    manager.http_filters.splice(..0, guards);
     let chain = FilterChain {
         name: "default".into(),
         transport_socket: Some(TransportSocket { name: "tls".into(), ..tls::socket(&context) }),
-        filters: vec![filters::network(connection_manager::FILTER_NAME, &connect_manager(options))],
+        filters: vec![filters::network(connection_manager::FILTER_NAME, &manager)],
         ..Default::default()
     };
     let listener = Listener {
@@ -146,7 +167,7 @@ impl Interior {
     }
 }
 
-fn internal(name: &str, options: &Options) -> Listener {
+pub(super) fn internal(name: &str, options: &Options) -> Listener {
     Listener {
         name: name.into(),
         listener_specifier: Some(ListenerSpecifier::InternalListener(Default::default())),
@@ -209,27 +230,47 @@ fn connect_routes() -> RouteConfiguration {
 
 /// Hands the tunnel's addresses and identities to the interior, whose policies read them.
 fn note_tunnel(options: &Options) -> HttpFilter {
-    // A hashable value keeps the connections of different peers in different pools.
-    let text = match options.traits.version >= VersionBand::V1_29_2 {
-        false => "envoy.string",
-        true if options.extensions.hashable_string => "istio.hashable_string",
-        true => "envoy.hashable_string",
-    };
+    let text = text_factory(options);
     let notes = [
-        ("envoy.filters.listener.original_dst.local_ip", "", "%REQ(:AUTHORITY)%"),
+        (TUNNEL_DESTINATION, "", "%REQ(:AUTHORITY)%"),
         ("io.istio.connect_authority", text, "%REQ(:AUTHORITY)%"),
         ("envoy.filters.listener.original_dst.remote_ip", "", "%DOWNSTREAM_REMOTE_ADDRESS%"),
         ("io.istio.peer_principal", text, "%DOWNSTREAM_PEER_URI_SAN%"),
         ("io.istio.local_principal", text, "%DOWNSTREAM_LOCAL_URI_SAN%"),
     ];
-    let note = |(key, factory, format): (&str, &str, &str)| FilterStateValue {
+    let once = |(key, factory, format)| note(key, factory, format, SharedWithUpstream::Once);
+    let mut config = set_filter_state::Config::default();
+    config.on_request_headers.extend(notes.map(once));
+    filters::http("connect_authority", &config)
+}
+
+/// What makes filter state of a text. A hashable one keeps different peers in different pools.
+pub(super) fn text_factory(options: &Options) -> &'static str {
+    match options.traits.version >= VersionBand::V1_29_2 {
+        false => "envoy.string",
+        true if options.extensions.hashable_string => "istio.hashable_string",
+        true => "envoy.hashable_string",
+    }
+}
+
+pub(super) fn note(
+    key: &str,
+    factory: &str,
+    format: &str,
+    sharing: SharedWithUpstream,
+) -> FilterStateValue {
+    FilterStateValue {
         key: Some(Key::ObjectKey(key.into())),
         factory_key: factory.into(),
         value: Some(Value::FormatString(substitution(format))),
-        shared_with_upstream: SharedWithUpstream::Once.into(),
+        shared_with_upstream: sharing.into(),
         ..Default::default()
-    };
-    let mut config = set_filter_state::Config::default();
-    config.on_request_headers.extend(notes.map(note));
-    filters::http("connect_authority", &config)
+    }
+}
+
+/// Sets filter state for each new connection.
+pub(super) fn noting(name: &str, notes: Vec<FilterStateValue>) -> Filter {
+    let mut config = on_connection::Config::default();
+    config.on_new_connection.extend(notes);
+    filters::network(name, &config)
 }

@@ -77,6 +77,10 @@ impl Tuning {
             tunnel: tunnelling.and_then(|policy| policy.tunnel.clone()),
         }
     }
+
+    pub(super) fn without_tunnel(self) -> Self {
+        Self { tunnel: None, ..self }
+    }
 }
 
 impl Forwarding {
@@ -105,6 +109,13 @@ impl Forwarding {
     /// The filters that follow those for metadata exchange and security.
     pub(super) fn filters(&self, options: &Options, direction: Direction) -> Vec<Filter> {
         let mut chain = Vec::from_iter(istio::tcp_stats(options.extensions, direction));
+        chain.extend(self.carriers(options));
+        chain
+    }
+
+    /// The same, less the one that counts.
+    pub(super) fn carriers(&self, options: &Options) -> Vec<Filter> {
+        let mut chain = Vec::new();
         if let Some(Dynamic { host, port, .. }) = &self.dynamic {
             let config = by_sni::FilterConfig {
                 dns_cache_config: Some(dns_cache(host)),

@@ -67,6 +67,11 @@ pub(super) fn build((spec, http): &(HostSpec, Option<Shared<HttpRules>>)) -> Res
 
 /// As a part of a route table.
 pub(super) fn encode(host: &VirtualHost) -> Resource {
+    Resource::part(host.name.as_str().into(), VIRTUAL_HOSTS_FIELD, host, clusters(host))
+}
+
+/// Those that its routes name.
+pub(super) fn clusters(host: &VirtualHost) -> Box<[Text]> {
     let actions = host.routes.iter().filter_map(|route| match &route.action {
         Some(Action::Route(action)) => Some(action),
         _ => None,
@@ -74,6 +79,5 @@ pub(super) fn encode(host: &VirtualHost) -> Resource {
     let mut clusters = Vec::from_iter(actions.flat_map(forwarding::clusters));
     clusters.sort_unstable();
     clusters.dedup();
-    let clusters = clusters.into_iter().map(|name| name.as_str().into()).collect();
-    Resource::part(host.name.as_str().into(), VIRTUAL_HOSTS_FIELD, host, clusters)
+    clusters.into_iter().map(|name| name.as_str().into()).collect()
 }

@@ -37,6 +37,27 @@ pub(super) fn of_istio(identity: &[Text; 5]) -> impl Iterator<Item = envoy::Cust
     named.chain(dry_run_verdicts())
 }
 
+/// What a waypoint has learnt of the workloads on either side of it.
+pub(super) fn of_peers() -> impl Iterator<Item = envoy::CustomTag> {
+    const FACTS: [(&str, &str); 9] = [
+        ("app", "app"),
+        ("app_version", "version"),
+        ("canonical_revision", "revision"),
+        ("canonical_service", "service"),
+        ("cluster_id", "cluster"),
+        ("instance_name", "name"),
+        ("namespace", "namespace"),
+        ("workload", "workload"),
+        ("workload_type", "type"),
+    ];
+    [("source", "downstream"), ("destination", "upstream")].into_iter().flat_map(|(role, side)| {
+        FACTS.map(|(fact, field)| {
+            let value = format!("%FILTER_STATE({side}_peer_obj:FIELD:{field})%");
+            tag(format!("istio.{role}_{fact}"), Type::Value(value))
+        })
+    })
+}
+
 fn literal(name: &str, value: &str) -> envoy::CustomTag {
     tag(name.into(), Type::Literal(custom_tag::Literal { value: value.into() }))
 }

@@ -6,8 +6,9 @@ use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
 use mizzen_api::telemetry::{TracingRule, WorkloadMode};
 use mizzen_api::{Diagnostic, Kind, ObjectRef, Percent, Protocol};
 use mizzen_collections::{Shared, Singleton, Text};
+use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, VersionBand};
-use mizzen_mesh::registry::Resolution;
+use mizzen_mesh::registry::{Resolution, Service};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing;
 use mizzen_wire::envoy::r#type::v3 as envoy;
@@ -24,6 +25,7 @@ pub struct Tracers {
     /// Whether proxies for which nothing names a provider use the tracer of their bootstrap.
     uses_bootstrap: bool,
     sampling: Percent,
+    spawns_upstream_spans: bool,
     source: ObjectRef,
 }
 
@@ -41,12 +43,16 @@ pub struct Spans {
     identity: Option<[Text; 5]>,
     tags: BTreeMap<Text, CustomTag>,
     keeps_context: bool,
+    /// Whether it stands between two workloads, and names both.
+    names_peers: bool,
+    spawns_upstream: bool,
     pub samples_by_request_id: bool,
 }
 
 impl Tracers {
     pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Singleton<Self> {
-        let sampling = settings.trace_sampling;
+        let (sampling, spawns_upstream_spans) =
+            (settings.trace_sampling, settings.spawns_upstream_spans);
         let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
         let tracers = builder.singleton("tracers", move |context| {
             let config = context.one(mesh.config.whole);
@@ -59,6 +65,7 @@ impl Tracers {
                 default_provider: config.default_providers.tracing.first().cloned(),
                 uses_bootstrap: config.enable_tracing,
                 sampling,
+                spawns_upstream_spans,
                 source: source.clone(),
             };
             if let Some(message) = tracers
@@ -119,8 +126,12 @@ impl Tracers {
         collector: &Collector,
     ) -> bool {
         let Some(datadog) = &collector.provider.datadog else { return true };
-        let service = mesh.scopes.get(context, &proxy.scope).service(&collector.hostname);
+        let service = match proxy.traits.is_waypoint() {
+            true => mesh.scopes.gateway_service(context, &proxy.namespace, &collector.hostname),
+            false => mesh.scopes.get(context, &proxy.scope).service(&collector.hostname).cloned(),
+        };
         let port = service
+            .as_ref()
             .filter(|service| service.resolution != Resolution::Alias)
             .and_then(|service| service.port(datadog.port.try_into().ok()?));
         let has_cluster = port.is_some_and(|port| port.protocol != Protocol::Udp);
@@ -144,11 +155,23 @@ impl Tracers {
         config: &ProxyConfig,
         direction: Direction,
     ) -> Option<Shared<Spans>> {
-        let objects = mesh.telemetries.of_workload(context, &proxy.namespace, &proxy.labels);
+        self.spans_for(context, mesh, (proxy, None), config, direction)
+    }
+
+    /// The same, where the proxy may be a waypoint that is handling the traffic of a service.
+    pub fn spans_for(
+        &self,
+        context: &Context<'_>,
+        mesh: &Mesh,
+        (proxy, service): (&Proxy, Option<&Service>),
+        config: &ProxyConfig,
+        direction: Direction,
+    ) -> Option<Shared<Spans>> {
+        let objects = mesh.telemetries.of(context, Subject::of(proxy, service));
         let all = Vec::from_iter(objects.into_iter().flat_map(|object| &object.spec.tracing));
         let other_side = match direction {
             Direction::Inbound => WorkloadMode::Client,
-            Direction::Outbound => WorkloadMode::Server,
+            Direction::Outbound | Direction::Gateway => WorkloadMode::Server,
         };
         let last_first =
             || all.iter().copied().rev().filter(|rule| rule.traffic.mode != other_side);
@@ -177,6 +200,9 @@ impl Tracers {
         };
         let tags = last_first().map(|rule| &rule.custom_tags).find(|tags| !tags.is_empty());
         Some(Shared::new(Spans {
+            spawns_upstream: self.spawns_upstream_spans
+                && direction == Direction::Gateway
+                && collector.is_some(),
             collector,
             service_name: if names_service {
                 proxy.claims.service_cluster.clone()
@@ -190,6 +216,7 @@ impl Tracers {
             longest_path: own.max_path_tag_length,
             identity: (has_istio_tags != Some(false)).then(|| span_tags::identity(proxy)),
             tags: tags.cloned().unwrap_or(own.custom_tags),
+            names_peers: proxy.traits.is_waypoint(),
             keeps_context: flag(|rule| rule.disable_context_propagation) == Some(true),
             samples_by_request_id: flag(|rule| rule.use_request_id_for_trace_sampling)
                 != Some(false),
@@ -211,6 +238,7 @@ impl Spans {
             .and_then(|collector| collector.exporter(self.version, &self.service_name))
             .unwrap_or_default();
         let mut custom_tags = Vec::from_iter(self.identity.iter().flat_map(span_tags::of_istio));
+        custom_tags.extend(self.names_peers.then(span_tags::of_peers).into_iter().flatten());
         custom_tags.extend(
             self.tags.iter().filter_map(|(name, tag)| span_tags::custom(name, tag, self.version)),
         );
@@ -221,6 +249,8 @@ impl Spans {
             random_sampling: Some(envoy::Percent { value: self.sampling.get() }),
             overall_sampling: Some(envoy::Percent { value: 100.0 }),
             max_path_tag_length: exporting.max_path_tag_length.or(own_limit),
+            spawn_upstream_span: (exporting.spawn_upstream_span)
+                .or(self.spawns_upstream.then(|| true.into())),
             custom_tags,
             no_context_propagation: self.keeps_context && self.version >= VersionBand::V1_30,
             ..exporting

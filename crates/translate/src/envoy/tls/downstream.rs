@@ -59,14 +59,24 @@ pub fn mesh_mutual(
 }
 
 /// What both ends of an HBONE tunnel use.
-pub fn tunnel(mesh: &MeshTls, own: OwnCertificate<'_>) -> CommonTlsContext {
+pub fn tunnel(
+    mesh: &MeshTls,
+    own: OwnCertificate<'_>,
+    namespace: Option<&str>,
+) -> CommonTlsContext {
+    let neighbours = namespace.zip(mesh.trust_domains.first()).map(|(namespace, domain)| {
+        matchers::prefix(&format!("spiffe://{domain}/ns/{namespace}/sa/"))
+    });
     let typed = |matcher| SubjectAltNameMatcher {
         san_type: SanType::Uri.into(),
         matcher: Some(matcher),
         ..Default::default()
     };
     let checks = CertificateValidationContext {
-        match_typed_subject_alt_names: trusted_identities(mesh).map(typed).collect(),
+        match_typed_subject_alt_names: trusted_identities(mesh)
+            .chain(neighbours)
+            .map(typed)
+            .collect(),
         ..Default::default()
     };
     CommonTlsContext {
@@ -80,7 +90,7 @@ pub fn tunnel(mesh: &MeshTls, own: OwnCertificate<'_>) -> CommonTlsContext {
     }
 }
 
-/// TLS as the `tls` of a Sidecar's ingress listener asks for it.
+/// TLS as a gateway's server or a Sidecar's ingress listener asks for it.
 pub fn terminated(
     tls: &ServerTls,
     mesh: &MeshTls,
@@ -89,10 +99,7 @@ pub fn terminated(
     use ServerTlsMode::{IstioMutual, Mutual, OptionalMutual, Simple};
     let checks = matches!(tls.mode, Mutual | OptionalMutual | IstioMutual)
         .then(|| peer_checks(exact_names(&tls.subject_alt_names), &tls.ca_crl));
-    let credentials = match &tls.credential_names[..] {
-        [] if !tls.credential_name.is_empty() => std::slice::from_ref(&tls.credential_name),
-        names => names,
-    };
+    let credentials = tls.credentials();
     let certificates = if tls.mode == IstioMutual {
         own.context(&[], checks)
     } else if let Some(first) = credentials.first() {

@@ -1,0 +1,129 @@
+//! Which clusters a waypoint has.
+
+use std::collections::BTreeSet;
+
+use mizzen_api::names::label;
+use mizzen_collections::{Collection, Labels, Shared, Text};
+use mizzen_mesh::attachment::Subject;
+
+use mizzen_mesh::proxies::{Proxy, ProxyId};
+use mizzen_mesh::registry::Service;
+use mizzen_mesh::waypoints::{MESH_CONTROLLER, Post};
+use mizzen_mesh::{Builder, Context, Mesh, Settings};
+use mizzen_wire::ResourceSet;
+
+use super::destination::Target;
+use super::fixed::{self, Tunnels};
+use super::served::Served;
+use super::settings::{ClusterSettings, ClusterTraits};
+
+/// All of a waypoint that decides which services it has clusters for.
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Outlook {
+    post: Shared<Post>,
+
+    key_servers: BTreeSet<Text>,
+    resolves_server_names: bool,
+}
+
+impl Outlook {
+    pub(super) fn of(
+        context: &Context<'_>,
+        mesh: &Mesh,
+        settings: &Settings,
+        id: &ProxyId,
+        proxy: &Proxy,
+    ) -> Option<Self> {
+        let policies = mesh.policies.of(context, Subject::of(proxy, None));
+
+        Some(Self {
+            post: context.get(mesh.duties.posts, id)?.clone(),
+
+            key_servers: policies.key_servers().cloned().collect(),
+            resolves_server_names: settings.waypoints_resolve_server_names,
+        })
+    }
+
+    /// The services that it stands before, and then the others that it may call.
+    pub(super) fn targets(
+        &self,
+        context: &Context<'_>,
+        mesh: &Mesh,
+        labels: &Labels,
+    ) -> Vec<Target> {
+        let namespace = &self.post.namespace;
+        let own = context.get(mesh.duties.services, &self.post).map_or(&[][..], |own| own);
+        let as_client = mesh.destination_rules.outbound(context, namespace, labels);
+        let as_server = mesh.destination_rules.inbound(context, namespace);
+        let seen = |host: &Text| {
+            let service = mesh.scopes.gateway_service(context, namespace, host)?;
+            let rule = as_client.rule(host, &service.namespace).cloned();
+            Some(Target { service, rule, served: None })
+        };
+        let served = |service: &Shared<Service>| {
+            let seen = seen(&service.hostname);
+            let rule = seen.as_ref().and_then(|seen| {
+                as_server.rule(&service.hostname, &seen.service.namespace).cloned()
+            });
+            let served = Served { seen, resolves_server_names: self.resolves_server_names };
+            Target { service: service.clone(), rule, served: Some(Shared::new(served)) }
+        };
+
+        let internal = own.iter().filter(|service| !service.is_mesh_external);
+        let internal = BTreeSet::from_iter(internal.map(|service| &service.hostname));
+        let routed = own.iter().flat_map(|it| mesh.routes.led_to_from(context, &it.hostname));
+        let routed = routed.filter(|host| !internal.contains(host));
+        let mut called = BTreeSet::from_iter(routed.chain(&self.key_servers).cloned());
+        let providers = context.one(mesh.config.extension_providers).iter();
+        for (written, _) in providers.filter_map(|provider| provider.service()) {
+            called.extend(match written.split_once('/') {
+                Some((wanted, host)) => Some(Text::from(host))
+                    .filter(|host| seen(host).is_some_and(|it| it.service.namespace == wanted)),
+                None => Some(written.clone()),
+            });
+        }
+        own.iter().map(served).chain(called.iter().filter_map(seen)).collect()
+    }
+}
+
+/// Whether it has the listeners and clusters for a tunnel within a tunnel. They lead to other
+/// networks, and stay unused in a mesh of one.
+pub(crate) fn nests_tunnels(proxy: &Proxy) -> bool {
+    proxy.labels.get(label::GATEWAY_MANAGED).is_some_and(|manager| *manager == MESH_CONTROLLER)
+}
+
+/// Those that stand for no service.
+pub(super) fn declare_fixed(
+    builder: &mut Builder,
+    settings: &Settings,
+    mesh: Mesh,
+) -> Collection<ProxyId, ResourceSet> {
+    let settings = settings.clone();
+    builder.map_shared(
+        [
+            "fixed waypoint cluster keys",
+            "fixed waypoint cluster audiences",
+            "fixed waypoint clusters",
+            "waypoints' fixed clusters",
+        ],
+        mesh.proxies.waypoints,
+        move |context, _, proxy| {
+            Some(Shared::new((
+                ClusterTraits::of(context, &settings, mesh.config, &proxy.traits),
+                proxy.traits.server_certificate.clone(),
+                proxy.namespace.clone(),
+                nests_tunnels(proxy),
+            )))
+        },
+        move |context, key| {
+            let (traits, certificate, namespace, nests_tunnels) = &**key;
+            let tunnels = Tunnels {
+                tls: context.one(mesh.policies.tls),
+                certificate,
+                idle_timeout: *context.one(mesh.config.hbone_idle_timeout),
+            };
+            let settings = ClusterSettings::read(context, mesh.config, traits);
+            fixed::of_waypoint(&settings, &tunnels, namespace, *nests_tunnels)
+        },
+    )
+}
