@@ -64,7 +64,7 @@ fn as_pod(object: &Value) -> Option<Value> {
     }
 }
 
-fn options(dice: &mut Generator) -> Value {
+pub(super) fn options(dice: &mut Generator) -> Value {
     let own_files = dice.one_in(20);
     let file = |name: &str| own_files.then(|| format!("/etc/own/{name}.pem"));
     let mut on = |times| dice.maybe(times, &["true"]);
