@@ -18,6 +18,7 @@ mod protocol;
 mod quantity;
 pub mod re2;
 mod record;
+pub mod secret;
 pub mod security;
 pub mod status;
 pub mod substitution;
