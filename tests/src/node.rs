@@ -1,9 +1,11 @@
 //! A cluster in which manifests come to life. The real controller manager turns Deployments into
-//! Pods, and the test bed does the rest: the work of the scheduler, the kubelet and kube-proxy.
+//! Pods, and the test bed does the rest: the work of the scheduler, the kubelet, kube-proxy
+//! and a load balancer.
 
 mod audit;
 mod container;
 mod kubelet;
+mod proxy_image;
 mod routing;
 mod shell;
 mod volumes;
@@ -43,7 +45,7 @@ pub struct Node<'bed> {
 impl Node<'_> {
     /// Runs `body` in a new bed. `programs` gives the one that stands for each image, by the image's
     /// last name, such as `pilot`. A pod of any other image runs nothing and is reported ready.
-    /// A program that ends unasked fails the test.
+    /// `proxyv2` is for pilot-agent, which gets a stock Envoy. A program that ends unasked fails the test.
     pub fn run(
         programs: Vec<(&'static str, PathBuf)>,
         body: impl AsyncFnOnce(&Node<'_>) -> Result<()> + Send,

@@ -62,6 +62,7 @@ struct State {
     /// An error while the ConfigMap has never been readable. A guess could be the wrong image.
     config: Result<Arc<Config>>,
     has_config_map: bool,
+    has_had_config_map: bool,
     mesh: Arc<MeshSettings>,
     surroundings: Surroundings,
 }
@@ -76,6 +77,7 @@ impl Injector {
         let state = State {
             config: Config::read("", "", &options).map(Arc::new),
             has_config_map: false,
+            has_had_config_map: false,
             mesh: Arc::new(MeshSettings::read(None).0),
             surroundings: Surroundings::default(),
         };
@@ -134,6 +136,7 @@ impl Injector {
         let mut state = self.state.write();
         let last_good = state.config.clone().ok().filter(|_| state.has_config_map);
         state.has_config_map = map.is_some() || is_unreadable;
+        state.has_had_config_map |= state.has_config_map;
         match (read, last_good) {
             (Ok(mut config), last_good) => {
                 let problems = config.broken_templates().map(ToString::to_string).collect();
@@ -187,6 +190,10 @@ impl Injector {
         let labels = json!({ label::GATEWAY_NAME: metadata["name"] });
         let selected = Pod(json!({ "metadata": { "labels": labels } }));
         let state = self.state.read();
+        // The defaults would replace the pods of every gateway, perhaps with an image out of reach.
+        if state.has_had_config_map && !state.has_config_map {
+            return Err(crate::Error::Config("it has been deleted".into()));
+        }
         let (config, mesh) = (state.config.clone()?, state.mesh.clone());
         let layers = state.surroundings.proxy_configs(&selected, &namespace, &mesh);
         let [user, group] = state.surroundings.reserved_ids(&namespace).map(or_proxy_id);

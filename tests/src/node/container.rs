@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
-    Node,
+    Node, proxy_image,
     volumes::{Volumes, items, text},
 };
 use crate::{Host, Process, Program, locate, wait};
@@ -18,11 +18,14 @@ use crate::{Host, Process, Program, locate, wait};
 const LAUNCHER: &str = "tests/src/node/container.sh";
 /// The user of our image.
 const USER: u64 = 65532;
+/// The images that are held to ending well on SIGTERM. Any other program is killed.
+const CONTROL_PLANES: [&str; 2] = ["mizzen", "pilot"];
 const VOLUME_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct Container {
     pub(super) spec: Value,
     pub(super) process: Process,
+    pub(super) is_control_plane: bool,
     volumes: Volumes,
     refreshed: Instant,
 }
@@ -51,20 +54,39 @@ impl Container {
         let launcher = folder.join(name);
         symlink(locate::in_workspace(LAUNCHER), &launcher)?;
         let security = &spec["securityContext"];
+        let mut variables = Vec::new();
+        for variable in items(&spec["env"]) {
+            variables.push((text(&variable["name"])?, value_of(variable, pod)?));
+        }
+        let expand = |argument: &str| {
+            let put = |text: String, (name, value): &(&str, &str)| {
+                text.replace(&format!("$({name})"), value)
+            };
+            variables.iter().fold(argument.to_owned(), put)
+        };
         let mut program = Program::new(launcher)
             .args([&root, binary])
             .args([security["runAsUser"].as_u64().unwrap_or(USER).to_string()])
             .args([if security["readOnlyRootFilesystem"] == true { "ro" } else { "rw" }])
             .args([volumes.writable.join(" ")])
-            .args(items(&spec["args"]).filter_map(Value::as_str))
+            .args(items(&spec["args"]).filter_map(Value::as_str).map(expand))
             .env("HOSTNAME", name)
             .env("KUBERNETES_SERVICE_HOST", "10.96.0.1")
             .env("KUBERNETES_SERVICE_PORT", "443");
-        for variable in items(&spec["env"]) {
-            program = program.env(text(&variable["name"])?, value_of(variable, pod)?);
+        for (name, value) in &variables {
+            program = program.env(name, value);
+        }
+        if image == proxy_image::NAME {
+            program = proxy_image::furnish(node, &root, program).await?;
+        }
+        for setting in items(&pod["spec"]["securityContext"]["sysctls"]) {
+            let (name, value) = (text(&setting["name"])?, text(&setting["value"])?);
+            ensure!(name.starts_with("net."), "only a network's own settings are played");
+            host.within(|| Ok(fs::write(format!("/proc/sys/{}", name.replace('.', "/")), value)?))?;
         }
         let process = host.spawn(&program, node.bed)?;
-        Ok(Some(Self { spec: spec.clone(), process, volumes, refreshed: Instant::now() }))
+        let (spec, is_control_plane) = (spec.clone(), CONTROL_PLANES.contains(&image));
+        Ok(Some(Self { spec, process, is_control_plane, volumes, refreshed: Instant::now() }))
     }
 
     /// Keeps its volumes current, and fails if it has ended.
@@ -87,6 +109,8 @@ fn value_of<'a>(variable: &'a Value, pod: &'a Value) -> Result<&'a str> {
         text(pod.pointer(&format!("/{}", path.replace('.', "/"))).context("no such field")?)
     } else if source["resourceFieldRef"]["resource"] == "limits.cpu" {
         Ok("2")
+    } else if source["resourceFieldRef"]["resource"] == "limits.memory" {
+        Ok("1073741824")
     } else {
         bail!("this source of a variable is not played: {source}")
     }

@@ -1,7 +1,8 @@
 #!/usr/bin/env -S unshare --mount sh
 # shellcheck shell=sh
 # Becomes PROGRAM, run in the folder ROOT as USER with no capabilities. MODE is ro or rw, and the
-# folders in WRITABLE stay writable. The mounts end with the process.
+# folders in WRITABLE stay writable. The mounts end with the process, and so does CHILD_PROGRAM, if
+# that variable names one for /usr/local/bin.
 set -eu
 root=$1 program=$2 user=$3 mode=$4 writable=$5
 shift 5
@@ -22,6 +23,11 @@ done
 for path in /proc /dev/null /dev/urandom; do share "$path" "$path"; done
 for path in $writable; do share "$root$path" "$path"; done
 share "$program" /program
+if [ -n "${CHILD_PROGRAM:-}" ]; then
+    mount -t tmpfs tmpfs "$root/usr/local/bin"
+    share "$CHILD_PROGRAM" "/usr/local/bin/$(basename "$CHILD_PROGRAM")"
+fi
 mount -o "remount,bind,$mode" "$root"
 
-exec unshare --user --map-user="$user" --map-group="$user" --root="$root" --wd=/ /program "$@"
+exec unshare --user --map-user="$user" --map-group="$user" --root="$root" --wd=/ \
+    ${CHILD_PROGRAM:+--pid --kill-child} /program "$@"

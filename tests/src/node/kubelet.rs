@@ -51,6 +51,7 @@ async fn live(node: &Node<'_>, pod: &Pod, host: Arc<Host>) -> Result<()> {
     let mut pod = serde_json::to_value(pod)?;
     pod["spec"]["nodeName"] = json!(NODE);
     pod["status"]["podIP"] = json!(host.address);
+    pod["status"]["hostIP"] = json!(BED_ADDRESS);
     let started = async {
         bind(node, &namespace, &name).await?;
         Container::start(node, &pod, &host).await
@@ -75,12 +76,15 @@ async fn live(node: &Node<'_>, pod: &Pod, host: Arc<Host>) -> Result<()> {
             None => true,
         };
         if reported.replace(is_ready) != Some(is_ready) {
-            node.cluster.patch(&pod, &status(&host, is_ready).to_string()).await?;
+            let report = node.cluster.patch(&pod, &status(&host, is_ready).to_string()).await;
+            if api.get_opt(&name).await?.is_some() {
+                report?;
+            }
         }
         sleep(PERIOD).await;
     }
 
-    if let Some(container) = container {
+    if let Some(container) = container.filter(|it| it.is_control_plane) {
         let pause = container.spec["lifecycle"]["preStop"]["sleep"]["seconds"].as_u64();
         sleep(Duration::from_secs(pause.unwrap_or_default())).await;
         let exit = container.process.terminate().await?;

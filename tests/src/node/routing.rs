@@ -1,8 +1,9 @@
-//! kube-proxy's work: each ClusterIP is an address of the bed, relayed to a ready endpoint.
+//! kube-proxy's work: each ClusterIP is an address of the bed, relayed to a ready endpoint. So is the
+//! address that a Service of type LoadBalancer is given.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     pin::pin,
     sync::{Arc, Mutex, PoisonError, Weak},
 };
@@ -12,9 +13,10 @@ use futures::StreamExt;
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::{
     Api, Client, ResourceExt,
-    api::ListParams,
+    api::{ListParams, Patch},
     runtime::{WatchStreamExt, watcher},
 };
+use serde_json::json;
 use tokio::{
     io::copy_bidirectional,
     net::{TcpListener, TcpStream},
@@ -26,6 +28,9 @@ use crate::{
     bed::ip,
     cluster::{API_SERVER_ADDRESS, SERVICE_RANGE},
 };
+
+/// A load balancer's address ends as its Service's ClusterIP does.
+const BALANCED: Ipv4Addr = Ipv4Addr::new(10, 97, 0, 0);
 
 #[derive(Clone)]
 pub(super) struct Router {
@@ -54,6 +59,7 @@ enum Port {
 impl Router {
     pub(super) fn new(client: Client) -> Result<Self> {
         ip(&format!("route add local {SERVICE_RANGE} dev lo"))?;
+        ip(&format!("route add local {BALANCED}/16 dev lo"))?;
         Ok(Self { client, hosts: Arc::default() })
     }
 
@@ -97,19 +103,39 @@ impl Router {
         for service in Api::<Service>::all(self.client.clone()).list(&Default::default()).await? {
             let (namespace, name) = (service.namespace().unwrap_or_default(), service.name_any());
             let spec = service.spec.unwrap_or_default();
-            let Ok(address) = spec.cluster_ip.unwrap_or_default().parse::<IpAddr>() else {
+            let Ok(address) = spec.cluster_ip.unwrap_or_default().parse::<Ipv4Addr>() else {
                 continue;
             };
-            for port in spec.ports.unwrap_or_default() {
+            let mut addresses = vec![address];
+            if spec.type_.as_deref() == Some("LoadBalancer") {
+                let balanced = Ipv4Addr::from_bits(BALANCED.to_bits() | address.to_bits() & 0xffff);
+                addresses.push(balanced);
+                if service.status.and_then(|it| it.load_balancer?.ingress).is_none() {
+                    self.announce(&namespace, &name, balanced).await?;
+                }
+            }
+            let declared = spec.ports.unwrap_or_default().into_iter();
+            for port in declared.filter(|port| port.protocol.as_deref() == Some("TCP")) {
                 let target = Target {
                     namespace: namespace.clone(),
                     service: name.clone(),
                     port: Port::Named(port.name),
                 };
-                ports.push((SocketAddr::new(address, port.port.try_into()?), target));
+                let number = u16::try_from(port.port)?;
+                ports.extend(addresses.iter().map(|&it| ((it, number).into(), target.clone())));
             }
         }
         Ok(ports)
+    }
+
+    async fn announce(&self, namespace: &str, service: &str, address: Ipv4Addr) -> Result<()> {
+        let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": address}]}}});
+        let api = Api::<Service>::namespaced(self.client.clone(), namespace);
+        match api.patch_status(service, &Default::default(), &Patch::Merge(status)).await {
+            // It has gone, or is of another type, since it was listed.
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 404 | 422) => Ok(()),
+            outcome => Ok(outcome.map(drop)?),
+        }
     }
 
     async fn open(&self, address: SocketAddr, target: Target) -> Result<Tunnel> {

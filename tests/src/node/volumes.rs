@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Cluster, cluster::ISSUER};
 
@@ -111,13 +111,25 @@ async fn read(source: &Value, pod: &Value, cluster: &Cluster) -> Result<Files> {
             (text(&pod["spec"]["serviceAccountName"])?, metadata["name"].as_str());
         let token = cluster.token_for_audience(audience, namespace, account, name).await?;
         (Some(Files::from([(text(&source["path"])?.into(), token.into())])), source)
-    } else if source["downwardAPI"]["items"][0]["path"] == json!("namespace") {
-        (Some(Files::from([("namespace".into(), namespace.into())])), source)
+    } else if let Some(source) = source.get("downwardAPI") {
+        return items(&source["items"]).map(|item| own_field(item, metadata)).collect();
     } else {
         bail!("this kind of volume is not played: {source}")
     };
     ensure!(found.is_some() || source["optional"] == true, "{source} is missing");
     Ok(found.unwrap_or_default())
+}
+
+/// A file of a downward API volume.
+fn own_field(item: &Value, metadata: &Value) -> Result<(String, Vec<u8>)> {
+    let field = text(&item["fieldRef"]["fieldPath"])?.trim_start_matches("metadata.");
+    let content = match &metadata[field] {
+        Value::Object(map) => {
+            Vec::from_iter(map.iter().map(|(key, value)| format!("{key}={value}"))).join("\n")
+        }
+        other => text(other)?.to_owned(),
+    };
+    Ok((text(&item["path"])?.to_owned(), content.into()))
 }
 
 pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,5 +1,6 @@
 //! The Helm chart, and the documented ways to install Mizzen with it and with Istio's.
 
+mod deployments;
 mod istios;
 mod lifecycle;
 mod migration;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use k8s_openapi::api::{
+    apps::v1::Deployment,
     coordination::v1::Lease,
     core::v1::{ConfigMap, Secret},
 };
@@ -16,11 +17,17 @@ use crate::{
         ca::{self, HOUR},
         dial::Dial,
         mizzen,
-        objects::{authorization_policy, service_entry},
+        objects::{authorization_policy, service_entry, yaml},
         shop_cluster, shop_pod,
     },
 };
 
+const GATEWAY: &str = "
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: edge, namespace: shop}
+spec: {gatewayClassName: istio, listeners: [{name: http, port: 80, protocol: HTTP}]}
+";
 const READER: &str = "
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,7 +37,7 @@ rules:
     resources: [configmaps, namespaces, nodes, pods, services]
     verbs: [list, watch]
   - apiGroups: [apiextensions.k8s.io, discovery.k8s.io, gateway.networking.k8s.io,
-                networking.istio.io, security.istio.io, telemetry.istio.io]
+                networking.k8s.io, networking.istio.io, security.istio.io, telemetry.istio.io]
     resources: ['*']
     verbs: [list, watch]
 ---
@@ -52,6 +59,7 @@ fn it_serves_with_or_without_rights_and_writes_nothing() -> Result<()> {
             service_entry("outside", "{hosts: [outside.example], resolution: DNS}")?,
             authorization_policy("shop", "open", "rules: [{}]")?,
             injector("istio-sidecar-injector", "default"),
+            yaml(GATEWAY)?,
         ] {
             tempting.push(cluster.apply_object(object).await?);
         }
@@ -68,6 +76,7 @@ fn it_serves_with_or_without_rights_and_writes_nothing() -> Result<()> {
             assert_eq!(cluster.get(object).await?.as_ref(), Some(object));
         }
         let (client, all) = (|| cluster.client(), ListParams::default());
+        assert_eq!(Api::<Deployment>::all(client()).list(&all).await?.items, []);
         assert_eq!(
             Api::<Secret>::namespaced(client(), SYSTEM_NAMESPACE).list(&all).await?.items,
             []

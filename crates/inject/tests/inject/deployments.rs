@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mizzen_inject::{Injector, Order, Parameters, Part, Port};
 use serde_json::{Value, json};
 
-use crate::support::{injector, injector_config, istios_config, parse};
+use crate::support::{injector, injector_config, istios_config, load, parse};
 
 fn order(is_waypoint: bool, annotations: Value) -> Order {
     let class = if is_waypoint { "istio-waypoint" } else { "istio" };
@@ -94,6 +94,17 @@ fn an_optional_object_is_made_only_when_a_patch_asks() {
         parts,
         [Part::ServiceAccount, Part::Deployment, Part::Service, Part::DisruptionBudget]
     );
+}
+
+#[test]
+fn losing_the_injectors_config_map_does_not_bring_the_default_image() {
+    let config = [injector_config(&json!({}), &json!({"global": {"hub": "mirror.example"}}))];
+    let (injector, order) = (injector(&config), order(false, json!({})));
+    let before = objects(&injector, &order);
+    load(&injector, &[]);
+    assert!(injector.deployment(&order).unwrap_err().to_string().contains("deleted"));
+    load(&injector, &config);
+    assert_eq!(objects(&injector, &order), before);
 }
 
 #[test]

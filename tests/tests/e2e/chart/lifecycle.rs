@@ -80,10 +80,11 @@ async fn has_no_more_rights_than_documented(node: &Node<'_>) -> Result<()> {
     let can = "kubectl auth can-i --as=system:serviceaccount:istio-system:istiod";
     for (action, answer) in [
         ("get secret/istio-ca-secret -n istio-system", "yes"),
-        ("get secret/istiod-tls -n istio-system", "no"),
-        ("get secret/istio-ca-secret -n shop", "no"),
+        ("update secret/istiod-tls -n istio-system", "no"),
+        ("update secret/istio-ca-secret -n shop", "no"),
         ("delete secret/istio-ca-secret -n istio-system", "no"),
-        ("list configmaps -n shop", "no"),
+        ("delete deployments -n shop", "no"),
+        ("patch gateways.gateway.networking.k8s.io -n shop", "no"),
         ("update configmap/istio -n istio-system", "no"),
     ] {
         assert_eq!(

@@ -12,6 +12,14 @@ rules:
     resources:
       [services/status, serviceentries/status, workloadentries/status, authorizationpolicies/status]
     verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io, networking.k8s.io]
+    resources: ["*/status"]
+    verbs: [patch]
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [create]}
+  - apiGroups: ["", apps, autoscaling, policy]
+    resources: [services, serviceaccounts, deployments, horizontalpodautoscalers, poddisruptionbudgets]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
