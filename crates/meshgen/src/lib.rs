@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-pub use self::sidecar::{SidecarMesh, node_of};
+pub use self::sidecar::{SidecarMesh, node_of, router_node};
 use self::universe::NAMESPACES;
 
 type Maker = fn(&mut Generator) -> Value;

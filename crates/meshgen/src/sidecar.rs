@@ -7,19 +7,23 @@ mod authentication;
 mod authorization;
 mod destination_rule;
 mod entries;
+mod gateway_api;
 mod mesh_config;
 mod pods;
 mod providers;
 mod proxies;
+mod routers;
 mod scope;
 mod services;
 mod universe;
 mod virtual_service;
+mod waypoints;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::gateway_api::router_node;
 pub use self::proxies::node_of;
 use crate::{Generator, identity, timestamp, without_nulls};
 

@@ -8,6 +8,7 @@ mod inject;
 mod parity;
 mod policy_corpus;
 mod preflight;
+mod routers;
 mod serve;
 mod support;
 mod token_keys;

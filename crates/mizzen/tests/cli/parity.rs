@@ -24,6 +24,11 @@ fn ambient() {
     check_recordings("parity/ambient");
 }
 
+#[test]
+fn gateway() {
+    check_recordings("parity/gateway");
+}
+
 fn check_recordings(folder: &str) {
     let mut failures = Vec::new();
     for (name, case) in shared_cases(folder, "") {

@@ -3,9 +3,9 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use mizzen_meshgen::Generator;
+use mizzen_meshgen::{Generator, SidecarMesh};
 use mizzen_testbed::{Bed, Network, Program, controllers::Pod};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     proxy::{Envoy, Protocol, had_nothing_rejected},
@@ -15,18 +15,52 @@ use crate::support::{number_from, source::Source};
 
 #[test]
 fn meshes_are_accepted() -> Result<()> {
+    all_are_accepted(Generator::sidecar_mesh)
+}
+
+#[test]
+fn routers_accept_their_meshes() -> Result<()> {
+    all_are_accepted(|generator| {
+        let mut mesh = generator.router_mesh();
+        // A listener would wait for a Secret that is not there.
+        let servers = mesh.objects.iter_mut().filter_map(|it| it.pointer_mut("/spec/servers"));
+        for server in servers.filter_map(Value::as_array_mut).flatten() {
+            let Some(tls) = server.get_mut("tls").and_then(Value::as_object_mut) else { continue };
+            let names = ["credentialName", "credentialNames", "caCertCredentialName"];
+            if names.map(|name| tls.remove(name)).iter().any(Option::is_some) {
+                tls.insert("credentialName".into(), "builtin://".into());
+            }
+        }
+        // Nor is there any server of keys to fetch from.
+        mesh.objects.retain(|object| !object.to_string().contains("jwksUri"));
+        mesh
+    })
+}
+
+#[test]
+fn waypoints_accept_their_meshes() -> Result<()> {
+    all_are_accepted(|generator| {
+        let mut sidecars = generator.sidecar_mesh();
+        // A cluster would wait for a Secret that is not there.
+        sidecars.objects.retain(|object| !object.to_string().contains("credentialName"));
+        generator.with_waypoints(sidecars)
+    })
+}
+
+fn all_are_accepted(mesh: fn(&mut Generator) -> SidecarMesh) -> Result<()> {
     let first = number_from("MIZZEN_FIRST_SEED", 0)?;
     let seeds = first..first + number_from("MIZZEN_MESHES", 8)?;
     let outcomes = seeds.map(|seed| {
-        Bed::run(async |bed| is_accepted(bed, seed).await).with_context(|| format!("seed {seed}"))
+        let mesh = mesh(&mut Generator::new(seed));
+        Bed::run(async |bed| is_accepted(bed, seed, mesh).await)
+            .with_context(|| format!("seed {seed}"))
     });
     let failures = Vec::from_iter(outcomes.filter_map(Result::err).map(|it| format!("{it:#}")));
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }
 
-async fn is_accepted(bed: &Bed, seed: u64) -> Result<()> {
-    let mesh = Generator::new(seed).sidecar_mesh();
+async fn is_accepted(bed: &Bed, seed: u64, mesh: SidecarMesh) -> Result<()> {
     let objects = json!({"apiVersion": "v1", "kind": "List", "items": mesh.objects}).to_string();
     // Envoy creates the sockets and logs that objects name.
     let own_files = format!("{}/", bed.path("files").display());
@@ -44,7 +78,10 @@ async fn is_accepted(bed: &Bed, seed: u64) -> Result<()> {
     })?;
     // Its DNS clusters then fail to resolve at once, and not after a wait.
     host.within(|| Program::new("ip").args(["route", "delete", "default"]).succeed())?;
-    let plane = Source::Files.launch(bed)?.start(bed).await?;
+    let is_waypoint =
+        |node: &Value| node["id"].as_str().is_some_and(|id| id.starts_with("waypoint"));
+    let ambient = mesh.proxies.iter().any(is_waypoint).to_string();
+    let plane = Source::Files.launch(bed)?.env("PILOT_ENABLE_AMBIENT", ambient).start(bed).await?;
     let pod = Pod::new("shop", "any", host.address);
     let secrets = Secrets::issued_to(bed, &Source::Files, &pod).await?;
     let protocol = if seed.is_multiple_of(2) { Protocol::Delta } else { Protocol::StateOfTheWorld };

@@ -6,10 +6,13 @@ mod bookinfo;
 mod case;
 mod coverage;
 mod fetch;
+mod gateway_api;
 mod reference;
+mod routers;
 mod sent;
 mod store;
 mod trial;
+mod waypoints;
 
 use std::{env, fs, path::PathBuf};
 
@@ -29,12 +32,15 @@ const SEEDS_PER_ISTIOD: u64 = 20;
 /// How often one istiod is asked before another takes over. Asking is cheap and starting is not.
 const QUESTIONS: usize = 8;
 
-fn random_case(seed: u64) -> Case {
+fn variables_of(seed: u64) -> Variables {
     let turn = seed / SEEDS_PER_ISTIOD;
-    let variables =
-        Variables { ambient: turn % 2 == 1, dual_stack: turn % 3 == 1, extras: turn % 5 < 3 };
+    let (ambient, dual_stack, extras) = (turn % 2 == 1, turn % 3 == 1, turn % 5 < 3);
+    Variables { ambient, dual_stack, extras, ..Variables::default() }
+}
+
+fn random_case(seed: u64) -> Case {
     let mesh = Generator::new(seed).sidecar_mesh_with_key_servers();
-    Case { name: format!("seed-{seed}"), variables, mesh }
+    Case { name: format!("seed-{seed}"), variables: variables_of(seed), mesh }
 }
 
 #[test]

@@ -17,15 +17,28 @@ pub(super) struct Variables {
     pub(super) dual_stack: bool,
     /// Persistent sessions, and TLS on a Sidecar's ingress listeners.
     pub(super) extras: bool,
+    pub(super) filters_gateway_clusters: bool,
+    pub(super) scopes_gateways: bool,
+    /// Whether Gateway API's kinds are defined, those in alpha too.
+    pub(super) gateway_api: bool,
+    /// Baggage, layered policies, and TLS to wildcard hosts.
+    #[serde(default)]
+    pub(super) waypoint_extras: bool,
 }
 
 impl Variables {
-    pub(super) fn by_name(self) -> [(&'static str, bool); 4] {
-        [
+    pub(super) fn by_name(self) -> Vec<(&'static str, bool)> {
+        vec![
             ("PILOT_ENABLE_AMBIENT", self.ambient),
             ("ISTIO_DUAL_STACK", self.dual_stack),
             ("PILOT_ENABLE_PERSISTENT_SESSION_FILTER", self.extras),
             ("ENABLE_TLS_ON_SIDECAR_INGRESS", self.extras),
+            ("PILOT_FILTER_GATEWAY_CLUSTER_CONFIG", self.filters_gateway_clusters),
+            ("PILOT_ENABLE_ALPHA_GATEWAY_API", self.gateway_api),
+            ("PILOT_SCOPE_GATEWAY_TO_NAMESPACE", self.scopes_gateways),
+            ("AMBIENT_ENABLE_BAGGAGE", self.waypoint_extras),
+            ("ENABLE_LAYERED_WAYPOINT_AUTHORIZATION_POLICIES", self.waypoint_extras),
+            ("ENABLE_WILDCARD_HOST_SERVICE_ENTRIES_FOR_TLS", self.waypoint_extras),
         ]
     }
 
@@ -35,6 +48,12 @@ impl Variables {
             dual_stack: self.dual_stack,
             persistent_sessions: self.extras,
             sidecar_ingress_tls: self.extras,
+            filters_gateway_clusters: self.filters_gateway_clusters,
+            alpha_gateway_api: self.gateway_api,
+            scopes_gateways: self.scopes_gateways,
+            baggage: self.waypoint_extras,
+            waypoints_guard_tunnels: self.waypoint_extras,
+            waypoints_resolve_server_names: self.waypoint_extras,
             key_fetcher: KeyFetcher::Proxies,
             derives_endpoints: false,
             ..Settings::default()
@@ -64,7 +83,10 @@ impl Case {
         let settings = self.variables.settings();
         let records = self.mesh.objects.iter().filter_map(|object| {
             let (group, _) = object["apiVersion"].as_str()?.split_once('/').unwrap_or_default();
-            let kind = Kind::find(group, object["kind"].as_str()?)?;
+            let kind = match Kind::find(group, object["kind"].as_str()?)? {
+                Kind::MeshConfig if object["metadata"]["name"] != "istio" => Kind::ConfigMap,
+                kind => kind,
+            };
             Some(Update::Changed(Record::from_value(&settings.installation, kind, object)))
         });
         let mut proxies = Vec::new();

@@ -40,7 +40,8 @@ const TUNING: [(&str, &str); 8] = [
 ];
 
 /// Istio's kinds, each with a spec that reaches nothing outside its namespace.
-const SENTINELS: [(&str, &str, &str); 8] = [
+const SENTINELS: [(&str, &str, &str); 9] = [
+    ("networking", "Gateway", "{selector: {app: none}}"),
     ("networking", "VirtualService", "{exportTo: [.]}"),
     ("networking", "DestinationRule", "{host: none, exportTo: [.]}"),
     ("networking", "ServiceEntry", "{hosts: [none.invalid], exportTo: [.]}"),
@@ -70,8 +71,9 @@ impl<'a> Reference<'a> {
         let slices = Api::<EndpointSlice>::all(cluster.client()).list(&Default::default()).await?;
         let mut built_in = Vec::from_iter(services.iter().map(|service| json!(service)));
         built_in.extend(slices.iter().map(|slice| json!(slice)));
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
+        let metadata =
+            json!({"name": "default", "labels": {"kubernetes.io/metadata.name": "default"}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         built_in.push(namespace);
         let (store, variables) = (Store::connect()?, Variables::default());
         Ok(Self { bed, cluster, store, built_in, variables, istiod: None, sentinels_sent: 0 })
@@ -91,6 +93,9 @@ impl<'a> Reference<'a> {
     pub(super) async fn load(&mut self, Case { variables, mesh, .. }: &Case) -> Result<()> {
         self.store.clear().await?;
         if self.istiod.is_none() || *variables != self.variables {
+            if variables.gateway_api && !self.variables.gateway_api {
+                self.cluster.install_crds(Crds::Folder(locate::shared("corpus/crds")?)).await?;
+            }
             (self.variables, self.istiod) = (*variables, None);
             self.start_istiod().await?;
         }
@@ -106,6 +111,9 @@ impl<'a> Reference<'a> {
             let own = mesh.objects.iter().filter(|object| !self.built_in.contains(object));
             self.store.put(own.filter(|object| stage_of(object) == stage)).await?;
             self.until_seen(mesh_config).await?;
+        }
+        if variables.gateway_api {
+            self.until_converted().await?;
         }
         self.until_pushed().await
     }
@@ -169,6 +177,26 @@ impl<'a> Reference<'a> {
             Ok(())
         };
         wait::until("istiod to see the sentinels", is_seen).await
+    }
+
+    /// Sends a sentinel through istiod's conversion of Gateway API's kinds.
+    async fn until_converted(&mut self) -> Result<()> {
+        let name = format!("converted-{}", self.sentinels_sent);
+        let head = format!(
+            "apiVersion: gateway.networking.k8s.io/v1, metadata: {{namespace: sentinel, name: {name}}}"
+        );
+        let listeners = "listeners: [{name: web, port: 80, protocol: HTTP}]";
+        let objects = parse_yaml(&format!(
+            "{{{head}, kind: Gateway, spec: {{gatewayClassName: istio, {listeners}}}}}\n---\n\
+             {{{head}, kind: HTTPRoute, spec: {{parentRefs: [{{name: {name}}}]}}}}"
+        ))?;
+        self.store.put(objects.iter()).await?;
+        let set = format!("sentinel~{name}~");
+        let is_seen = async || {
+            ensure!(self.crash().is_some() || debug("debug/configz").await?.contains(&set));
+            Ok(())
+        };
+        wait::until("istiod to convert a route", is_seen).await
     }
 
     /// Answers come from a snapshot, which lags behind the watches and which only this page shows.
