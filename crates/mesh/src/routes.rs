@@ -207,6 +207,17 @@ impl Routes {
         namespace: &Text,
         imports: &[(Text, Text)],
     ) -> Vec<Shared<RouteSet>> {
+        self.select_for(context, namespace, imports, false)
+    }
+
+    /// For a waypoint, a consumer's routes come first only among the public ones.
+    pub(crate) fn select_for(
+        &self,
+        context: &Context<'_>,
+        namespace: &Text,
+        imports: &[(Text, Text)],
+        is_waypoint: bool,
+    ) -> Vec<Shared<RouteSet>> {
         let mut shelves = vec![Shelf::ExportedTo(namespace.clone())];
         if imports.iter().any(|(from, _)| *from == "*") {
             shelves.push(Shelf::Public);
@@ -235,7 +246,8 @@ impl Routes {
         offers.sort_by_key(|offer| {
             let is_public = offer.namespaces.is_none();
             let is_own = offer.set.source.key.namespace == *namespace;
-            let overrides = is_own && offer.set.dialect() == Dialect::GatewayApi;
+            let may_override = is_own && (is_public || !is_waypoint);
+            let overrides = may_override && offer.set.dialect() == Dialect::GatewayApi;
             (is_public, !is_public && !is_own, !overrides, &offer.age)
         });
         offers.into_iter().map(|offer| offer.set.clone()).collect()

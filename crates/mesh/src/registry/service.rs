@@ -110,6 +110,11 @@ impl Service {
         self.ports.iter().find(|port| port.number == number)
     }
 
+    /// The same, passing over a UDP port of that number.
+    pub fn stream_port(&self, number: u16) -> Option<&Port> {
+        self.ports.iter().find(|port| port.number == number && port.protocol != Protocol::Udp)
+    }
+
     /// Its main address, which may be a CIDR range or [`UNSPECIFIED_ADDRESS`].
     pub fn address_for(&self, view: &AddressView) -> &Text {
         let allocated = self

@@ -136,7 +136,7 @@ fn with_routes(
     let namespaces = services.iter().map(|service| &service.namespace).chain([&post.namespace]);
     let namespaces = BTreeSet::from_iter(namespaces).into_iter();
     let imports = Vec::from_iter(namespaces.map(|namespace| (namespace.clone(), "*".into())));
-    let sets = routes.select(context, &post.namespace, &imports);
+    let sets = routes.select_for(context, &post.namespace, &imports, true);
 
     let (mut by_host, mut wildcards) = (HashMap::<&Text, Vec<usize>>::default(), Vec::new());
     for (position, set) in sets.iter().enumerate() {

@@ -56,7 +56,7 @@ impl<'a> Destination<'a> {
         // istiod takes the lane for the name of a subset where there is no other.
         let name = self.subset.map_or(lane.name(), |subset| &subset.name);
         let subset = seen.rule.as_ref().and_then(|rule| rule.subset(name));
-        Some(seen.destination(seen.service.port(self.port.number)?, subset))
+        Some(seen.destination(seen.service.stream_port(self.port.number)?, subset))
     }
 
     /// The TLS that a waypoint adds within its tunnel.

@@ -59,7 +59,8 @@ impl<'a> Dispatcher<'a, '_> {
         };
         let duty = self.context.get(self.mesh.duties.all, &(self.post.clone(), host.clone()));
         let is_tcp = |number: &u16| {
-            let protocol = service.port(*number).map_or(Protocol::Unknown, |port| port.protocol);
+            let protocol =
+                service.stream_port(*number).map_or(Protocol::Unknown, |port| port.protocol);
             protocol != Protocol::Unknown && !protocol.is_http()
         };
         let numbers = service.ports.iter().map(|port| port.number);

@@ -112,6 +112,32 @@ fn tls_that_cannot_be_originated_is_not_replaced_by_plaintext() {
 }
 
 #[test]
+fn a_udp_port_of_the_same_number_hides_nothing() {
+    let with_udp = service("shop/web", "10.96.0.1")
+        .replace("ports: [", "ports: [{name: quic, port: 80, protocol: UDP}, ");
+    let mut world = waypoint(&[&route_to("shop/web", "web")]);
+    world.put(&with_udp);
+    assert_eq!(world.routed_clusters(), [WEB]);
+    assert_eq!(world.tunnels(WEB), [json!({ "local": "10.0.0.1:8080" })]);
+}
+
+#[test]
+fn an_http_route_comes_before_an_older_virtual_service_only_if_both_are_public() {
+    let spec = "spec: {parentRefs: [{group: '', kind: Service, name: web}], \
+                rules: [{backendRefs: [{name: web, port: 80}]}]}";
+    let route = object("gateway.networking.k8s.io/v1", "HTTPRoute", "shop/newer", "", spec);
+    let older = route_to("shop/older", "other")
+        .replace("namespace: shop,", "namespace: shop, creationTimestamp: '2026-01-01T00:00:00Z'");
+    let other = "inbound-vip|80|http|other.shop.svc.cluster.local";
+    assert_eq!(waypoint(&[&route, &older]).routed_clusters(), [WEB, other]);
+
+    let private =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: istio, namespace: istio-system},
+        data: {mesh: 'defaultVirtualServiceExportTo: [.]'}}";
+    assert_eq!(waypoint(&[&route, &older, private]).routed_clusters(), [other, WEB]);
+}
+
+#[test]
 fn a_stock_envoy_is_sent_none_of_istios_extensions() {
     let istios = ["istio.hashable_string", "istio.stats", "peer_metadata", "metadata_exchange"];
     let named = |world: World| {
