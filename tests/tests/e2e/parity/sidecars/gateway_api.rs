@@ -49,6 +49,8 @@ fn with_proxies(Input { name, mut objects, .. }: Input) -> Case {
     let ports = Value::from_iter(ports);
 
     objects.retain(|object| object["metadata"]["name"] != GATEWAY_SERVICE);
+    // Some inputs have entries for the same hosts, and of two of one age istiod takes either.
+    objects.retain(|it| it["kind"] != "ServiceEntry" || it["metadata"]["name"] != "outside");
     // The API server has it already.
     objects.retain(|object| identity(object) != ["Namespace", "", "default"]);
     let mut services = BTreeSet::from([(SYSTEM_NAMESPACE.to_owned(), GATEWAY_SERVICE.to_owned())]);
