@@ -1,5 +1,6 @@
 //! A mesh as the Kubernetes objects that a cluster would hold.
 
+mod gateway;
 mod injection;
 mod managed_fields;
 mod networking;
@@ -35,6 +36,8 @@ pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
         Subject::Route { service } => networking::route(mesh, &mesh.services[service]),
         Subject::Rule { service } => networking::rule(mesh, &mesh.services[service]),
         Subject::Scope { namespace } => networking::scope(mesh, &mesh.namespaces[namespace]),
+        Subject::Gateway => gateway::gateway(),
+        Subject::GatewayRoute(id) => gateway::route(mesh, id),
     };
     managed_fields::record(&mut object);
     object["metadata"]["uid"] = uid(mesh, subject).into();
@@ -67,6 +70,7 @@ fn namespace(mesh: &Mesh, name: &str) -> Value {
     let mut labels = json!({"kubernetes.io/metadata.name": name});
     match name {
         ROOT_NAMESPACE => {}
+        _ if mesh.has_gateway => {}
         _ if mesh.is_ambient() => labels["istio.io/dataplane-mode"] = "ambient".into(),
         _ => labels["istio-injection"] = "enabled".into(),
     }

@@ -1,11 +1,13 @@
 //! A model of a mesh: the one source of both the objects written and the content expected back.
 
 mod change;
+mod gateway;
 mod generate;
 
 use std::net::Ipv4Addr;
 
 pub(crate) use change::ChangeKind;
+pub(crate) use gateway::{GATEWAY_NAME, GatewayRoute};
 pub(crate) use generate::Shape;
 
 pub(crate) const ROOT_NAMESPACE: &str = "istio-system";
@@ -25,7 +27,9 @@ pub(crate) struct Mesh {
     pub pods: Vec<Pod>,
     pub services: Vec<Service>,
     pub policies: Vec<Policy>,
-    /// The DaemonSet of ztunnels, which follows every other app if the mesh has one.
+    pub gateway_routes: Vec<GatewayRoute>,
+    pub has_gateway: bool,
+    /// The DaemonSet of ztunnels or the gateway, which follows every other app if the mesh has one.
     pub node_proxy: usize,
     /// So many of the first pods have a sidecar that connects. An ambient mesh has none.
     pub sidecars: usize,
@@ -127,6 +131,8 @@ pub(crate) enum Subject {
     Route { service: usize },
     Rule { service: usize },
     Scope { namespace: usize },
+    Gateway,
+    GatewayRoute(usize),
 }
 
 impl Mesh {
@@ -138,7 +144,8 @@ impl Mesh {
             .chain((0..self.pods.len()).map(Subject::Pod))
             .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
             .chain((0..self.policies.len()).map(Subject::Policy))
-            .chain([Subject::MeshMtls])
+            .chain([Subject::MeshMtls, Subject::Gateway])
+            .chain((0..self.gateway_routes.len()).map(Subject::GatewayRoute))
             .chain((0..self.services.len()).map(|service| Subject::Route { service }))
             .chain((0..self.services.len()).map(|service| Subject::Rule { service }))
             .chain((0..self.namespaces.len()).map(|namespace| Subject::Scope { namespace }))
@@ -159,6 +166,8 @@ impl Mesh {
             Subject::Scope { namespace } => {
                 self.scoped && self.namespaces[namespace] != ROOT_NAMESPACE
             }
+            Subject::Gateway => self.has_gateway,
+            Subject::GatewayRoute(id) => id < self.gateway_routes.len(),
             _ => true,
         }
     }
@@ -175,7 +184,7 @@ impl Mesh {
     }
 
     pub(crate) fn is_ambient(&self) -> bool {
-        self.sidecars == 0
+        self.sidecars == 0 && !self.has_gateway
     }
 
     pub(crate) fn hostname(&self, service: &Service) -> String {

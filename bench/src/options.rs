@@ -213,6 +213,7 @@ impl MeshOptions {
             pods: count(self.pods, full.pods),
             sidecars: count(None, full.sidecars),
             scoped: full.scoped,
+            has_gateway: full.has_gateway,
             nodes: count(self.nodes, full.nodes),
             policies: count(self.policies, full.policies),
             skew: self.skew.unwrap_or(full.skew),

@@ -13,6 +13,8 @@ pub(crate) enum Workload {
     Sidecar,
     /// The same without Sidecar resources, so every sidecar sees every service.
     SidecarUnscoped,
+    /// 5,000 HTTPRoutes on one Gateway, each with its own service and pod.
+    Gateway,
     /// 20 services and 50 sidecars, at rest.
     Small,
 }
@@ -25,6 +27,7 @@ impl Workload {
             pods: 2_300,
             sidecars: 2_000,
             scoped: self == Self::Sidecar,
+            has_gateway: false,
             nodes: 100,
             policies: 200,
             skew: 1.5,
@@ -34,6 +37,9 @@ impl Workload {
                 Shape { pods: 20_000, sidecars: 0, nodes: 200, policies: 1_000, ..sidecar }
             }
             Self::Sidecar | Self::SidecarUnscoped => sidecar,
+            Self::Gateway => {
+                Shape { services: 5_000, pods: 5_000, sidecars: 0, has_gateway: true, ..sidecar }
+            }
             Self::Small => Shape {
                 namespaces: 4,
                 services: 20,
@@ -52,7 +58,7 @@ impl Workload {
             Self::Ambient | Self::Sidecar => {
                 &[Phase::Single, Phase::Churn, Phase::Storm, Phase::Contention]
             }
-            Self::SidecarUnscoped => &[Phase::Single, Phase::Churn],
+            Self::SidecarUnscoped | Self::Gateway => &[Phase::Single, Phase::Churn],
             Self::Small => &[],
         }
     }
@@ -61,6 +67,7 @@ impl Workload {
         use ChangeKind::*;
         match self {
             Self::Ambient => &[Pod, PolicyEdit, NewService, SelectorEdit, Irrelevant],
+            Self::Gateway => &[Pod, NewRoute, RouteEdit, Irrelevant],
             _ => &[Pod, PolicyEdit, RouteEdit, NewService, Irrelevant],
         }
     }
@@ -69,7 +76,7 @@ impl Workload {
     pub(crate) fn samples(self, kind: ChangeKind) -> u32 {
         match (self, kind) {
             (Self::Ambient, _) => 20,
-            (Self::Sidecar, _) => 10,
+            (Self::Sidecar | Self::Gateway, _) => 10,
             (Self::SidecarUnscoped, ChangeKind::RouteEdit | ChangeKind::NewService) => 1,
             _ => 5,
         }
@@ -79,7 +86,7 @@ impl Workload {
     pub(crate) fn churn_seconds(self) -> u32 {
         match self {
             Self::Ambient => 15,
-            Self::Sidecar | Self::SidecarUnscoped => 12,
+            Self::Sidecar | Self::SidecarUnscoped | Self::Gateway => 12,
             Self::Small => 5,
         }
     }

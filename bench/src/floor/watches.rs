@@ -11,12 +11,13 @@ use kube::{Client, Config};
 use serde_json::Value;
 
 /// The kinds of a generated mesh that a control plane has to read.
-pub(super) const COLLECTIONS: [&str; 10] = [
+pub(super) const COLLECTIONS: [&str; 11] = [
     "/api/v1/namespaces",
     "/api/v1/nodes",
     "/api/v1/pods",
     "/api/v1/services",
     "/apis/discovery.k8s.io/v1/endpointslices",
+    "/apis/gateway.networking.k8s.io/v1/httproutes",
     "/apis/networking.istio.io/v1/destinationrules",
     "/apis/networking.istio.io/v1/sidecars",
     "/apis/networking.istio.io/v1/virtualservices",

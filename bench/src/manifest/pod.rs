@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CREATED, digits, injection, owned_by, uid};
+use super::{CREATED, digits, gateway, injection, owned_by, uid};
 use crate::mesh::{App, Controller, Mesh, Pod};
 
 const TOKEN_VOLUME: &str = "kube-api-access";
@@ -15,8 +15,10 @@ pub(crate) fn pod(mesh: &Mesh, pod: &Pod) -> Value {
         "spec": spec(mesh, app, pod),
         "status": status(mesh, app, pod),
     });
-    if !mesh.is_ambient() {
+    if mesh.sidecars > 0 {
         injection::inject(&mut object, app, pod);
+    } else if mesh.has_gateway && pod.app == mesh.node_proxy {
+        gateway::run_proxy(&mut object);
     }
     object
 }

@@ -1,6 +1,6 @@
 //! The changes that a benchmark makes. They follow from the seed, so every run sees the same ones.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Mesh, Subject};
 
@@ -10,8 +10,10 @@ pub(crate) enum ChangeKind {
     Pod,
     /// An AuthorizationPolicy admits or refuses one more caller.
     PolicyEdit,
-    /// A VirtualService sends one percent more to the canary.
+    /// A VirtualService sends one percent more to the canary, or an HTTPRoute gains a rule.
     RouteEdit,
+    /// An HTTPRoute is created for a new host.
+    NewRoute,
     /// A Service is created over running pods.
     NewService,
     /// A Service's selector is narrowed to one version, or widened again.
@@ -28,6 +30,7 @@ impl ChangeKind {
             Self::Pod => "One pod",
             Self::PolicyEdit => "One policy edit",
             Self::RouteEdit => "One route edit",
+            Self::NewRoute => "One new route",
             Self::NewService => "One new service",
             Self::SelectorEdit => "One selector edit",
             Self::Irrelevant => "One irrelevant edit",
@@ -42,12 +45,15 @@ impl Mesh {
         Ok(match kind {
             ChangeKind::Pod => self.change_pod()?,
             ChangeKind::PolicyEdit => {
+                ensure!(!self.policies.is_empty(), "the mesh has no policies");
                 let caller = self.draw_app();
                 let id = self.random.usize(..self.policies.len());
                 self.policies[id].callers.push(caller);
                 self.policies[id].generation += 1;
                 vec![Subject::Policy(id)]
             }
+            ChangeKind::NewRoute => vec![self.add_gateway_route()],
+            ChangeKind::RouteEdit if self.has_gateway => vec![self.edit_gateway_route()],
             ChangeKind::RouteEdit => {
                 let has_room =
                     |&id: &usize| self.services[id].canary_weight.is_some_and(|it| it < 99);
@@ -84,7 +90,7 @@ impl Mesh {
         let way = match self.is_ambient() {
             true => self.untouched_pods.len() % 3,
             // A sidecar that is connected stays, so only the other pods can go.
-            false if id < self.sidecars => self.untouched_pods.len() % 2,
+            false if id < self.sidecars || self.has_gateway => self.untouched_pods.len() % 2,
             false => 2,
         };
         match way {

@@ -36,6 +36,8 @@ pub(crate) struct Shape {
     /// How many of the pods have a sidecar that connects. With none, the mesh is ambient.
     pub sidecars: usize,
     pub scoped: bool,
+    /// Whether the one proxy is a gateway, with a route to each service.
+    pub has_gateway: bool,
     pub nodes: usize,
     pub policies: usize,
     /// 1 spreads services over namespaces, and pods over services, evenly. More is more uneven.
@@ -48,9 +50,10 @@ impl Mesh {
             shape.namespaces.min(shape.services).min(shape.nodes).min(shape.policies) > 0,
             "a mesh needs at least one namespace, service, node and policy"
         );
+        let replicas = if shape.has_gateway { 1 } else { FEWEST_REPLICAS };
         ensure!(
-            shape.pods >= shape.services * FEWEST_REPLICAS,
-            "a mesh needs at least {FEWEST_REPLICAS} pods for each service"
+            shape.pods >= shape.services * replicas,
+            "a mesh needs at least {replicas} pods for each service"
         );
         ensure!(shape.sidecars <= shape.pods, "a mesh needs a pod for each sidecar");
         ensure!(shape.skew >= 1.0, "the skew must be at least 1");
@@ -66,6 +69,8 @@ impl Mesh {
             pods: Vec::new(),
             services: Vec::new(),
             policies: Vec::new(),
+            gateway_routes: Vec::new(),
+            has_gateway: shape.has_gateway,
             node_proxy: shape.services,
             sidecars: shape.sidecars,
             scoped: shape.scoped,
@@ -75,7 +80,7 @@ impl Mesh {
         for app in 0..shape.services {
             mesh.add_app(shape.skew);
             mesh.add_service(app, mesh.apps[app].name.clone());
-            for _ in 0..FEWEST_REPLICAS {
+            for _ in 0..replicas {
                 mesh.add_pod(app);
             }
         }
@@ -84,7 +89,9 @@ impl Mesh {
             mesh.add_pod(app);
         }
         mesh.namespaces.push(ROOT_NAMESPACE.into());
-        if mesh.is_ambient() {
+        if mesh.has_gateway {
+            mesh.finish_with_gateway();
+        } else if mesh.is_ambient() {
             mesh.finish_ambient(shape);
         } else {
             mesh.finish_with_sidecars(shape);
@@ -127,13 +134,14 @@ impl Mesh {
     fn add_app(&mut self, skew: f64) {
         let namespace = self.draw_skewed(self.namespaces.len(), skew);
         let name = format!("{}-{}", ROLES[self.random.usize(..ROLES.len())], self.apps.len());
-        let controller = if self.random.u8(..10) == 0 {
+        let controller = if !self.has_gateway && self.random.u8(..10) == 0 {
             Controller::StatefulSet
         } else {
             Controller::ReplicaSet
         };
         let ports = match self.is_ambient() {
             true => &PORTS[..self.random.usize(1..=PORTS.len())],
+            false if self.has_gateway => &PORTS[..1],
             false => match self.random.u8(..20) {
                 0 => &PORTS[..],
                 1..5 => &PORTS[..2],
@@ -216,7 +224,7 @@ impl Mesh {
 }
 
 impl App {
-    fn new(
+    pub(super) fn new(
         namespace: String,
         name: String,
         controller: Controller,

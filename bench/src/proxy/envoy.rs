@@ -1,4 +1,4 @@
-//! What an injected sidecar says of itself, and what it asks for.
+//! What an injected sidecar or a gateway says of itself, and what it asks for.
 
 mod expected;
 mod gist;
@@ -17,7 +17,10 @@ pub(crate) struct Envoy;
 
 impl ProxyKind for Envoy {
     fn pods<'m>(&self, mesh: &'m Mesh) -> Vec<&'m Pod> {
-        mesh.pods[..mesh.sidecars].iter().collect()
+        match mesh.has_gateway {
+            true => mesh.apps[mesh.node_proxy].pods.iter().map(|&id| &mesh.pods[id]).collect(),
+            false => mesh.pods[..mesh.sidecars].iter().collect(),
+        }
     }
 
     fn node(&self, mesh: &Mesh, pod: &Pod) -> Node {
@@ -40,7 +43,7 @@ impl ProxyKind for Envoy {
                 "drainDuration": "45s", "terminationDrainDuration": "5s",
             },
         });
-        node::describe("sidecar", mesh, pod, metadata)
+        node::describe(if mesh.has_gateway { "router" } else { "sidecar" }, mesh, pod, metadata)
     }
 
     fn types(&self) -> &'static [Subscription] {

@@ -18,7 +18,10 @@ pub(super) fn first_proxy(stage: &Stage<'_>) -> [String; 2] {
     let mesh = &stage.mesh;
     match mesh.is_ambient() {
         true => ["--ztunnel".into(), mesh.nodes[0].name.clone()],
-        false => ["--proxy".into(), format!("{}/{}", mesh.apps[0].namespace, mesh.pods[0].name)],
+        false => {
+            let pod = stage.options.mesh.workload.proxy_kind().pods(mesh)[0];
+            ["--proxy".into(), format!("{}/{}", mesh.apps[pod.app].namespace, pod.name)]
+        }
     }
 }
 

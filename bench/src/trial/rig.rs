@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use mizzen_testbed::ControlPlane;
 use mizzen_testbed::control_plane::Launch;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use crate::floor::Script;
-use crate::mesh::{ChangeKind, Mesh, Subject};
+use crate::mesh::{ChangeKind, Mesh, ROOT_NAMESPACE, Subject};
 use crate::meter::Meter;
 use crate::options::Contender;
 use crate::proxy::{Client, Ledger, Slot};
@@ -183,6 +184,12 @@ impl<'a> Rig<'a> {
         self.store
             .write(differing.map(|&subject| Write::of(subject, original, &self.mesh)))
             .await?;
+        // A control plane that was killed would hold its locks for half of the next one's trial.
+        let client = self.stage.cluster.client();
+        let lease =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("coordination.k8s.io", "v1", "Lease"));
+        let leases = Api::<DynamicObject>::namespaced_with(client, ROOT_NAMESPACE, &lease);
+        leases.delete_collection(&Default::default(), &Default::default()).await?;
         self.store.until_cached(self.stage.cluster.client()).await
     }
 }

@@ -1,4 +1,4 @@
-//! What sidecars should be told, worked out from the mesh alone.
+//! What Envoys should be told, worked out from the mesh alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,19 +24,27 @@ pub(super) fn resources(mesh: &Mesh, subjects: &[Subject]) -> Vec<Expected> {
             _ => {}
         }
     }
+    let mut expected = Vec::new();
+    expected.extend(services.into_iter().flat_map(|id| clusters(mesh, &mesh.services[id])));
+    if mesh.has_gateway {
+        let has_route = subjects.iter().any(|subject| matches!(subject, Subject::GatewayRoute(_)));
+        expected.extend(has_route.then(|| gateway_table(mesh)));
+        return expected;
+    }
+
     // Without scoping, any one namespace stands for all.
     let scopes = mesh.namespaces.iter().take(if mesh.scoped { usize::MAX } else { 1 });
     let scopes = scopes.filter(|scope| rerouted.iter().any(|other| mesh.imports(scope, other)));
-
-    let mut expected = Vec::new();
-    expected.extend(services.into_iter().flat_map(|id| clusters(mesh, &mesh.services[id])));
     expected.extend(scopes.flat_map(|scope| route_tables(mesh, scope)));
     expected.extend(guarded.into_iter().map(|app| inbound_listener(mesh, app)));
     expected
 }
 
-/// The sidecars of the apps that are `chosen`.
+/// The sidecars of the apps that are `chosen`. A gateway holds everything.
 fn sidecars(mesh: &Mesh, chosen: impl Fn(&App) -> bool) -> Option<Arc<[usize]>> {
+    if mesh.has_gateway {
+        return None;
+    }
     let pods = mesh.apps.iter().filter(|app| chosen(app)).flat_map(|app| &app.pods);
     Some(pods.copied().filter(|&pod| pod < mesh.sidecars).collect())
 }
@@ -98,6 +106,16 @@ fn route_tables(mesh: &Mesh, scope: &str) -> impl Iterator<Item = Expected> {
         body: Some(gist::route_table(hosts)),
         holders: holders.clone(),
     })
+}
+
+fn gateway_table(mesh: &Mesh) -> Expected {
+    let hosts = mesh.gateway_routes.iter().enumerate().map(|(id, route)| {
+        let service = &mesh.services[route.service];
+        let cluster = cluster_name(&mesh.hostname(service), &mesh.apps[service.app].ports[0], "");
+        (format!("{}:80", mesh.gateway_host(id)), vec![(cluster, None); route.rules as usize])
+    });
+    let body = Some(gist::route_table(hosts.collect()));
+    Expected { type_url: ROUTE, name: "http.80".into(), body, holders: None }
 }
 
 fn inbound_listener(mesh: &Mesh, app: usize) -> Expected {
