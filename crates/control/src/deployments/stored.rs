@@ -119,10 +119,11 @@ fn resource(part: Part) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
 }
 
-/// An owner of the same name may have been deleted and made again.
+/// An owner of the same name may have been deleted and made again. An orphan has only its labels.
 fn belongs_to(stored: &DynamicObject, gateway: &ObjectKey) -> bool {
     let mut owners = stored.owner_references().iter().filter(|owner| owner.kind == "Gateway");
     stored.labels().contains_key(label::GATEWAY_MANAGED)
+        && stored.labels().get(label::GATEWAY_NAME).is_none_or(|name| gateway.name == **name)
         && owners.all(|owner| gateway.name == *owner.name)
 }
 

@@ -120,7 +120,11 @@ impl Resolver<'_, '_> {
     /// The name by which a proxy asks for it. Nothing is looked up that is not allowed.
     fn credential(&mut self, reference: &CertificateRef, purpose: Use) -> Result<Text, Fault> {
         let (Converter { sources, grants, .. }, context) = (self.converter, self.context);
-        let from = &self.holder.object;
+        let own = &self.holder.object;
+        // The Gateway names the roots, so a ListenerSet must not be able to bring its own.
+        let namespace = self.holder.gateway.metadata.namespace.clone();
+        let of_gateway = ObjectKey { namespace, ..own.key.clone() }.of_kind(Kind::Gateway);
+        let from = if purpose == Use::Roots { &of_gateway } else { own };
         let key = reference.key(&from.key);
         let (kind, scheme) = if reference.is("Secret") {
             (Kind::Secret, "kubernetes-gateway")
@@ -152,7 +156,7 @@ impl Resolver<'_, '_> {
         if let Some(problem) = verdict.problem() {
             return Err(invalid(format!("{object}: {problem}")));
         }
-        self.granted.extend((key.namespace != from.key.namespace).then(|| name.clone()));
+        self.granted.extend((key.namespace != own.key.namespace).then(|| name.clone()));
         Ok(name)
     }
 }

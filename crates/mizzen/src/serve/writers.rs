@@ -152,6 +152,16 @@ impl Writers<'_> {
         lock: Lock,
         work: impl Fn() -> Work + Send + Sync + 'static,
     ) -> Result<()> {
+        self.lead_after(std::future::ready(()), lock, work)
+    }
+
+    /// Takes no part in the election until `need` has come.
+    fn lead_after<Work: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        need: impl Future<Output = ()> + Send + 'static,
+        lock: Lock,
+        work: impl Fn() -> Work + Send + Sync + 'static,
+    ) -> Result<()> {
         if !environment::flag("ENABLE_LEADER_ELECTION", true)? {
             spawn_endless(self.tasks, "a writer", work());
             return Ok(());
@@ -169,9 +179,10 @@ impl Writers<'_> {
             duration,
         };
         let leading = candidate.lead(lock, self.stopping.clone().cancelled_owned(), work);
-        let leading = self.unfinished.track_future(leading);
-        spawn_endless(self.tasks, "an election", async {
-            leading.await;
+        let unfinished = self.unfinished.clone();
+        spawn_endless(self.tasks, "an election", async move {
+            need.await;
+            unfinished.track_future(leading).await;
             std::future::pending().await
         });
         Ok(())
@@ -190,4 +201,9 @@ fn identity() -> String {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         format!("mizzen-{}", host.trim())
     })
+}
+
+/// Whether the writer that `switch` names is on. `PILOT_ENABLE_GATEWAY_API` turns them all off.
+fn writes_gateway_api(switch: &'static str) -> Result<bool> {
+    Ok(environment::flag("PILOT_ENABLE_GATEWAY_API", true)? && environment::flag(switch, true)?)
 }

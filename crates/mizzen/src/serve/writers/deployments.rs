@@ -74,11 +74,11 @@ fn set<K: Ord + Clone, V: Clone>(all: &mut BTreeMap<K, V>, key: &K, new: Option<
 impl Writers<'_> {
     pub(super) fn deploy_gateways(&mut self, around: &Surroundings) -> Result<()> {
         let (client, classes) = (self.client, &self.settings.gateway_classes);
-        if environment::flag("PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER", true)? {
+        if super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER")? {
             let keeping = gateway_classes::keep(client.clone(), classes.clone());
             spawn_endless(self.tasks, "creating GatewayClasses", keeping);
         }
-        if !environment::flag("PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER", true)? {
+        if !super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER")? {
             return Ok(());
         }
         let copies = "PILOT_ENABLE_GATEWAY_API_COPY_LABELS_ANNOTATIONS";

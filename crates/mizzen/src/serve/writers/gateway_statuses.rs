@@ -11,7 +11,6 @@ use mizzen_mesh::gateway_api::Outdated;
 use tokio::sync::watch;
 
 use super::Writers;
-use crate::environment;
 
 #[derive(Clone)]
 pub(super) struct Reports {
@@ -41,7 +40,7 @@ impl Writers<'_> {
         reports: &Reports,
         discovered: Discovered,
     ) -> Result<()> {
-        if !environment::flag("PILOT_ENABLE_GATEWAY_API_STATUS", true)? {
+        if !super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_STATUS")? {
             return Ok(());
         }
         let reporter = Reporter {

@@ -36,7 +36,10 @@ impl IngressStatuses {
 impl Writers<'_> {
     pub(super) fn write_ingress_statuses(&mut self, statuses: &IngressStatuses) -> Result<()> {
         let (client, outdated) = (self.client.clone(), statuses.outdated.subscribe());
-        self.lead(Lock::IngressStatuses, move || {
+        // A replica that may not list Ingresses would take the lock from an istiod that may.
+        let mut first = outdated.clone();
+        let need = async move { _ = first.wait_for(|all| !all.is_empty()).await };
+        self.lead_after(need, Lock::IngressStatuses, move || {
             ingress_statuses::keep(client.clone(), outdated.clone())
         })
     }

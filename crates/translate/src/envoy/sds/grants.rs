@@ -14,6 +14,8 @@ const ROOTS_SUFFIX: &str = "-cacert";
 /// What listeners and clusters name in place of a reference that has been reported as invalid.
 const INVALID: &str = "invalid://";
 const MOST_REPORTED: usize = 3;
+/// Any account may ask for roots, and each name costs a request to the API server.
+const MOST_UNVETTED_ROOTS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretRequest {
@@ -64,6 +66,7 @@ pub(super) fn decide(
         BTreeSet::from_iter(served.flat_map(|it| it.verified_for(namespace, service_account)))
     });
     let (mut grants, mut reported) = (Grants::default(), 0);
+    let mut room_for_roots = 0..MOST_UNVETTED_ROOTS;
     for written in names {
         let refusal = match Name::parse(written) {
             None => "it names no Secret or ConfigMap",
@@ -79,6 +82,11 @@ pub(super) fn decide(
                             None => continue,
                             Some(_) => "the account may not list the Secrets of its namespace",
                         }
+                    }
+                    Scheme::OwnSecret | Scheme::ConfigMap
+                        if *may_list_secrets != Some(true) && room_for_roots.next().is_none() =>
+                    {
+                        "the account has asked for too many sets of roots"
                     }
                     _ => {
                         let namespace =

@@ -178,3 +178,19 @@ fn signs_in_a_filter_stay_text() {
     assert_eq!(route["requestHeadersToAdd"][0]["header"]["value"], "100%%");
     assert_eq!(route["route"]["regexRewrite"]["substitution"], r"/a\\1");
 }
+
+#[test]
+fn a_listener_set_has_its_clients_checked_by_its_gateways_roots() {
+    let spec = "spec: {gatewayClassName: istio, listeners: [{name: web, port: 80, protocol: HTTP}], \
+        allowedListeners: {namespaces: {from: All}}, \
+        tls: {frontend: {default: {validation: {caCertificateRefs: [{group: '', kind: ConfigMap, name: ca}]}}}}}";
+    let door = object(VERSION, "Gateway", "shop/door", "", spec);
+    let spec = "spec: {parentRef: {name: door, namespace: shop}, \
+        listeners: [{name: own, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: pair}]}}]}";
+    let more = object(VERSION, "ListenerSet", "tenant/more", "", spec);
+    let world = router(&[&door, &more, &secrets::secret("tenant/pair")]);
+    let view = world.0.graph.view();
+    let wanted =
+        view.all(world.0.mesh.wanted_secrets).into_iter().map(|(it, ())| it.key.to_string());
+    assert_eq!(Vec::from_iter(wanted.filter(|key| key.ends_with("/ca"))), ["shop/ca"]);
+}

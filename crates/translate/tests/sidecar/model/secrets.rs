@@ -16,7 +16,7 @@ fn router() -> ProxyClaims {
 }
 
 /// With a new key pair, whose certificate is its root too.
-fn secret(path: &str) -> String {
+pub(super) fn secret(path: &str) -> String {
     let key = rcgen::KeyPair::generate().unwrap();
     let certificate = rcgen::CertificateParams::default().self_signed(&key).unwrap().pem();
     let entries =
