@@ -111,6 +111,8 @@ impl Measure {
 
     pub(super) fn target(self) -> Option<Target> {
         Some(Target::Shares(match self {
+            // It costs either side too little to tell from its idle rate.
+            Self::MedianCpu(Load::Single(ChangeKind::Irrelevant)) => return None,
             Self::PeakMemory(_) | Self::MedianCpu(_) => &[(IstiodDefault, 10)],
             Self::IdleMemory => &[(IstiodDefault, 5)],
             Self::TimeToConfigured(_) => &[(IstiodTuned, 3)],

@@ -4,6 +4,7 @@ mod admission;
 mod arguments;
 mod arrivals;
 mod backlog;
+mod cork;
 mod debug;
 mod engine;
 mod entrance;

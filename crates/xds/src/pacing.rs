@@ -17,35 +17,44 @@ pub struct Pacer {
     responses: u32,
     /// From a change until the last client has it.
     longest_delay: Duration,
-    /// When the rounds so far will have been paid for.
-    paid_until: Option<Instant>,
+    last_round: Option<Round>,
+}
+
+#[derive(Clone, Copy)]
+struct Round {
+    at: Instant,
+    /// When it and those before it will have been paid for.
+    paid_until: Instant,
 }
 
 impl Pacer {
     pub(crate) const FOR_ENDPOINTS: Self =
-        Self { responses: 1, longest_delay: Duration::from_millis(400), paid_until: None };
+        Self { responses: 1, longest_delay: Duration::from_millis(400), last_round: None };
 
     /// The two halves of an edit may fall in different rounds, and one waits a second for the other.
     pub const FOR_ROUTING: Self =
-        Self { responses: 2, longest_delay: Duration::from_millis(750), paid_until: None };
+        Self { responses: 2, longest_delay: Duration::from_millis(750), last_round: None };
 
     /// How long the next round must wait.
     pub fn delay(&self, now: Instant, clients: usize) -> Duration {
-        let debt =
-            self.paid_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
-        let gap = self.gap(clients);
-        debt.saturating_sub(gap * (BURST - 1)).min(gap)
+        let Some(Round { at, paid_until }) = self.last_round else { return Duration::ZERO };
+        let (gap, longest_gap) = self.gaps(clients);
+        let debt = paid_until.saturating_duration_since(now).saturating_sub(gap * (BURST - 1));
+        debt.min(gap).min((at + longest_gap).saturating_duration_since(now))
     }
 
     pub fn record_round(&mut self, now: Instant, clients: usize) {
-        let (start, gap) = (self.paid_until.map_or(now, |until| until.max(now)), self.gap(clients));
+        let start = self.last_round.map_or(now, |last| last.paid_until.max(now));
+        let (gap, _) = self.gaps(clients);
         // Rounds that could not wait must not run up a debt for those that can.
-        self.paid_until = Some((start + gap).min(now + gap * BURST));
+        self.last_round = Some(Round { at: now, paid_until: (start + gap).min(now + gap * BURST) });
     }
 
-    fn gap(&self, clients: usize) -> Duration {
+    /// The gap that pays for a round, and the longest that leaves time to send it.
+    fn gaps(&self, clients: usize) -> (Duration, Duration) {
         let cost = RESPONSE_COST * self.responses * clients.try_into().unwrap_or(u32::MAX);
-        (cost * SHARE).min(self.longest_delay - cost.min(self.longest_delay / 4))
+        let longest = self.longest_delay - cost.min(self.longest_delay / 4);
+        ((cost * SHARE).min(longest), longest)
     }
 }
 
@@ -65,5 +74,16 @@ mod tests {
         assert_eq!([200; 6].map(&mut round), [0, 0, 0, 220, 220, 220]);
         assert_eq!([2000; 9].map(&mut round).into_iter().max(), Some(400 - 44));
         assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(300));
+    }
+
+    #[test]
+    fn a_small_round_does_not_wait_out_the_debt_of_large_ones() {
+        let (mut pacer, start) = (Pacer::FOR_ENDPOINTS, Instant::now());
+        (0..BURST).for_each(|_| pacer.record_round(start, 2000));
+        let mut now = start;
+        while !pacer.delay(now, 40).is_zero() {
+            now += pacer.delay(now, 40);
+        }
+        assert_eq!((now - start).as_millis(), 399);
     }
 }

@@ -4,9 +4,10 @@
 //! connection's and every ACK crosses back, and each proxy costs some kilobytes more.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::ready;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -22,6 +23,7 @@ use tokio::time::{sleep, timeout};
 use tonic::Status;
 use tonic::body::Body;
 
+use super::cork::Corked;
 use super::socket::Socket;
 
 /// From being accepted, so it covers the queue for a place and the TLS handshake.
@@ -76,17 +78,26 @@ pub(super) fn serve<H: Handler>(
         .max_send_buffer_size(SEND_BUFFER_BYTES)
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEADER_BYTES);
+    let socket = Corked::new(socket);
     // Boxed at once, or each future that they pass through would keep room for them.
-    let handshake = Box::pin(timeout(PREFACE_WAIT, builder.handshake(socket).map_ok(Box::new)));
+    let handshake = builder.handshake(socket.clone()).map_ok(Box::new);
+    let handshake = Box::pin(timeout(PREFACE_WAIT, handshake));
     let retirement = retirement.map(|_| Event::Retire).boxed();
     async move {
-        let Ok(Ok(connection)) = handshake.await else { return };
-        converse(connection, keepalive, retirement, handler).await;
+        let mut conversation = pin!(async {
+            let Ok(Ok(connection)) = handshake.await else { return };
+            converse(connection, keepalive, retirement, handler).await;
+        });
+        poll_fn(|context| {
+            let progress = conversation.as_mut().poll(context);
+            socket.release(context).map_or(Poll::Ready(()), |()| progress)
+        })
+        .await;
     }
 }
 
 async fn converse<H: Handler>(
-    mut connection: Box<Connection<Socket, Bytes>>,
+    mut connection: Box<Connection<Corked<Socket>, Bytes>>,
     keepalive: Keepalive,
     retirement: BoxFuture<'static, Event>,
     handler: Arc<H>,

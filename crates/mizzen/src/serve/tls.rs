@@ -23,7 +23,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 /// The most that one read or write takes.
-const BATCH_BYTES: usize = 32 << 10;
+pub(super) const BATCH_BYTES: usize = 64 << 10;
 /// Room for the headers and tags of a batch's records, and for a key update.
 const OVERHEAD_BYTES: usize = 1 << 10;
 /// rustls takes handshake messages of up to 64 KiB, but does not limit how finely they are cut.

@@ -1,0 +1,153 @@
+//! Joining what a connection writes in one go into few records and system calls.
+//!
+//! h2 writes and flushes each frame of data on its own, and those are at most 16 KiB.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::tls::BATCH_BYTES;
+
+/// Flushing it does nothing: what is written leaves when there is much of it, or at
+/// [`release`](Self::release). Clones are of one stream.
+pub(super) struct Corked<S>(Arc<Mutex<State<S>>>);
+
+struct State<S> {
+    stream: S,
+    held: Vec<u8>,
+    needs_flush: bool,
+    /// Whether the writer is waiting for room. The stream wakes only whoever asked last.
+    is_blocked: bool,
+}
+
+impl<S> Clone for Corked<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S: AsyncWrite + Unpin> Corked<S> {
+    pub(super) fn new(stream: S) -> Self {
+        let (held, needs_flush, is_blocked) = Default::default();
+        Self(Arc::new(Mutex::new(State { stream, held, needs_flush, is_blocked })))
+    }
+
+    /// Sends what has been written. If the stream has no room, `context` is woken to call again.
+    pub(super) fn release(&self, context: &mut Context<'_>) -> io::Result<()> {
+        let mut state = self.0.lock();
+        if !state.is_blocked && state.poll_send(context)?.is_ready() {
+            state.held = Vec::new();
+        }
+        Ok(())
+    }
+}
+
+impl<S: AsyncWrite + Unpin> State<S> {
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.held.is_empty() {
+            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.held))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                sent => drop(self.held.drain(..sent)),
+            }
+            self.needs_flush = true;
+        }
+        if self.needs_flush {
+            let flushed = Pin::new(&mut self.stream).poll_flush(context)?;
+            self.needs_flush = flushed.is_pending();
+            if self.needs_flush {
+                // The stream has its own copy for as long as the client does not read.
+                self.held = Vec::new();
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Corked<S> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0.lock().stream).poll_read(context, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let state = &mut *self.0.lock();
+        if state.held.len() == BATCH_BYTES || state.needs_flush || state.is_blocked {
+            state.is_blocked = state.poll_send(context)?.is_pending();
+            if state.is_blocked {
+                return Poll::Pending;
+            }
+        }
+        let (held, offered) = (&mut state.held, slices.iter().map(|it| it.len()).sum::<usize>());
+        let before = held.len();
+        // Most writes are one small response, and the others are soon large.
+        held.reserve_exact(if before + offered < 4096 { offered } else { BATCH_BYTES - before });
+        for slice in slices {
+            held.extend_from_slice(&slice[..slice.len().min(BATCH_BYTES - held.len())]);
+        }
+        Poll::Ready(Ok(held.len() - before))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let state = &mut *self.0.lock();
+        state.is_blocked = true;
+        ready!(state.poll_send(context))?;
+        Pin::new(&mut state.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use futures::FutureExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn small_writes_wait_for_release_and_large_ones_reach_a_slow_reader_whole() {
+        let (near, mut far) = duplex(1000);
+        let (mut corked, mut received) = (Corked::new(near), vec![0; 2]);
+        corked.write_all(b"ab").await.unwrap();
+        corked.flush().await.unwrap();
+        assert!(far.read_exact(&mut received).now_or_never().is_none());
+        poll_fn(|context| Poll::Ready(corked.release(context))).await.unwrap();
+        far.read_exact(&mut received).await.unwrap();
+        assert_eq!(corked.0.lock().held.capacity(), 0);
+
+        let sent = Vec::from_iter((0..5 * BATCH_BYTES + 7).map(|number| (number % 251) as u8));
+        let writing = async { corked.write_all(&sent).await.and(corked.shutdown().await) };
+        tokio::try_join!(writing, far.read_to_end(&mut received)).unwrap();
+        assert!(received == [b"ab", &sent[..]].concat());
+    }
+}
