@@ -15,8 +15,7 @@ const BURST: u32 = 3;
 pub struct Pacer {
     /// How many a round sends to each client.
     responses: u32,
-    /// From a change until the last client has it.
-    longest_delay: Duration,
+    longest_gap: Duration,
     last_round: Option<Round>,
 }
 
@@ -29,32 +28,30 @@ struct Round {
 
 impl Pacer {
     pub(crate) const FOR_ENDPOINTS: Self =
-        Self { responses: 1, longest_delay: Duration::from_millis(400), last_round: None };
+        Self { responses: 1, longest_gap: Duration::from_millis(400), last_round: None };
 
     /// The two halves of an edit may fall in different rounds, and one waits a second for the other.
     pub const FOR_ROUTING: Self =
-        Self { responses: 2, longest_delay: Duration::from_millis(750), last_round: None };
+        Self { responses: 2, longest_gap: Duration::from_millis(750), last_round: None };
 
     /// How long the next round must wait.
     pub fn delay(&self, now: Instant, clients: usize) -> Duration {
         let Some(Round { at, paid_until }) = self.last_round else { return Duration::ZERO };
-        let (gap, longest_gap) = self.gaps(clients);
+        let gap = self.gap(clients);
         let debt = paid_until.saturating_duration_since(now).saturating_sub(gap * (BURST - 1));
-        debt.min(gap).min((at + longest_gap).saturating_duration_since(now))
+        debt.min(gap).min((at + self.longest_gap).saturating_duration_since(now))
     }
 
     pub fn record_round(&mut self, now: Instant, clients: usize) {
         let start = self.last_round.map_or(now, |last| last.paid_until.max(now));
-        let (gap, _) = self.gaps(clients);
+        let gap = self.gap(clients);
         // Rounds that could not wait must not run up a debt for those that can.
         self.last_round = Some(Round { at: now, paid_until: (start + gap).min(now + gap * BURST) });
     }
 
-    /// The gap that pays for a round, and the longest that leaves time to send it.
-    fn gaps(&self, clients: usize) -> (Duration, Duration) {
+    fn gap(&self, clients: usize) -> Duration {
         let cost = RESPONSE_COST * self.responses * clients.try_into().unwrap_or(u32::MAX);
-        let longest = self.longest_delay - cost.min(self.longest_delay / 4);
-        ((cost * SHARE).min(longest), longest)
+        (cost * SHARE).min(self.longest_gap)
     }
 }
 
@@ -72,8 +69,7 @@ mod tests {
             delay.as_millis()
         };
         assert_eq!([200; 6].map(&mut round), [0, 0, 0, 220, 220, 220]);
-        assert_eq!([2000; 9].map(&mut round).into_iter().max(), Some(400 - 44));
-        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(300));
+        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(400));
     }
 
     #[test]
@@ -84,6 +80,6 @@ mod tests {
         while !pacer.delay(now, 40).is_zero() {
             now += pacer.delay(now, 40);
         }
-        assert_eq!((now - start).as_millis(), 399);
+        assert_eq!((now - start).as_millis(), 400);
     }
 }

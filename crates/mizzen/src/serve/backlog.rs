@@ -121,7 +121,7 @@ mod tests {
         kinds.into_iter().for_each(|kind| backlog.push(vec![change(kind)]));
         assert_eq!(backlog.take(now).updates, [change(Kind::Pod)]);
         let wait = backlog.wait(now).unwrap();
-        assert!(wait < Duration::from_millis(750));
+        assert!(wait <= Duration::from_millis(750));
         assert_eq!(backlog.take(now + wait).updates, [kinds[0], kinds[2]].map(change));
         assert_eq!(backlog.wait(now + wait), None);
     }

@@ -154,8 +154,13 @@ impl Set {
                 {
                     (old.pages, new.pages) = (&old.pages[1..], &new.pages[1..]);
                 }
-                let order = match (old.peek(), new.peek()) {
-                    (Some(old), Some(new)) if old == new => Ordering::Equal,
+                let pairs = old.rest_of_page().iter().zip(new.rest_of_page());
+                if let same @ 1.. = pairs.take_while(|(old, new)| old == new).count() {
+                    old.skip(same);
+                    new.skip(same);
+                    continue;
+                }
+                let order = match (old.rest_of_page().first(), new.rest_of_page().first()) {
                     (Some(old), Some(new)) if old.name() == new.name() => Ordering::Equal,
                     (Some(old), Some(new)) => old.name().cmp(new.name()),
                     (Some(_), None) => Ordering::Less,
@@ -163,10 +168,7 @@ impl Set {
                 };
                 let old = order.is_le().then(|| old.take()).flatten();
                 let new = order.is_ge().then(|| new.take()).flatten();
-                let either = old.or(new)?;
-                if old != new {
-                    return Some(Change { key: either.name(), old, new });
-                }
+                return Some(Change { key: old.or(new)?.name(), old, new });
             }
         })
     }
@@ -183,17 +185,20 @@ impl<'a> Reader<'a> {
         Self { pages: &set.0, position: 0 }
     }
 
-    fn peek(&self) -> Option<&'a Resource> {
-        self.pages.first()?.resources.get(self.position)
+    /// Empty only at the end of the set.
+    fn rest_of_page(&self) -> &'a [Resource] {
+        self.pages.first().map_or(&[], |page| &page.resources[self.position..])
+    }
+
+    fn skip(&mut self, count: usize) {
+        self.position += count;
+        if self.rest_of_page().is_empty() {
+            (self.pages, self.position) = (&self.pages[1..], 0);
+        }
     }
 
     fn take(&mut self) -> Option<&'a Resource> {
-        let resource = self.peek()?;
-        self.position += 1;
-        if self.peek().is_none() {
-            (self.pages, self.position) = (&self.pages[1..], 0);
-        }
-        Some(resource)
+        self.rest_of_page().first().inspect(|_| self.skip(1))
     }
 }
 
