@@ -84,6 +84,9 @@ fn ingest_reads_every_field_that_the_definitions_have() {
     }
     // Admission refuses a Sidecar that sets it.
     unread.retain(|failure| !(failure.starts_with("Sidecar") && failure.contains("targetPort")));
+    // istiod reads neither, so the warning that they have no effect is true.
+    let idle = ["spec.servers[0].defaultEndpoint", "spec.servers[0].port.targetPort"];
+    unread.retain(|it| !(it.starts_with("Gateway") && idle.iter().any(|field| it.contains(field))));
     assert_eq!(unread, [""; 0]);
 }
 
