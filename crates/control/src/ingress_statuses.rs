@@ -14,25 +14,17 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use crate::pace::Pace;
-use crate::request::{resource_of, timely};
+use crate::request::resource_of;
 
 /// Ingresses whose stored addresses are wrong, each with those that it should have.
 pub type Outdated = BTreeMap<ObjectKey, Arc<[Text]>>;
 
-pub async fn keep(client: Client, mut outdated: watch::Receiver<Outdated>) {
-    let mut pace = Pace::new("the status of Ingress");
-    loop {
-        let due = pace.due(outdated.borrow_and_update().keys().cloned());
-        for key in due {
-            let Some(wanted) = outdated.borrow().get(&key).cloned() else { continue };
-            let outcome = timely(write(client.clone(), &key, &wanted)).await;
-            pace.note(key, outcome);
-        }
-        tokio::select! {
-            Ok(()) = outdated.changed() => {}
-            () = pace.next() => {}
-        }
-    }
+pub async fn keep(client: Client, outdated: watch::Receiver<Outdated>) {
+    let mend = |key, wanted: Arc<[_]>| {
+        let client = client.clone();
+        async move { write(client, &key, &wanted).await }
+    };
+    Pace::new("the status of Ingress").keep_mending(outdated, mend).await
 }
 
 async fn write(client: Client, key: &ObjectKey, wanted: &[Text]) -> kube::Result<()> {

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::request::{describe, has_code};
+use crate::request::{describe, has_code, timely};
 
 const SHORTEST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_mins(1);
@@ -30,6 +31,28 @@ struct Attempt {
 impl<K: Ord + Display> Pace<K> {
     pub(crate) fn new(what: impl Into<String>) -> Self {
         Self { what: what.into(), tried: BTreeMap::new() }
+    }
+
+    /// For ever writes each object of `outdated` that is due, one at a time.
+    pub(crate) async fn keep_mending<V: Clone, Write: Future<Output = kube::Result<()>>>(
+        mut self,
+        mut outdated: watch::Receiver<BTreeMap<K, V>>,
+        write: impl Fn(K, V) -> Write,
+    ) where
+        K: Clone,
+    {
+        loop {
+            let due = self.due(outdated.borrow_and_update().keys().cloned());
+            for key in due {
+                let Some(wanted) = outdated.borrow().get(&key).cloned() else { continue };
+                let outcome = timely(write(key.clone(), wanted)).await;
+                self.note(key, outcome);
+            }
+            tokio::select! {
+                Ok(()) = outdated.changed() => {}
+                () = self.next() => {}
+            }
+        }
     }
 
     /// Of all the objects that are wrong, those to write now.

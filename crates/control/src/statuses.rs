@@ -11,25 +11,17 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::pace::Pace;
-use crate::request::{now, resource_of, timely};
+use crate::request::{now, resource_of};
 
 /// Objects whose stored conditions are wrong, each with all that it should have, ordered by type.
 pub type Outdated = BTreeMap<ObjectRef, Arc<[Condition]>>;
 
-pub async fn keep(client: Client, mut outdated: watch::Receiver<Outdated>) {
-    let mut pace = Pace::new("the status of");
-    loop {
-        let due = pace.due(outdated.borrow_and_update().keys().cloned());
-        for object in due {
-            let Some(wanted) = outdated.borrow().get(&object).cloned() else { continue };
-            let outcome = timely(write(client.clone(), &object, &wanted)).await;
-            pace.note(object, outcome);
-        }
-        tokio::select! {
-            Ok(()) = outdated.changed() => {}
-            () = pace.next() => {}
-        }
-    }
+pub async fn keep(client: Client, outdated: watch::Receiver<Outdated>) {
+    let mend = |object, wanted: Arc<[_]>| {
+        let client = client.clone();
+        async move { write(client, &object, &wanted).await }
+    };
+    Pace::new("the status of").keep_mending(outdated, mend).await
 }
 
 async fn write(client: Client, object: &ObjectRef, wanted: &[Condition]) -> kube::Result<()> {
