@@ -5,13 +5,11 @@
 //! verdict and the definition. It does no I/O.
 
 mod crds;
-mod expression;
 mod field;
 mod formats;
 mod kinds;
 mod records;
 mod schema;
-mod url;
 mod verdict;
 
 pub use crds::definitions;

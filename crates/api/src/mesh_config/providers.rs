@@ -44,6 +44,18 @@ impl ExtensionProvider {
         ]
     }
 
+    /// The headers that go with a tracer's calls.
+    pub fn header_lists(&mut self) -> Vec<&mut Vec<ProviderHeader>> {
+        let mut lists = Vec::from_iter(self.zipkin.as_mut().map(|zipkin| &mut zipkin.headers));
+        if let Some(OpenTelemetry { http, grpc, dynatrace_sampler, .. }) = &mut self.opentelemetry {
+            let sampler = dynatrace_sampler.as_mut().and_then(|it| it.http_service.as_mut());
+            lists.extend(http.as_mut().map(|http| &mut http.headers));
+            lists.extend(grpc.as_mut().map(|grpc| &mut grpc.initial_metadata));
+            lists.extend(sampler.map(|sampler| &mut sampler.http.headers));
+        }
+        lists
+    }
+
     /// The service that proxies call, as `host` or `namespace/host`, and its port.
     pub fn service(&self) -> Option<(&Text, u32)> {
         macro_rules! first_of {
@@ -200,6 +212,36 @@ pub struct OpenTelemetry {
     pub http: Option<HttpExport>,
     pub grpc: Option<GrpcExport>,
     pub resource_detectors: ResourceDetectors,
+    pub service_attribute_enrichment: Naming,
+    pub dynatrace_sampler: Option<DynatraceSampler>,
+}
+
+/// Whose conventions name a span's service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+pub enum Naming {
+    #[default]
+    #[serde(rename = "ISTIO_CANONICAL")]
+    Istio,
+    #[serde(rename = "OTEL_SEMANTIC_CONVENTIONS")]
+    OpenTelemetry,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DynatraceSampler {
+    pub tenant: Text,
+    pub cluster_id: i32,
+    pub root_spans_per_minute: u32,
+    /// With none, it asks the service that the spans go to.
+    pub http_service: Option<DynatraceApi>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(default)]
+pub struct DynatraceApi {
+    pub service: Text,
+    pub port: u32,
+    pub http: HttpExport,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
@@ -218,10 +260,12 @@ pub struct GrpcExport {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ProviderHeader {
     pub name: Text,
     pub value: Text,
+    /// The variable of the control plane's that holds the value.
+    pub env_name: Text,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]

@@ -1,7 +1,8 @@
 //! Telemetry.
 
+use mizzen_api::expression;
+
 use super::selection::{SELECTOR, TARGET, TARGETS, one_selection};
-use crate::expression;
 use crate::field::Field;
 use crate::formats::DURATION;
 use crate::schema::{BOOL, FILLED_TEXT, NUMBER, Schema, TEXT, choice, list, map, message};

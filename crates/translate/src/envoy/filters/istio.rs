@@ -8,7 +8,6 @@ use mizzen_wire::istio::envoy::config::filter::http::alpn::v2alpha1::FilterConfi
 use mizzen_wire::istio::envoy::config::filter::http::alpn::v2alpha1::filter_config::{
     AlpnOverride, Protocol,
 };
-use mizzen_wire::stats::{PluginConfig, Reporter};
 use mizzen_wire::udpa::r#type::v1::TypedStruct;
 use serde_json::{Value, json};
 
@@ -17,7 +16,6 @@ use crate::envoy::values::structure;
 
 pub const METADATA_EXCHANGE: &str = "istio.metadata_exchange";
 pub const TUNNEL_PEER_METADATA: &str = "upstream_hbone_peer_metadata";
-const STATS: &str = "istio.stats";
 const HTTP_PEER_METADATA: &str = "io.istio.http.peer_metadata.Config";
 
 /// Which way a listener's traffic goes.
@@ -40,34 +38,6 @@ pub fn alpn(extensions: IstioExtensions) -> Option<HttpFilter> {
     extensions
         .alpn
         .then(|| http("istio.alpn", &FilterConfig { alpn_override: versions.map(offer).into() }))
-}
-
-pub fn http_stats(extensions: IstioExtensions, direction: Direction) -> Option<HttpFilter> {
-    extensions.stats.then(|| http(STATS, &stats(direction)))
-}
-
-pub fn tcp_stats(extensions: IstioExtensions, direction: Direction) -> Option<Filter> {
-    extensions.stats.then(|| network(STATS, &stats(direction)))
-}
-
-/// A client's Host header must not name a server's metrics, or it could make any number of them.
-fn stats(direction: Direction) -> PluginConfig {
-    PluginConfig {
-        disable_host_header_fallback: direction != Direction::Outbound,
-        ..Default::default()
-    }
-}
-
-pub fn waypoint_tcp_stats(extensions: IstioExtensions) -> Option<Filter> {
-    extensions.stats.then(|| network(STATS, &waypoint_stats()))
-}
-
-pub fn waypoint_http_stats(extensions: IstioExtensions) -> Option<HttpFilter> {
-    extensions.stats.then(|| http(STATS, &waypoint_stats()))
-}
-
-fn waypoint_stats() -> PluginConfig {
-    PluginConfig { reporter: Reporter::ServerGateway.into(), ..stats(Direction::Inbound) }
 }
 
 /// Finds out which workload a waypoint has sent a request to.

@@ -3,17 +3,17 @@
 use mizzen_api::mesh_config::{
     ExtensionProvider, FileLog, GrpcLog, LogEncoding, MeshConfig, OpenTelemetryLog,
 };
-use mizzen_api::{Diagnostic, ObjectRef};
-use mizzen_collections::Text;
+use mizzen_collections::{Shared, Text};
 use mizzen_mesh::{Context, Mesh};
 use mizzen_wire::envoy::config::accesslog::v3::access_log::ConfigType;
 use mizzen_wire::envoy::config::accesslog::v3::access_log_filter::FilterSpecifier;
 use mizzen_wire::envoy::config::accesslog::v3::{
-    AccessLog, AccessLogFilter, ComparisonFilter, ResponseFlagFilter, StatusCodeFilter,
-    comparison_filter,
+    AccessLog, AccessLogFilter, AndFilter, ComparisonFilter, ExtensionFilter, ResponseFlagFilter,
+    StatusCodeFilter, comparison_filter, extension_filter,
 };
 use mizzen_wire::envoy::config::core::v3::{ApiVersion, GrpcService, RuntimeUInt32};
 use mizzen_wire::envoy::extensions::access_loggers::file::v3::{FileAccessLog, file_access_log};
+use mizzen_wire::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use mizzen_wire::envoy::extensions::access_loggers::grpc::v3::{
     CommonGrpcAccessLogConfig, HttpGrpcAccessLogConfig, TcpGrpcAccessLogConfig,
 };
@@ -39,10 +39,11 @@ const PEER_STATE: [&str; 6] = [
     "wasm.downstream_peer_id",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct AccessLogs {
-    sinks: Vec<Sink>,
-    on_listeners: bool,
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Log {
+    pub sink: Shared<Sink>,
+    /// In CEL.
+    pub filter: Option<Text>,
 }
 
 /// What does the logging, which decides what is worth a line.
@@ -59,7 +60,7 @@ pub enum Logger {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Sink {
+pub(super) enum Sink {
     File {
         path: Text,
         format: LineFormat,
@@ -70,70 +71,39 @@ enum Sink {
     Remote(Box<Collector>),
 }
 
-impl AccessLogs {
-    /// Default providers, if any of them works, take the place of the older settings.
-    pub fn of_mesh(context: &Context<'_>, mesh: &Mesh, source: &ObjectRef) -> Self {
-        let config = context.one(mesh.config.whole);
-        let locate = |provider: &ExtensionProvider| {
-            let collector = Collector::locate(context, mesh, provider);
-            if collector.is_none() && mesh.registry.is_wanted(context) {
-                let message = format!(
-                    "the service of {:?} is missing, or is in several namespaces",
-                    provider.name
-                );
-                context.report(Diagnostic::warning(
-                    source.clone(),
-                    "data.mesh.defaultProviders.accessLogging",
-                    message,
-                ));
-            }
-            collector
+impl Log {
+    pub(super) fn build(&self, logger: Logger) -> Option<AccessLog> {
+        let (name, config) = self.sink.build(logger)?;
+        let own = self.filter.as_deref().map(expression_filter);
+        let filter = |specifier| AccessLogFilter { filter_specifier: Some(specifier) };
+        let specifier = match (logger.filter(), own) {
+            (Some(first), Some(second)) => Some(FilterSpecifier::AndFilter(AndFilter {
+                filters: vec![filter(first), filter(second)],
+            })),
+            (first, second) => first.or(second),
         };
-        let mut providers =
-            Vec::from_iter(config.providers(&config.default_providers.access_logging));
-        providers.sort_by_key(|provider| &provider.name);
-        providers.dedup();
-        let sink = |provider: &ExtensionProvider| match &provider.envoy_file_access_log {
-            Some(FileLog { path, log_format: None, omit_empty_values: false })
-                if provider.name == "envoy" =>
-            {
-                Some(Sink::file_of_mesh(path, config))
-            }
-            Some(file) => Some(Sink::file(file)),
-            None => locate(provider).map(|collector| Sink::Remote(collector.into())),
-        };
-        let logs = |provider: &&ExtensionProvider| {
-            provider.envoy_file_access_log.is_some()
-                || provider.envoy_http_als.is_some()
-                || provider.envoy_tcp_als.is_some()
-                || provider.envoy_otel_als.is_some()
-        };
-        let mut sinks = Vec::from_iter(providers.into_iter().filter(logs).filter_map(sink));
-        if sinks.is_empty() {
-            let path = &config.access_log_file;
-            sinks.extend((!path.is_empty()).then(|| Sink::file_of_mesh(path, config)));
-            sinks.extend(config.enable_envoy_access_log_service.then_some(Sink::Bootstrap));
-        }
-        Self { sinks, on_listeners: !config.disable_envoy_listener_log }
-    }
-
-    pub fn build(&self, logger: Logger) -> Vec<AccessLog> {
-        let sinks = self.sinks.iter().filter(|_| self.on_listeners || logger != Logger::Listener);
-        let log = |(name, config): (&str, Any)| AccessLog {
+        Some(AccessLog {
             name: name.into(),
-            filter: logger.filter(),
+            filter: specifier.map(filter),
             config_type: Some(ConfigType::TypedConfig(config)),
-        };
-        sinks.filter_map(|sink| sink.build(logger)).map(log).collect()
+        })
     }
 }
 
+fn expression_filter(expression: &str) -> FilterSpecifier {
+    let config = ExpressionFilter { expression: expression.into(), ..Default::default() };
+    FilterSpecifier::ExtensionFilter(ExtensionFilter {
+        name: "envoy.access_loggers.extension_filters.cel".into(),
+        config_type: Some(extension_filter::ConfigType::TypedConfig(pack(&config))),
+    })
+}
+
 impl Logger {
-    fn filter(self) -> Option<AccessLogFilter> {
+    fn filter(self) -> Option<FilterSpecifier> {
         let flagged = |flag: &str| {
             FilterSpecifier::ResponseFlagFilter(ResponseFlagFilter { flags: vec![flag.into()] })
         };
-        let specifier = match self {
+        Some(match self {
             Self::Http | Self::Tcp => return None,
             Self::Listener => flagged("NR"),
             Self::TunnelClient => flagged("UF"),
@@ -146,12 +116,41 @@ impl Logger {
                     }),
                 }),
             }),
-        };
-        Some(AccessLogFilter { filter_specifier: Some(specifier) })
+        })
     }
 }
 
 impl Sink {
+    /// Gives nothing unless the provider takes logs, and any service that it names exists.
+    pub(super) fn of_provider(
+        context: &Context<'_>,
+        mesh: &Mesh,
+        config: &MeshConfig,
+        provider: &ExtensionProvider,
+    ) -> Option<Self> {
+        let is_remote = provider.envoy_http_als.is_some()
+            || provider.envoy_tcp_als.is_some()
+            || provider.envoy_otel_als.is_some();
+        match &provider.envoy_file_access_log {
+            Some(FileLog { path, log_format: None, omit_empty_values: false })
+                if provider.name == "envoy" =>
+            {
+                Some(Self::file_of_mesh(path, config))
+            }
+            Some(file) => Some(Self::file(file)),
+            None if is_remote => {
+                Some(Self::Remote(Collector::locate(context, mesh, provider)?.into()))
+            }
+            None => None,
+        }
+    }
+
+    pub(super) fn of_older_settings(config: &MeshConfig) -> impl Iterator<Item = Self> {
+        let path = &config.access_log_file;
+        let file = (!path.is_empty()).then(|| Self::file_of_mesh(path, config));
+        file.into_iter().chain(config.enable_envoy_access_log_service.then_some(Self::Bootstrap))
+    }
+
     fn file_of_mesh(path: &Text, config: &MeshConfig) -> Self {
         let format = match config.access_log_encoding {
             LogEncoding::Text => LineFormat::Text,

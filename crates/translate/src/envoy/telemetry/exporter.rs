@@ -1,10 +1,10 @@
 //! Where a tracer sends its spans.
 
 use mizzen_api::Duration;
-use mizzen_api::mesh_config::{OpenTelemetry, ProviderHeader, TraceContext, Zipkin};
+use mizzen_api::mesh_config::{HttpExport, Naming, OpenTelemetry, ProviderHeader, TraceContext, Zipkin};
 use mizzen_collections::Text;
 use mizzen_mesh::proxies::VersionBand;
-use mizzen_wire::envoy::config::core::v3::{GrpcService, HeaderValue, HttpService, HttpUri, http_uri};
+use mizzen_wire::envoy::config::core::v3::{GrpcService, HeaderValue, HttpService, HttpUri, TypedExtensionConfig, http_uri};
 use mizzen_wire::envoy::config::trace::v3::zipkin_config::{CollectorEndpointVersion, TraceContextOption};
 use mizzen_wire::envoy::config::trace::v3::{
     DatadogConfig, OpenTelemetryConfig, SkyWalkingConfig, ZipkinConfig, tracing,
@@ -13,30 +13,33 @@ use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v
 use mizzen_wire::envoy::extensions::tracers::opentelemetry::resource_detectors::v3::{
     DynatraceResourceDetectorConfig, EnvironmentResourceDetectorConfig,
 };
+use mizzen_wire::envoy::extensions::tracers::opentelemetry::samplers::v3::DynatraceSamplerConfig;
 use mizzen_wire::pack;
 
-use super::Collector;
+use super::tracer::Tracer;
 use crate::envoy::values::{duration, extension, overwriting_header};
 
 /// Envoy requires one.
 const EXPORT_TIMEOUT: Duration = Duration::from_seconds(5);
 
-impl Collector {
+impl Tracer {
     pub(super) fn exporter(&self, version: VersionBand, service: &Text) -> Option<Tracing> {
-        let provider = &self.provider;
+        let provider = &self.collector.provider;
         let (name, config, longest_tag) = if let Some(zipkin) = &provider.zipkin {
             ("zipkin", pack(&self.zipkin(zipkin, version)), zipkin.max_tag_length)
         } else if let Some(datadog) = &provider.datadog {
             let config = DatadogConfig {
-                collector_cluster: self.cluster.to_string(),
-                collector_hostname: self.hostname.to_string(),
+                collector_cluster: self.collector.cluster.to_string(),
+                collector_hostname: self.collector.hostname.to_string(),
                 service_name: service.into(),
                 ..Default::default()
             };
             ("datadog", pack(&config), datadog.max_tag_length)
         } else if provider.skywalking.is_some() {
-            let config =
-                SkyWalkingConfig { grpc_service: Some(self.grpc_service()), client_config: None };
+            let config = SkyWalkingConfig {
+                grpc_service: Some(self.collector.grpc_service()),
+                client_config: None,
+            };
             ("skywalking", pack(&config), 0)
         } else {
             let settings = provider.opentelemetry.as_ref()?;
@@ -66,13 +69,17 @@ impl Collector {
             ..Default::default()
         };
         if version >= VersionBand::V1_29 {
-            let uri = format!("http://{}{path}", self.hostname);
-            config.collector_service =
-                Some(self.http_service(uri, settings.timeout, &settings.headers));
+            let uri = format!("http://{}{path}", self.collector.hostname);
+            config.collector_service = Some(http_service(
+                uri,
+                &self.collector.cluster,
+                settings.timeout,
+                &settings.headers,
+            ));
         } else {
-            config.collector_cluster = self.cluster.to_string();
+            config.collector_cluster = self.collector.cluster.to_string();
             config.collector_endpoint = path.into();
-            config.collector_hostname = self.hostname.to_string();
+            config.collector_hostname = self.collector.hostname.to_string();
         }
         if version >= VersionBand::V1_28 && settings.trace_context_option == TraceContext::B3AndW3c
         {
@@ -84,11 +91,9 @@ impl Collector {
     fn open_telemetry(&self, settings: &OpenTelemetry, service: &Text) -> OpenTelemetryConfig {
         let mut config = OpenTelemetryConfig { service_name: service.into(), ..Default::default() };
         if let Some(http) = &settings.http {
-            let mut uri = self.hostname.to_string();
-            if !http.path.is_empty() {
-                uri = format!("{uri}/{}", http.path.trim_start_matches('/'));
-            }
-            config.http_service = Some(self.http_service(uri, http.timeout, &http.headers));
+            let uri = joined(&self.collector.hostname, &http.path);
+            config.http_service =
+                Some(http_service(uri, &self.collector.cluster, http.timeout, &http.headers));
         } else {
             let grpc = settings.grpc.clone().unwrap_or_default();
             let metadata = |header: &ProviderHeader| HeaderValue {
@@ -99,34 +104,63 @@ impl Collector {
             config.grpc_service = Some(GrpcService {
                 timeout: grpc.timeout.map(duration),
                 initial_metadata: grpc.initial_metadata.iter().map(metadata).collect(),
-                ..self.grpc_service()
+                ..self.collector.grpc_service()
             });
         }
         let name = |detector| format!("envoy.tracers.opentelemetry.resource_detectors.{detector}");
         let detectors = settings.resource_detectors;
-        config.resource_detectors.extend((detectors.environment).map(|_| {
-            extension(&name("environment"), &EnvironmentResourceDetectorConfig::default())
-        }));
+        let environment =
+            || extension(&name("environment"), &EnvironmentResourceDetectorConfig::default());
+        config.resource_detectors.extend(detectors.environment.map(|_| environment()));
         config.resource_detectors.extend(
             (detectors.dynatrace).map(|_| {
                 extension(&name("dynatrace"), &DynatraceResourceDetectorConfig::default())
             }),
         );
-        config
+        // The injector then puts the service's other attributes into the proxy's environment.
+        if settings.service_attribute_enrichment == Naming::OpenTelemetry
+            && detectors.environment.is_none()
+        {
+            config.resource_detectors.push(environment());
+        }
+        OpenTelemetryConfig { sampler: self.dynatrace_sampler(settings), ..config }
     }
 
-    fn http_service(
-        &self,
-        uri: String,
-        timeout: Option<Duration>,
-        headers: &[ProviderHeader],
-    ) -> HttpService {
-        let http_uri = Some(HttpUri {
-            uri,
-            timeout: Some(duration(timeout.unwrap_or(EXPORT_TIMEOUT))),
-            http_upstream_type: Some(http_uri::HttpUpstreamType::Cluster(self.cluster.to_string())),
-        });
-        let added = headers.iter().map(|header| overwriting_header(&header.name, &header.value));
-        HttpService { http_uri, request_headers_to_add: added.collect(), ..Default::default() }
+    fn dynatrace_sampler(&self, settings: &OpenTelemetry) -> Option<TypedExtensionConfig> {
+        let ((hostname, cluster), sampler) =
+            self.sampler.as_ref().zip(settings.dynatrace_sampler.as_ref())?;
+        let (path, HttpExport { timeout, headers, .. }) = match &sampler.http_service {
+            Some(own) => (own.http.path.as_str(), &own.http),
+            None => ("api/v2/samplingConfiguration", settings.http.as_ref()?),
+        };
+        let config = DynatraceSamplerConfig {
+            tenant: sampler.tenant.to_string(),
+            cluster_id: sampler.cluster_id,
+            root_spans_per_minute: sampler.root_spans_per_minute,
+            http_service: Some(http_service(joined(hostname, path), cluster, *timeout, headers)),
+        };
+        Some(extension("envoy.tracers.opentelemetry.samplers.dynatrace", &config))
     }
+}
+
+fn joined(hostname: &str, path: &str) -> String {
+    match path {
+        "" => hostname.into(),
+        _ => format!("{hostname}/{}", path.trim_start_matches('/')),
+    }
+}
+
+fn http_service(
+    uri: String,
+    cluster: &str,
+    timeout: Option<Duration>,
+    headers: &[ProviderHeader],
+) -> HttpService {
+    let http_uri = Some(HttpUri {
+        uri,
+        timeout: Some(duration(timeout.unwrap_or(EXPORT_TIMEOUT))),
+        http_upstream_type: Some(http_uri::HttpUpstreamType::Cluster(cluster.into())),
+    });
+    let added = headers.iter().map(|header| overwriting_header(&header.name, &header.value));
+    HttpService { http_uri, request_headers_to_add: added.collect(), ..Default::default() }
 }

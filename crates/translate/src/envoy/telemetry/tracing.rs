@@ -13,14 +13,17 @@ use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing;
 use mizzen_wire::envoy::r#type::v3 as envoy;
 
+use super::tracer::Tracer;
 use super::{Collector, span_tags};
 use crate::envoy::filters::istio::Direction;
+
+const PROVIDERS_FIELD: &str = "data.mesh.extensionProviders";
 
 /// What mesh config offers for tracing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tracers {
     /// Those that take spans, and whose service exists.
-    collectors: Vec<Shared<Collector>>,
+    usable: Vec<Shared<Tracer>>,
     default_provider: Option<Text>,
     /// Whether proxies for which nothing names a provider use the tracer of their bootstrap.
     uses_bootstrap: bool,
@@ -33,8 +36,8 @@ pub struct Tracers {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Spans {
     /// With none, the bootstrap's tracer takes them.
-    collector: Option<Shared<Collector>>,
-    /// Empty unless the collector reads it.
+    tracer: Option<Shared<Tracer>>,
+    /// Empty unless the tracer reads it.
     service_name: Text,
     version: VersionBand,
     sampling: Percent,
@@ -51,17 +54,20 @@ pub struct Spans {
 
 impl Tracers {
     pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Singleton<Self> {
-        let (sampling, spawns_upstream_spans) =
-            (settings.trace_sampling, settings.spawns_upstream_spans);
+        let Settings { trace_sampling: sampling, spawns_upstream_spans, variable, .. } = *settings;
         let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
         let tracers = builder.singleton("tracers", move |context| {
             let config = context.one(mesh.config.whole);
-            let providers =
-                config.extension_providers.iter().filter(|provider| takes_spans(provider));
-            let collectors =
-                providers.filter_map(|provider| Collector::locate(context, &mesh, provider));
+            let locate = |provider: &ExtensionProvider| {
+                let mut tracer = Tracer::locate(context, &mesh, provider)?;
+                for complaint in tracer.fill_headers(variable) {
+                    let message = format!("in {:?}, {complaint}", provider.name);
+                    context.report(Diagnostic::warning(source.clone(), PROVIDERS_FIELD, message));
+                }
+                Some(Shared::new(tracer))
+            };
             let tracers = Self {
-                collectors: collectors.map(Shared::new).collect(),
+                usable: config.extension_providers.iter().filter_map(locate).collect(),
                 default_provider: config.default_providers.tracing.first().cloned(),
                 uses_bootstrap: config.enable_tracing,
                 sampling,
@@ -107,14 +113,14 @@ impl Tracers {
         tracers
     }
 
-    fn collector(&self, name: &str) -> Option<&Shared<Collector>> {
-        self.collectors.iter().find(|collector| collector.provider.name.eq_ignore_ascii_case(name))
+    fn named(&self, name: &str) -> Option<&Shared<Tracer>> {
+        self.usable.iter().find(|tracer| tracer.collector.provider.name.eq_ignore_ascii_case(name))
     }
 
     fn complaint(&self, name: &str) -> Option<String> {
         let message =
             || format!("nothing is traced, since {name:?} is not a tracer whose service exists");
-        self.collector(name).is_none().then(message)
+        self.named(name).is_none().then(message)
     }
 
     /// Envoy rejects a listener, policies and all, whose Datadog tracer names a cluster that it lacks.
@@ -140,8 +146,7 @@ impl Tracers {
                 "proxies in {} trace nothing while they have no cluster {}",
                 proxy.namespace, collector.cluster
             );
-            let field = "data.mesh.extensionProviders";
-            context.report(Diagnostic::warning(self.source.clone(), field, message));
+            context.report(Diagnostic::warning(self.source.clone(), PROVIDERS_FIELD, message));
         }
         has_cluster
     }
@@ -178,41 +183,39 @@ impl Tracers {
         let flag = |read: fn(&TracingRule) -> Option<bool>| last_first().find_map(read);
         let own = config.tracing.clone().unwrap_or_default();
 
-        let (collector, has_istio_tags) = if all.is_empty() && self.default_provider.is_none() {
+        let (tracer, has_istio_tags) = if all.is_empty() && self.default_provider.is_none() {
             self.uses_bootstrap.then_some((None, own.enable_istio_tags))?
         } else if flag(|rule| rule.disable_span_reporting) == Some(true) {
             return None;
         } else {
             let named = last_first().find_map(|rule| Some(&rule.providers.first()?.name));
-            let collector = self.collector(named.or(self.default_provider.as_ref())?)?;
-            if !self.can_load(context, mesh, proxy, collector) {
+            let tracer = self.named(named.or(self.default_provider.as_ref())?)?;
+            if !self.can_load(context, mesh, proxy, &tracer.collector) {
                 return None;
             }
-            (Some(collector.clone()), flag(|rule| rule.enable_istio_tags))
+            (Some(tracer.clone()), flag(|rule| rule.enable_istio_tags))
         };
-        let names_service = collector.as_ref().is_some_and(|collector| {
-            collector.provider.datadog.is_some() || collector.provider.opentelemetry.is_some()
-        });
         let own_sampling = match own.sampling.get() {
             0.0 => self.sampling,
             0.0..=100.0 => own.sampling,
             _ => Percent::new(1.0),
         };
-        let tags = last_first().map(|rule| &rule.custom_tags).find(|tags| !tags.is_empty());
+        let tags =
+            last_first().find_map(|rule| rule.custom_tags.as_ref()).filter(|it| !it.is_empty());
         Some(Shared::new(Spans {
             spawns_upstream: self.spawns_upstream_spans
                 && direction == Direction::Gateway
-                && collector.is_some(),
-            collector,
-            service_name: if names_service {
-                proxy.claims.service_cluster.clone()
-            } else {
-                Text::default()
-            },
+                && tracer.is_some(),
+            service_name: tracer.as_ref().map(|it| it.service_name(proxy)).unwrap_or_default(),
             version: proxy.traits.version,
-            sampling: last_first()
-                .find_map(|rule| rule.random_sampling_percentage)
-                .unwrap_or(own_sampling),
+            sampling: match &tracer {
+                // A sampler must see every request.
+                Some(tracer) if tracer.sampler.is_some() => Percent::new(100.0),
+                _ => last_first()
+                    .find_map(|rule| rule.random_sampling_percentage)
+                    .unwrap_or(own_sampling),
+            },
+            tracer,
             longest_path: own.max_path_tag_length,
             identity: (has_istio_tags != Some(false)).then(|| span_tags::identity(proxy)),
             tags: tags.cloned().unwrap_or(own.custom_tags),
@@ -224,18 +227,10 @@ impl Tracers {
     }
 }
 
-fn takes_spans(provider: &ExtensionProvider) -> bool {
-    provider.zipkin.is_some()
-        || provider.datadog.is_some()
-        || provider.skywalking.is_some()
-        || provider.opentelemetry.is_some()
-}
-
 impl Spans {
     pub fn build(&self) -> Tracing {
-        let collector = self.collector.as_ref();
-        let exporting = collector
-            .and_then(|collector| collector.exporter(self.version, &self.service_name))
+        let exporting = (self.tracer.as_ref())
+            .and_then(|tracer| tracer.exporter(self.version, &self.service_name))
             .unwrap_or_default();
         let mut custom_tags = Vec::from_iter(self.identity.iter().flat_map(span_tags::of_istio));
         custom_tags.extend(self.names_peers.then(span_tags::of_peers).into_iter().flatten());

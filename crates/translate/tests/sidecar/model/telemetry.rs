@@ -1,9 +1,10 @@
 //! Mesh config's settings for listeners, access logs, and tracing.
 
+use mizzen_mesh::Settings;
 use mizzen_wire::type_url;
 use serde_json::{Value, json};
 
-use super::{World, list, object, pod, records, service};
+use super::{World, claims, list, object, pod, records, service};
 
 const ZIPKIN: &str = "extensionProviders: [{name: spans, zipkin: {service: cart.shop.svc.cluster.local, port: '80'}}]";
 
@@ -12,11 +13,11 @@ fn mesh_config(settings: &str) -> String {
     object("v1", "ConfigMap", "istio-system/istio", "", &data)
 }
 
-fn telemetry(path: &str, spec: &str) -> String {
+pub(super) fn telemetry(path: &str, spec: &str) -> String {
     object("telemetry.istio.io/v1", "Telemetry", path, "", &format!("spec: {{{spec}}}"))
 }
 
-fn world(settings: &str, more: &[&str]) -> World {
+pub(super) fn world(settings: &str, more: &[&str]) -> World {
     let own = [
         mesh_config(settings),
         service("shop/cart", "10.96.0.5"),
@@ -25,7 +26,7 @@ fn world(settings: &str, more: &[&str]) -> World {
     World::new(&[&own.each_ref().map(String::as_str), more].concat())
 }
 
-fn manager(world: &World, listener: &str) -> Value {
+pub(super) fn manager(world: &World, listener: &str) -> Value {
     let listener = &world.sent(type_url::LISTENER)[listener];
     let mut filters = list(&listener["filterChains"]).flat_map(|chain| list(&chain["filters"]));
     filters
@@ -34,7 +35,7 @@ fn manager(world: &World, listener: &str) -> Value {
         .clone()
 }
 
-fn faulty_fields(world: &World) -> Vec<&str> {
+pub(super) fn faulty_fields(world: &World) -> Vec<&str> {
     let mut fields = Vec::from_iter(
         world.0.graph.diagnostics().map(|it| it.field.trim_start_matches("data.mesh.")),
     );
@@ -147,4 +148,30 @@ fn a_tracer_without_its_service_traces_nothing_and_says_so() {
     world.delete(&service("shop/cart", "10.96.0.5"));
     assert!(manager(&world, "virtualInbound")["tracing"].is_null());
     assert_eq!(faulty_fields(&world), ["defaultProviders.tracing"]);
+}
+
+#[test]
+fn an_opentelemetry_tracer_takes_its_sampler_its_naming_and_headers_from_variables() {
+    let provider = "defaultProviders: {tracing: [spans]}, extensionProviders: [{name: spans, opentelemetry: {
+        service: cart.shop.svc.cluster.local, port: 80, serviceAttributeEnrichment: OTEL_SEMANTIC_CONVENTIONS,
+        dynatraceSampler: {tenant: shop},
+        http: {headers: [{name: key, envName: KEY}, {name: broken, envName: BROKEN}]}}}]";
+    let variable = |name: &str| Some(if name == "KEY" { "open" } else { "open\n" }.to_owned());
+    let node = json!({"LABELS": {"app.kubernetes.io/name": "basket"}, "WORKLOAD_NAME": "client"});
+    let objects = [mesh_config(provider), service("shop/cart", "10.96.0.5")];
+    let settings = Settings { variable, ..Settings::default() };
+    let world = World::with(&settings, claims(node), &objects.each_ref().map(String::as_str));
+
+    let tracing = &manager(&world, "0.0.0.0_80")["tracing"];
+    assert_eq!(tracing["randomSampling"]["value"].as_f64(), Some(100.0));
+    let tracer = &tracing["provider"]["typedConfig"];
+    assert_eq!(tracer["serviceName"], "basket");
+    let sampler = &tracer["sampler"]["typedConfig"]["httpService"];
+    assert_eq!(
+        sampler["httpUri"]["uri"],
+        "cart.shop.svc.cluster.local/api/v2/samplingConfiguration"
+    );
+    let headers = Vec::from_iter(list(&sampler["requestHeadersToAdd"]).map(|it| &it["header"]));
+    assert_eq!(headers, [&json!({"key": "key", "value": "open"})]);
+    assert_eq!(faulty_fields(&world), ["extensionProviders"]);
 }

@@ -4,7 +4,7 @@
 const OPERATORS: [&str; 17] =
     ["||", "&&", "==", "!=", "<=", ">=", "<", ">", "+", "-", "*", "/", "%", "?", ":", ",", "."];
 
-pub(crate) fn is_well_formed(text: &str) -> bool {
+pub fn is_well_formed(text: &str) -> bool {
     scan(text).is_some()
 }
 
