@@ -61,11 +61,11 @@ impl fmt::Display for ObjectRef {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+#[serde(default, rename_all = "camelCase", bound = "Uid: Default + Deserialize<'de>")]
+pub struct Metadata<Uid = Text> {
     pub name: Text,
     pub namespace: Text,
-    pub uid: Text,
+    pub uid: Uid,
     pub labels: Labels,
     /// Only Istio's, an Ingress's class and OpenShift's ranges of IDs. Others can be large, and change without meaning anything here.
     #[serde(deserialize_with = "istio_annotations")]
@@ -113,6 +113,22 @@ impl Metadata {
         let created = self.creation_timestamp.unwrap_or(Timestamp::MAX);
         Age { created, name: self.name.clone(), namespace: self.namespace.clone() }
     }
+}
+
+/// For the kinds that are many, and whose UIDs nothing reads.
+pub(crate) fn without_uid<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadata, D::Error> {
+    let read = Metadata::<IgnoredAny>::deserialize(whole)?;
+    Ok(Metadata {
+        name: read.name,
+        namespace: read.namespace,
+        uid: Text::default(),
+        labels: read.labels,
+        annotations: read.annotations,
+        creation_timestamp: read.creation_timestamp,
+        deleting: read.deleting,
+        name_is_generated: read.name_is_generated,
+        controller: read.controller,
+    })
 }
 
 /// For lists that the API server writes as `null` when they are empty.

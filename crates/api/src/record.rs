@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mizzen_collections::{Labels, Text};
+use mizzen_collections::{Labels, Shared, Text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -21,7 +21,7 @@ pub struct Record {
     /// fails closed.
     pub unreadable: bool,
     pub diagnostics: Vec<Diagnostic>,
-    pub status: Option<Arc<StoredStatus>>,
+    pub status: Option<Shared<StoredStatus>>,
 }
 
 /// The problems found in one object, by field.
@@ -145,7 +145,8 @@ impl Record {
 
     fn with_status<'de>(mut self, whole: impl Deserializer<'de>) -> Self {
         if self.object.is_some() {
-            self.status = StoredStatus::read(self.name.kind, whole, self.unreadable).map(Arc::new);
+            let status = StoredStatus::read(self.name.kind, whole, self.unreadable);
+            self.status = status.map(Shared::new);
         }
         self
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Kind;
 use crate::gateway::Report;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum ConditionType {
     #[serde(rename = "istio.io/WaypointBound")]
     WaypointBound,
@@ -17,7 +17,7 @@ pub enum ConditionType {
     WaypointAccepted,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Condition {
     pub r#type: ConditionType,
     pub holds: bool,
@@ -54,7 +54,7 @@ impl Condition {
 
 /// What decides whether an object's conditions are current. It is kept apart from the object, so
 /// that writing a status reruns nothing that proxies depend on.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StoredStatus {
     pub generation: i64,
     pub is_unreadable: bool,

@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::cell::RefCell;
 
+use crate::column::Row;
 use crate::dependencies::{Habit, Place, Reads, Topic};
 use crate::handles::NodeId;
 use crate::operators::index::Members;
 use crate::operators::matching::{Matching, Side};
 use crate::store::Upstream;
-use crate::table::Row;
+use crate::table::Entries;
 use crate::{
     Collection, Index, Key, LabelIndex, Labels, Selector, SelectorIndex, Singleton, Value,
 };
@@ -48,16 +49,16 @@ impl<'a, D> Context<'a, D> {
         } else {
             self.depend(|| Topic::key(collection.node, key));
         }
-        let row = self.upstream.table(collection).find(key)?;
-        self.read(collection, row).map(|(_, value)| value)
+        let table = self.upstream.table(collection);
+        self.read(collection.node, &table, table.find(key)?).map(|(_, value)| value)
     }
 
     /// The value of a singleton.
     pub fn one<V: Value>(&self, singleton: Singleton<V>) -> &'a V {
         let collection = singleton.collection();
         self.depend_by(Habit::Singleton(collection.node));
-        let row = self.upstream.table(collection).rows().next();
-        let entry = row.and_then(|row| self.read(collection, row));
+        // The one key has the first row.
+        let entry = self.read(collection.node, &self.upstream.table(collection), 0);
         entry.expect("the singleton's transform has not produced a value").1
     }
 
@@ -136,12 +137,13 @@ impl<'a, D> Context<'a, D> {
 
     fn read<K: Key, V: Value>(
         &self,
-        collection: Collection<K, V>,
+        node: NodeId,
+        table: &Entries<'a, K, V>,
         row: Row,
     ) -> Option<(&'a K, &'a V)> {
-        let entry = self.upstream.table(collection).entry(row)?;
+        let entry = table.entry(row)?;
         if self.purpose == Purpose::Trace {
-            self.found.borrow_mut().push((collection.node, row));
+            self.found.borrow_mut().push((node, row));
         }
         Some(entry)
     }
@@ -151,8 +153,9 @@ impl<'a, D> Context<'a, D> {
         collection: Collection<K, V>,
         rows: impl IntoIterator<Item = Row>,
     ) -> Vec<(&'a K, &'a V)> {
+        let table = self.upstream.table(collection);
         let mut entries: Vec<_> =
-            rows.into_iter().filter_map(|row| self.read(collection, row)).collect();
+            rows.into_iter().filter_map(|row| self.read(collection.node, &table, row)).collect();
         entries.sort_unstable_by_key(|&(key, _)| key);
         entries
     }

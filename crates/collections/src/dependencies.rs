@@ -6,17 +6,21 @@ use std::sync::LazyLock;
 use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 
+use crate::column::{Column, Lists, Row, SEVERAL, at};
 use crate::handles::NodeId;
 use crate::multimap::MultiMap;
-use crate::table::{Row, beside};
 
-/// Something that can be read, in eight bytes: a node, and a key's hash or a query's number.
-/// Two keys with one hash only cause a needless run, so keys themselves need not be kept.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Topic(u64);
+/// Something that can be read: a node, and a key's hash or a query's number. Two keys with one hash
+/// only cause a needless run, so keys themselves need not be kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Topic {
+    node: NodeId,
+    mark: u32,
+    /// The same for all topics of a node.
+    is_query: bool,
+}
 
-const NODE_SHIFT: u32 = 48;
-const QUERY_FLAG: u64 = 1 << 47;
+const EVERYTHING: u32 = SEVERAL - 1;
 
 pub(crate) fn hash(value: &impl Hash) -> u64 {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -25,28 +29,20 @@ pub(crate) fn hash(value: &impl Hash) -> u64 {
 
 impl Topic {
     pub(crate) fn everything(node: NodeId) -> Self {
-        Self(u64::from(node) << NODE_SHIFT)
+        Self { node, mark: EVERYTHING, is_query: false }
     }
 
     pub(crate) fn key(node: NodeId, key: &impl Hash) -> Self {
-        Self(Self::everything(node).0 | (hash(key) % QUERY_FLAG))
+        Self { node, mark: (hash(key) % u64::from(EVERYTHING)) as u32, is_query: false }
     }
 
     pub(crate) fn query(node: NodeId, query: u32) -> Self {
-        Self(Self::everything(node).0 | QUERY_FLAG | u64::from(query))
-    }
-
-    fn as_query(self) -> Option<(NodeId, u32)> {
-        (self.0 & QUERY_FLAG != 0).then_some(((self.0 >> NODE_SHIFT) as NodeId, self.0 as u32))
+        Self { node, mark: query, is_query: true }
     }
 }
 
 /// One row of one node.
 pub(crate) type Place = (NodeId, Row);
-
-/// A [`Place`] in six bytes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Reader(NodeId, [u8; 4]);
 
 /// What one run of a transform read.
 #[derive(Default)]
@@ -75,12 +71,22 @@ fn bit_at(position: usize) -> u32 {
     1 << (position as u32 % u32::BITS)
 }
 
+/// What the runs of one node read of another, by the rows of the reader's source.
+struct Link {
+    read: NodeId,
+    is_of_queries: bool,
+    /// In order.
+    marks: Lists,
+    rows: MultiMap<u32>,
+}
+
 #[derive(Default)]
 struct NodeRuns {
-    /// By the row of the transform's source.
-    topics: Vec<Box<[Topic]>>,
-    /// The same, with a bit for each of `habits`.
-    habit_bits: Vec<u32>,
+    links: Vec<Link>,
+    /// Each node with a link to this one, and the position of that link.
+    readers: Vec<(NodeId, u16)>,
+    /// By the row of the transform's source, a bit for each of `habits`.
+    habit_bits: Column<u32>,
     /// Those that some run has had.
     habits: Vec<Habit>,
     /// The nodes with a habit of reading this one.
@@ -93,36 +99,52 @@ struct NodeRuns {
 #[derive(Default)]
 pub(crate) struct Dependencies {
     nodes: Vec<NodeRuns>,
-    readers: MultiMap<Topic, Reader>,
     /// Queries that lost their last reader in this commit. One may gain another before it ends.
-    abandoned: Vec<Topic>,
+    abandoned: Vec<(NodeId, u32)>,
 }
 
 impl Dependencies {
     /// Replaces what the run at `place` read.
     pub(crate) fn record(&mut self, (node, row): Place, Reads { mut topics, habits }: Reads) {
-        beside(&mut self.nodes, node.into());
+        at(&mut self.nodes, node.into());
         let bits = habits.iter().fold(0, |bits, &habit| bits | self.habit_bit(node, habit));
         let runs = &mut self.nodes[usize::from(node)];
-        if bits != runs.habit_bits.get(row as usize).copied().unwrap_or_default() {
-            *beside(&mut runs.habit_bits, row) = bits;
+        if bits != runs.habit_bits.get(row).copied().unwrap_or_default() {
+            *runs.habit_bits.slot(row) = bits;
         }
 
         topics.sort_unstable();
         topics.dedup();
-        if topics == runs.topics.get(row as usize).map_or(&[][..], |old| old) {
-            return;
+        for of_node in topics.chunk_by(|left, right| left.node == right.node) {
+            self.link(node, of_node[0]);
         }
-        let (reads, reader) = (beside(&mut runs.topics, row), Reader(node, row.to_ne_bytes()));
-        for topic in reads.iter().filter(|topic| topics.binary_search(topic).is_err()) {
-            if self.readers.remove(topic, reader) && topic.as_query().is_some() {
-                self.abandoned.push(*topic);
+        for Link { read, is_of_queries, marks, rows } in &mut self.nodes[usize::from(node)].links {
+            let own = topics[topics.partition_point(|topic| topic.node < *read)..].iter();
+            let own = own.take_while(|topic| topic.node == *read).map(|topic| topic.mark);
+            let (old, new) = (marks.get(row), SmallVec::<[u32; 8]>::from_iter(own));
+            if *old == *new {
+                continue;
             }
+            for mark in old.iter().filter(|mark| new.binary_search(mark).is_err()) {
+                if rows.remove(mark, row) && *is_of_queries {
+                    self.abandoned.push((*read, *mark));
+                }
+            }
+            for mark in new.iter().filter(|mark| old.binary_search(mark).is_err()) {
+                rows.insert(*mark, row);
+            }
+            marks.set(row, &new);
         }
-        for topic in topics.iter().filter(|topic| reads.binary_search(topic).is_err()) {
-            self.readers.insert(*topic, reader);
+    }
+
+    fn link(&mut self, reader: NodeId, Topic { node: read, is_query, .. }: Topic) {
+        let links = &mut self.nodes[usize::from(reader)].links;
+        if links.iter().all(|link| link.read != read) {
+            let ((marks, rows), position) = (Default::default(), links.len() as u16);
+            links.reserve_exact(1);
+            links.push(Link { read, is_of_queries: is_query, marks, rows });
+            self.nodes[usize::from(read)].readers.push((reader, position));
         }
-        *reads = topics[..].into();
     }
 
     fn habit_bit(&mut self, reader: NodeId, habit: Habit) -> u32 {
@@ -139,15 +161,26 @@ impl Dependencies {
     /// Tells those who read `node` whole, or by habit, that it has changed.
     pub(crate) fn announce(&mut self, node: NodeId) {
         self.invalidate(Topic::everything(node));
-        for position in 0..beside(&mut self.nodes, node.into()).habitual_readers.len() {
+        for position in 0..at(&mut self.nodes, node.into()).habitual_readers.len() {
             let reader = self.nodes[usize::from(node)].habitual_readers[position];
             self.nodes[usize::from(reader)].is_alerted = true;
         }
     }
 
-    pub(crate) fn invalidate(&mut self, topic: Topic) {
-        for Reader(node, row) in self.readers.get(&topic) {
-            self.nodes[usize::from(node)].stale.push(Row::from_ne_bytes(row));
+    /// Whether any run has read it other than by habit.
+    pub(crate) fn has_readers(&self, node: NodeId) -> bool {
+        !self.readers(node).is_empty()
+    }
+
+    fn readers(&self, node: NodeId) -> &[(NodeId, u16)] {
+        self.nodes.get(usize::from(node)).map_or(&[][..], |runs| &runs.readers[..])
+    }
+
+    pub(crate) fn invalidate(&mut self, Topic { node, mark, .. }: Topic) {
+        for position in 0..self.readers(node).len() {
+            let (reader, link) = self.readers(node)[position];
+            let NodeRuns { links, stale, .. } = &mut self.nodes[usize::from(reader)];
+            stale.extend(links[usize::from(link)].rows.get(&mark));
         }
     }
 
@@ -170,12 +203,11 @@ impl Dependencies {
         node: NodeId,
         changed: impl Fn(Habit) -> Vec<Row>,
     ) -> Vec<Row> {
-        let runs = beside(&mut self.nodes, node.into());
+        let runs = at(&mut self.nodes, node.into());
         let mut stale = std::mem::take(&mut runs.stale);
         if std::mem::take(&mut runs.is_alerted) {
             for (position, &habit) in runs.habits.iter().enumerate() {
-                let bits =
-                    |row: Row| runs.habit_bits.get(row as usize).copied().unwrap_or_default();
+                let bits = |row: Row| runs.habit_bits.get(row).copied().unwrap_or_default();
                 stale.extend(
                     changed(habit).into_iter().filter(|&row| bits(row) & bit_at(position) != 0),
                 );
@@ -185,14 +217,18 @@ impl Dependencies {
     }
 
     pub(crate) fn take_unread_queries(&mut self) -> Vec<(NodeId, u32)> {
-        let mut topics = std::mem::take(&mut self.abandoned);
-        topics.sort_unstable();
-        topics.dedup();
-        topics.retain(|topic| self.readers.count(topic) == 0);
-        topics.into_iter().filter_map(Topic::as_query).collect()
+        let mut queries = std::mem::take(&mut self.abandoned);
+        queries.sort_unstable();
+        queries.dedup();
+        queries.retain(|(node, query)| {
+            self.readers(*node).iter().all(|&(reader, link)| {
+                self.nodes[usize::from(reader)].links[usize::from(link)].rows.count(query) == 0
+            })
+        });
+        queries
     }
 
     pub(crate) fn topic_count(&self) -> usize {
-        self.readers.len()
+        self.nodes.iter().flat_map(|runs| &runs.links).map(|link| link.rows.len()).sum()
     }
 }

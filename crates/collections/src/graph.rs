@@ -73,6 +73,10 @@ impl<D: Diagnostic> Builder<D> {
         Collection::new(UNIT)
     }
 
+    pub(crate) fn declared(&self) -> Upstream<'_> {
+        Upstream(&self.0.stores)
+    }
+
     pub(crate) fn add(
         &mut self,
         name: &'static str,
@@ -118,6 +122,7 @@ impl<D: Diagnostic> Graph<D> {
                     node: position as NodeId,
                     name: node.name,
                     upstream: Upstream(upstream),
+                    progress: &self.progress,
                     dependencies: &mut self.dependencies,
                     diagnostics: &mut self.diagnostics,
                     runs: 0,
@@ -125,10 +130,10 @@ impl<D: Diagnostic> Graph<D> {
                 operator.update(own, &mut step);
                 node.runs = step.runs;
             }
-            self.progress[position] = match own.seal(position as NodeId, &mut self.dependencies) {
-                true => Progress::Changed,
-                false => Progress::Written,
-            };
+            let is_changed =
+                own.seal(position as NodeId, Upstream(upstream), &mut self.dependencies);
+            self.progress[position] =
+                if is_changed { Progress::Changed } else { Progress::Written };
         }
         for (node, query) in self.dependencies.take_unread_queries() {
             self.stores[usize::from(node)].forget(query);

@@ -49,11 +49,13 @@
 
 #![warn(missing_docs)]
 
+mod column;
 mod context;
 mod dependencies;
 mod diagnostics;
 mod graph;
 mod handles;
+mod keys;
 mod labels;
 mod multimap;
 mod operators;

@@ -1,4 +1,4 @@
-//! A map to sets of small values, most of which have one member.
+//! A map to sets of small numbers, most of which have one member.
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
@@ -6,50 +6,51 @@ use std::hash::Hash;
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
-pub(crate) struct MultiMap<K, T> {
-    members: HashMap<K, Members<T>>,
-    /// Kept apart, so that the common entry is one word beside its key.
-    sets: Slab<HashSet<T>>,
+use crate::column::SEVERAL;
+
+pub(crate) struct MultiMap<K> {
+    /// The one member, or where the set is.
+    members: HashMap<K, u32>,
+    /// Kept apart, so that the common entry is four bytes beside its key.
+    sets: Slab<HashSet<u32>>,
 }
 
-#[derive(Clone, Copy)]
-enum Members<T> {
-    One(T),
-    Set(u32),
-}
-
-impl<K, T> Default for MultiMap<K, T> {
+impl<K> Default for MultiMap<K> {
     fn default() -> Self {
         Self { members: HashMap::default(), sets: Slab::new() }
     }
 }
 
-impl<K: Hash + Eq, T: Copy + Hash + Eq> MultiMap<K, T> {
-    pub(crate) fn insert(&mut self, key: K, member: T) {
+fn set_at(several: u32) -> usize {
+    (several - SEVERAL) as usize
+}
+
+impl<K: Hash + Eq> MultiMap<K> {
+    pub(crate) fn insert(&mut self, key: K, member: u32) {
         match self.members.entry(key) {
             Entry::Vacant(entry) => {
-                entry.insert(Members::One(member));
+                entry.insert(member);
             }
             Entry::Occupied(mut entry) => match *entry.get() {
-                Members::One(only) if only == member => {}
-                Members::One(only) => {
+                only if only == member => {}
+                only @ ..SEVERAL => {
                     let set = self.sets.insert(HashSet::from_iter([only, member]));
-                    entry.insert(Members::Set(set as u32));
+                    entry.insert(SEVERAL + set as u32);
                 }
-                Members::Set(set) => {
-                    self.sets[set as usize].insert(member);
+                several => {
+                    self.sets[set_at(several)].insert(member);
                 }
             },
         }
     }
 
     /// Returns whether that emptied the set.
-    pub(crate) fn remove(&mut self, key: &K, member: T) -> bool {
-        let emptied = match self.members.get(key) {
+    pub(crate) fn remove(&mut self, key: &K, member: u32) -> bool {
+        let emptied = match self.members.get(key).copied() {
             None => false,
-            Some(&Members::One(only)) => only == member,
-            Some(&Members::Set(set)) => {
-                let members = &mut self.sets[set as usize];
+            Some(only @ ..SEVERAL) => only == member,
+            Some(several) => {
+                let members = &mut self.sets[set_at(several)];
                 members.remove(&member);
                 // Iterating costs the capacity, so a set that was once large must shrink.
                 if members.len() * 8 < members.capacity() {
@@ -58,25 +59,24 @@ impl<K: Hash + Eq, T: Copy + Hash + Eq> MultiMap<K, T> {
                 members.is_empty()
             }
         };
-        if emptied && let Some(Members::Set(set)) = self.members.remove(key) {
-            self.sets.remove(set as usize);
+        if emptied && let Some(several @ SEVERAL..) = self.members.remove(key) {
+            self.sets.remove(set_at(several));
         }
         emptied
     }
 
     pub(crate) fn count(&self, key: &K) -> usize {
-        match self.members.get(key) {
+        match self.members.get(key).copied() {
             None => 0,
-            Some(Members::One(_)) => 1,
-            Some(&Members::Set(set)) => self.sets[set as usize].len(),
+            Some(..SEVERAL) => 1,
+            Some(several) => self.sets[set_at(several)].len(),
         }
     }
 
-    pub(crate) fn get(&self, key: &K) -> impl Iterator<Item = T> + use<'_, K, T> {
-        let (one, many) = match self.members.get(key) {
-            None => (None, None),
-            Some(&Members::One(only)) => (Some(only), None),
-            Some(&Members::Set(set)) => (None, Some(self.sets[set as usize].iter().copied())),
+    pub(crate) fn get(&self, key: &K) -> impl Iterator<Item = u32> + use<'_, K> {
+        let (one, many) = match self.members.get(key).copied() {
+            Some(several @ SEVERAL..) => (None, Some(self.sets[set_at(several)].iter().copied())),
+            one => (one, None),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }

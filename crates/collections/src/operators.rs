@@ -10,12 +10,13 @@ pub(crate) mod matching;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::column::Row;
 use crate::context::Purpose;
 use crate::dependencies::{Dependencies, Habit, Place};
 use crate::diagnostics::{Diagnostics, Reporter};
+use crate::graph::Progress;
 use crate::handles::NodeId;
 use crate::store::{Store, Upstream};
-use crate::table::Row;
 use crate::{Collection, Context, Diagnostic, Key, Panic, Value};
 
 pub(crate) trait Operator<D>: Send {
@@ -33,6 +34,7 @@ pub(crate) struct Step<'a, D> {
     pub(crate) node: NodeId,
     pub(crate) name: &'static str,
     pub(crate) upstream: Upstream<'a>,
+    pub(crate) progress: &'a [Progress],
     pub(crate) dependencies: &'a mut Dependencies,
     pub(crate) diagnostics: &'a mut Diagnostics<D>,
     pub(crate) runs: usize,
@@ -48,15 +50,14 @@ enum Outcome<T> {
 impl<D: Diagnostic> Step<'_, D> {
     /// The source rows that changed, or whose last run read something that did.
     fn stale_rows<K: Key, V: Value>(&mut self, source: Collection<K, V>) -> Vec<Row> {
-        let (upstream, source) = (self.upstream, self.upstream.table(source));
-        let mut rows = self.dependencies.take_stale(self.node, |habit| {
-            let keys = upstream.0[usize::from(habit.node())].changed_keys();
-            match habit {
-                Habit::Singleton(_) if keys.is_empty() => Vec::new(),
-                Habit::Singleton(_) => source.rows().collect(),
-                Habit::OwnKey(_) => {
-                    keys.into_iter().filter_map(|key| source.find(key.downcast_ref()?)).collect()
-                }
+        let (upstream, progress) = (self.upstream, self.progress);
+        let source = upstream.table(source);
+        let mut rows = self.dependencies.take_stale(self.node, |habit| match habit {
+            _ if progress[usize::from(habit.node())] != Progress::Changed => Vec::new(),
+            Habit::Singleton(_) => source.rows().collect(),
+            Habit::OwnKey(node) => {
+                let keys = upstream.0[usize::from(node)].changed_keys(upstream);
+                keys.into_iter().filter_map(|key| source.find(key.downcast_ref()?)).collect()
             }
         });
         rows.extend(source.changes().map(|(row, _)| row));

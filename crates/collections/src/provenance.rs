@@ -37,8 +37,9 @@ impl<D> Graph<D> {
         key: &K,
     ) -> Vec<Origin<'_>> {
         let upstream = Upstream(&self.stores);
-        let mut pending =
-            Vec::from_iter(upstream.table(collection).find(key).map(|row| (collection.node, row)));
+        let table = upstream.table(collection);
+        let row = table.find(key).filter(|&row| table.entry(row).is_some());
+        let mut pending = Vec::from_iter(row.map(|row| (collection.node, row)));
         let mut visited = BTreeSet::new();
         while let Some((node, row)) = pending.pop() {
             if visited.insert((node, row))

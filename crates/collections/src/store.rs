@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::fmt::Debug;
 
+use crate::column::Row;
 use crate::dependencies::Dependencies;
 use crate::handles::NodeId;
-use crate::table::{Row, Table};
+use crate::keys::Keys;
+use crate::table::{Entries, Table};
 use crate::{Collection, Key, Value};
 
 /// A key of unknown type.
@@ -15,7 +17,7 @@ impl<T: Any + Debug> AnyKey for T {}
 pub(crate) trait Store: Any + Send {
     /// Ends this node's part of a commit, marking the readers of what changed as stale. Says
     /// whether any entry did.
-    fn seal(&mut self, _node: NodeId, _dependencies: &mut Dependencies) -> bool {
+    fn seal(&mut self, _node: NodeId, _upstream: Upstream<'_>, _reads: &mut Dependencies) -> bool {
         false
     }
 
@@ -25,8 +27,13 @@ pub(crate) trait Store: Any + Send {
     /// Drops a query that nobody depends on any more.
     fn forget(&mut self, _query: u32) {}
 
+    /// Those of a table.
+    fn keys(&self) -> &dyn Any {
+        &()
+    }
+
     /// Those whose entries this commit has changed.
-    fn changed_keys(&self) -> Vec<&dyn Any> {
+    fn changed_keys<'a>(&'a self, _upstream: Upstream<'a>) -> Vec<&'a dyn Any> {
         Vec::new()
     }
 
@@ -57,7 +64,11 @@ impl<'a> Upstream<'a> {
         self.0[usize::from(node)].as_type()
     }
 
-    pub(crate) fn table<K: Key, V: Value>(self, collection: Collection<K, V>) -> &'a Table<K, V> {
-        self.store(collection.node)
+    pub(crate) fn table<K: Key, V: Value>(self, collection: Collection<K, V>) -> Entries<'a, K, V> {
+        self.store::<Table<K, V>>(collection.node).read(self)
+    }
+
+    pub(crate) fn keys<K: Key>(self, node: NodeId) -> &'a Keys<K> {
+        self.0[usize::from(node)].keys().downcast_ref().expect("a table borrows keys of its type")
     }
 }

@@ -4,9 +4,10 @@ use std::ops::Deref;
 
 use foldhash::HashSet;
 
+use crate::column::Row;
 use crate::graph::Progress;
 use crate::store::{Store, Upstream};
-use crate::table::{Row, Table};
+use crate::table::Table;
 use crate::{Change, Collection, Graph, Input, Key, Value};
 
 /// Write access to a graph's inputs. Only the last write to a key counts.
@@ -67,7 +68,9 @@ impl<D> Commit<'_, D> {
         &self,
         collection: Collection<K, V>,
     ) -> impl Iterator<Item = Change<'_, K, V>> {
-        Upstream(&self.graph.stores).table(collection).changes().map(|(_, change)| change)
+        let has_changed = self.graph.progress[usize::from(collection.node)] == Progress::Changed;
+        let table = has_changed.then(|| Upstream(&self.graph.stores).table(collection));
+        table.into_iter().flat_map(|table| table.changes()).map(|(_, change)| change)
     }
 
     /// The diagnostics that did not stand before.

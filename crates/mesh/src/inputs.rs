@@ -7,7 +7,7 @@ use mizzen_api::status::StoredStatus;
 use mizzen_api::{
     Diagnostic, Kind, Object, ObjectKey, ObjectRef, Record, Subject, Update, for_each_kind,
 };
-use mizzen_collections::{Input, Transaction};
+use mizzen_collections::{Input, Shared, Transaction};
 
 use crate::{Builder, ByObject, Config};
 
@@ -18,7 +18,7 @@ macro_rules! declare_inputs {
         pub struct Inputs {
             $(pub $input: Input<ObjectKey, Arc<$type>>,)*
             pub fetched_keys: Input<KeySource, FetchedKeys>,
-            pub(crate) statuses: Input<ObjectRef, Arc<StoredStatus>>,
+            pub(crate) statuses: Input<ObjectRef, Shared<StoredStatus>>,
             /// What the sources found wrong, so that it stands beside what transforms find.
             faults: Input<Subject, Vec<Diagnostic>>,
         }

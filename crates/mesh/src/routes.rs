@@ -183,7 +183,7 @@ impl Routes {
             Vec::from_iter(offer.gateways.iter().flat_map(of_gateway))
         });
         let selectors = builder.distinct("source labels", derived, |_, Derived { offer, http }| {
-            let of_http = http.rules.iter().flat_map(|rule| &rule.matches);
+            let of_http = http.rules.iter().flat_map(|rule| &*rule.matches);
             let streams = offer.set.tls.iter().chain(&offer.set.tcp);
             let of_streams = streams.flat_map(|rule| &rule.matches);
             let all = (of_http.map(|condition| &condition.source_labels))

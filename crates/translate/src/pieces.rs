@@ -60,8 +60,9 @@ mod tests {
             assert!(shared.dependencies().eq(whole.dependencies()));
             shared
         });
-        let is_own = |chunk: &&Bytes| first.chunks().all(|other| other.as_ptr() != chunk.as_ptr());
-        let own: usize = second.chunks().filter(is_own).map(Bytes::len).sum();
+        let addresses = Vec::from_iter(first.chunks().map(|chunk| chunk.bytes().as_ptr()));
+        let own = second.chunks().filter(|chunk| !addresses.contains(&chunk.bytes().as_ptr()));
+        let own: usize = own.map(|chunk| chunk.len()).sum();
         assert!(own < common.len() / 10, "{own} bytes are not shared");
     }
 }

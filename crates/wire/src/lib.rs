@@ -17,4 +17,4 @@ pub use generated::*;
 pub use proxy_resources::{
     AssignmentId, AssignmentTable, ProxyResources, ProxySecrets, ResourceSet,
 };
-pub use resource::{Handles, Resource, Version};
+pub use resource::{Chunk, Handles, Resource, Samples, Version};

@@ -1,5 +1,8 @@
 //! An xDS resource, encoded once and shared by every connection that is sent it.
 
+mod patch;
+
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,6 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mizzen_collections::Text;
 use prost::Message;
+
+pub use self::patch::Samples;
 
 /// A hash of a resource's encoding, so equal content has one version on every replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,9 +45,40 @@ struct Encoded {
     version: Version,
     name: Text,
     head: Bytes,
-    /// Encoded fields that follow `head`, and that other resources may hold too.
-    parts: Box<[Resource]>,
+    rest: Rest,
     dependencies: Box<[Text]>,
+}
+
+enum Rest {
+    /// Encoded fields that follow `head`, and that other resources may hold too.
+    Parts(Box<[Resource]>),
+    /// What `head` is a patch of.
+    Sample(Arc<Bytes>),
+}
+
+/// One piece of an encoding.
+#[derive(Clone, Copy)]
+pub struct Chunk<'a>(&'a Encoded);
+
+impl<'a> Chunk<'a> {
+    pub fn len(self) -> usize {
+        match self.0.rest {
+            Rest::Parts(_) => self.0.head.len(),
+            Rest::Sample(_) => patch::length(&self.0.head),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0.head.is_empty()
+    }
+
+    /// Those of a [condensed](Samples::condense) resource are put together at each call.
+    pub fn bytes(self) -> Cow<'a, [u8]> {
+        match &self.0.rest {
+            Rest::Parts(_) => Cow::Borrowed(&self.0.head[..]),
+            Rest::Sample(sample) => Cow::Owned(patch::expand(self.0, sample)),
+        }
+    }
 }
 
 impl Resource {
@@ -57,7 +93,7 @@ impl Resource {
             version: Version::of(&body),
             name,
             head: body,
-            parts: Box::default(),
+            rest: Rest::Parts(Box::default()),
             dependencies,
         }))
     }
@@ -83,7 +119,7 @@ impl Resource {
             version: Version::of(&digest),
             name,
             head: head.into(),
-            parts,
+            rest: Rest::Parts(parts),
             dependencies: Box::default(),
         }))
     }
@@ -97,16 +133,16 @@ impl Resource {
     }
 
     /// The encoding, piece by piece.
-    pub fn chunks(&self) -> impl Iterator<Item = &Bytes> + Clone {
-        self.pieces().map(|piece| &piece.head)
+    pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> + Clone {
+        self.pieces().map(Chunk)
     }
 
-    /// The whole encoding. For an assembled resource this is a copy.
+    /// The whole encoding. For an assembled or condensed resource this is a copy.
     pub fn body(&self) -> Bytes {
-        if self.0.parts.is_empty() {
+        if matches!(&self.0.rest, Rest::Parts(parts) if parts.is_empty()) {
             return self.0.head.clone();
         }
-        Vec::from_iter(self.chunks().map(|chunk| &chunk[..])).concat().into()
+        Vec::from_iter(self.chunks().map(Chunk::bytes)).concat().into()
     }
 
     /// Its own and its parts', possibly more than once.
@@ -117,7 +153,7 @@ impl Resource {
     /// Those of its dependencies that `earlier` lacks, in no set order. If the two share most
     /// of their parts, this reads only the others.
     pub fn dependencies_since<'a>(&'a self, earlier: &Self) -> Vec<&'a Text> {
-        let (mut new, mut old) = (&self.0.parts[..], &earlier.0.parts[..]);
+        let (mut new, mut old) = (self.parts(), earlier.parts());
         let is_same = |(new, old): &(&Self, &Self)| Arc::ptr_eq(&new.0, &old.0);
         let leading = new.iter().zip(old).take_while(is_same).count();
         (new, old) = (&new[leading..], &old[leading..]);
@@ -157,8 +193,15 @@ impl Resource {
         Arc::strong_count(&self.0) > 1
     }
 
+    fn parts(&self) -> &[Resource] {
+        match &self.0.rest {
+            Rest::Parts(parts) => parts,
+            Rest::Sample(_) => &[],
+        }
+    }
+
     fn pieces(&self) -> impl Iterator<Item = &Encoded> + Clone {
-        [self].into_iter().chain(&self.0.parts).map(|piece| &*piece.0)
+        [self].into_iter().chain(self.parts()).map(|piece| &*piece.0)
     }
 }
 

@@ -66,7 +66,7 @@ impl Entries {
     ) -> Self {
         Self::one_chunk(resources, |buffer, (resource, aliases)| {
             Envelope::new(Protocol::Delta, type_url, resource, aliases).put(buffer);
-            resource.chunks().for_each(|chunk| buffer.extend_from_slice(chunk));
+            resource.chunks().for_each(|chunk| buffer.extend_from_slice(&chunk.bytes()));
         })
     }
 
@@ -181,7 +181,7 @@ fn fill(
 ) -> Option<(usize, usize)> {
     for (position, chunk) in resource.chunks().enumerate().skip(first) {
         let end = chunk.len().min(start + FRAME_BYTES.saturating_sub(frame.len()));
-        frame.extend_from_slice(&chunk[start..end]);
+        frame.extend_from_slice(&chunk.bytes()[start..end]);
         if end < chunk.len() {
             return Some((position, end));
         }
@@ -206,7 +206,7 @@ impl<'a> Envelope<'a> {
         resource: &'a Resource,
         aliases: &'a [Text],
     ) -> Self {
-        let body_size = resource.chunks().map(Bytes::len).sum();
+        let body_size = resource.chunks().map(|chunk| chunk.len()).sum();
         Self { protocol, type_url, resource, aliases, body_size }
     }
 

@@ -182,7 +182,7 @@ impl Outbox {
 
 impl Response<'_> {
     fn is_large(&self) -> bool {
-        let bodies = self.resources.iter().flat_map(|resource| resource.chunks()).map(Bytes::len);
+        let bodies = self.resources.iter().flat_map(|it| it.chunks()).map(|chunk| chunk.len());
         let mut total = 0;
         bodies.chain(self.removed.iter().map(|name| name.len())).any(|size| {
             total += size;

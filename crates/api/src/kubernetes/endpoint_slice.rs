@@ -14,6 +14,7 @@ use crate::{Faults, Metadata};
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EndpointSlice {
+    #[serde(deserialize_with = "crate::metadata::without_uid")]
     pub metadata: Metadata,
     pub address_type: AddressType,
     #[serde(default, deserialize_with = "or_default")]

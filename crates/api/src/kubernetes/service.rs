@@ -11,6 +11,7 @@ use crate::{Faults, Metadata, Protocol};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Service {
+    #[serde(deserialize_with = "crate::metadata::without_uid")]
     pub metadata: Metadata,
     #[serde(default)]
     pub spec: ServiceSpec,
@@ -55,11 +56,11 @@ fn load_balancer<'de, D: Deserializer<'de>>(status: D) -> Result<Box<[Text]>, D:
 pub struct ServiceSpec {
     pub r#type: ServiceType,
     pub selector: Labels,
-    pub ports: Vec<ServicePort>,
+    pub ports: Box<[ServicePort]>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Text,
     #[serde(rename = "clusterIPs")]
-    cluster_ips: Vec<Text>,
+    cluster_ips: Box<[Text]>,
     external_name: Text,
     #[serde(rename = "externalIPs")]
     pub external_ips: Box<[Text]>,

@@ -4,7 +4,7 @@ mod check;
 
 use std::collections::BTreeMap;
 
-use mizzen_collections::{Labels, Text};
+use mizzen_collections::{Labels, Shared, Text};
 use serde::Deserialize;
 
 pub use self::check::Flaw;
@@ -21,15 +21,15 @@ pub struct HttpRoute {
     pub name: Text,
     /// Alternatives. With none, the rule takes every request.
     #[serde(rename = "match")]
-    pub matches: Vec<HttpMatch>,
+    pub matches: Shared<Vec<HttpMatch>>,
     pub route: Vec<HttpDestination>,
-    pub redirect: Option<Redirect>,
-    pub direct_response: Option<DirectResponse>,
+    pub redirect: Option<Box<Redirect>>,
+    pub direct_response: Option<Box<DirectResponse>>,
     pub delegate: Option<Delegate>,
-    pub rewrite: Option<Rewrite>,
+    pub rewrite: Option<Box<Rewrite>>,
     pub timeout: Option<Duration>,
-    pub retries: Option<Retries>,
-    pub fault: Option<FaultInjection>,
+    pub retries: Option<Box<Retries>>,
+    pub fault: Option<Box<FaultInjection>>,
     pub mirror: Option<Destination>,
     pub mirrors: Vec<Mirror>,
     /// Deprecated in favour of `mirror_percentage`.
@@ -41,6 +41,12 @@ pub struct HttpRoute {
 }
 
 impl HttpRoute {
+    pub fn edit_matches(&mut self, edit: impl FnOnce(&mut Vec<HttpMatch>)) {
+        let mut matches = self.matches.to_vec();
+        edit(&mut matches);
+        self.matches = Shared::new(matches);
+    }
+
     /// Whether it sends requests on, and does not answer them.
     pub fn forwards(&self) -> bool {
         self.redirect.is_none() && self.direct_response.is_none()

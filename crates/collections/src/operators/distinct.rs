@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 
 use super::{Operator, Step};
+use crate::column::Column;
 use crate::store::Store;
-use crate::table::{Table, beside};
+use crate::table::Table;
 use crate::{Builder, Collection, Context, Diagnostic, Key, Value};
 
 impl<D: Diagnostic> Builder<D> {
@@ -18,7 +19,7 @@ impl<D: Diagnostic> Builder<D> {
         source: Collection<K, V>,
         keys: impl Fn(&K, &V) -> Keys + Send + 'static,
     ) -> Collection<I, ()> {
-        let operator = Distinct { source, keys, counts: Vec::new(), output: PhantomData };
+        let operator = Distinct { source, keys, counts: Column::default(), output: PhantomData };
         Collection::new(self.add(name, &[source.node], Table::<I, ()>::default(), operator))
     }
 
@@ -46,7 +47,7 @@ struct Distinct<K, V, I, F> {
     source: Collection<K, V>,
     keys: F,
     /// By output row: how many entries give that key.
-    counts: Vec<u32>,
+    counts: Column<u32>,
     output: PhantomData<I>,
 }
 
@@ -61,7 +62,7 @@ where
             for (value, difference) in [(change.new, 1), (change.old, -1)] {
                 for key in value.into_iter().flat_map(|value| (self.keys)(change.key, value)) {
                     let row = own.reserve(&key);
-                    let count = beside(&mut self.counts, row);
+                    let count = self.counts.slot(row);
                     *count = count.saturating_add_signed(difference);
                     own.write(row, (*count > 0).then_some(()));
                 }

@@ -1,13 +1,17 @@
 //! One-to-many transforms. Every claim to an output key is kept with its owner, so removing the
 //! winner promotes the runner-up and no owner can remove another's output.
 
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Operator, Outcome, Step, trace_run};
+use crate::column::{Column, Lists, Row};
 use crate::dependencies::Place;
 use crate::diagnostics::Reporter;
 use crate::store::{Store, Upstream};
-use crate::table::{Row, Table, beside};
+use crate::table::Table;
 use crate::{Builder, Collection, Contest, Context, Diagnostic, Key, Value};
 
 impl<D: Diagnostic> Builder<D> {
@@ -22,8 +26,8 @@ impl<D: Diagnostic> Builder<D> {
         contest: Contest<J, W, D>,
         transform: impl Fn(&Context<'_, D>, &K, &V) -> Vec<(J, W)> + Send + 'static,
     ) -> Collection<J, W> {
-        let operator =
-            FlatMap { source, transform, contest, claims: Vec::new(), claimed: Vec::new() };
+        let (winners, losers, claimed) = Default::default();
+        let operator = FlatMap { source, transform, contest, winners, losers, claimed };
         Collection::new(self.add(name, &[source.node], Table::<J, W>::default(), operator))
     }
 }
@@ -32,10 +36,12 @@ struct FlatMap<K, V, J, W, D, F> {
     source: Collection<K, V>,
     transform: F,
     contest: Contest<J, W, D>,
-    /// By output row: each owner's source row and value, the winner first.
-    claims: Vec<SmallVec<[(Row, W); 1]>>,
+    /// By output row: the source row that its value comes from.
+    winners: Column<Row>,
+    /// By output row: each other owner's source row and value, the best first.
+    losers: HashMap<Row, Vec<(Row, W)>>,
     /// By source row: the output rows it claims.
-    claimed: Vec<SmallVec<[Row; 4]>>,
+    claimed: Lists,
 }
 
 impl<D: Diagnostic, K: Key, V: Value, J: Key, W: Value, F> Operator<D> for FlatMap<K, V, J, W, D, F>
@@ -44,48 +50,51 @@ where
 {
     fn update(&mut self, own: &mut dyn Store, step: &mut Step<'_, D>) {
         let own = own.as_type_mut::<Table<J, W>>();
-        let mut touched = Vec::new();
+        // Every claim to each row that is touched, the winner first.
+        let mut touched = BTreeMap::<Row, SmallVec<[(Row, W); 1]>>::new();
+        let mut standing = |own: &Table<J, W>, row: Row| {
+            let winner = self.winners.get(row).copied().zip(own.value(row).cloned());
+            let losers = self.losers.remove(&row).unwrap_or_default();
+            winner.into_iter().chain(losers).collect::<SmallVec<[(Row, W); 1]>>()
+        };
         for owner in step.stale_rows(self.source) {
             let outputs = match step.run(self.source, owner, &self.transform) {
                 Outcome::Produced(outputs) => outputs,
                 Outcome::Panicked | Outcome::SourceRemoved => Vec::new(),
             };
-            let claimed = beside(&mut self.claimed, owner);
-            for &row in claimed.iter() {
-                self.claims[row as usize].retain(|(claimant, _)| *claimant != owner);
+            for &row in self.claimed.get(owner) {
+                let claims = touched.entry(row).or_insert_with(|| standing(own, row));
+                claims.retain(|(claimant, _)| *claimant != owner);
             }
-            touched.extend_from_slice(claimed);
-            *claimed = outputs
-                .into_iter()
-                .map(|(key, value)| {
-                    let row = own.reserve(&key);
-                    beside(&mut self.claims, row).push((owner, value));
-                    row
-                })
-                .collect();
-            touched.extend_from_slice(claimed);
+            let mut claimed = SmallVec::<[Row; 4]>::new();
+            for (key, value) in outputs {
+                let row = own.reserve(&key);
+                touched.entry(row).or_insert_with(|| standing(own, row)).push((owner, value));
+                claimed.push(row);
+            }
+            self.claimed.set(owner, &claimed);
         }
-        touched.sort_unstable();
-        touched.dedup();
 
         let source = step.upstream.table(self.source);
-        for row in touched {
-            let claims = &mut self.claims[row as usize];
+        for (row, mut claims) in touched {
             claims.sort_by(|(left_owner, left), (right_owner, right)| {
                 (self.contest.order)(left, right)
                     .then_with(|| source.key(*left_owner).cmp(source.key(*right_owner)))
             });
-            claims.shrink_to_fit();
             let losses = self.contest.losses(own.key(row), claims.iter().map(|(_, value)| value));
             step.diagnostics.replace(Reporter::Contest((step.node, row)), losses);
-            own.write(row, claims.first().map(|(_, value)| value.clone()));
+            let mut claims = claims.into_iter();
+            let (winner, value) = claims.next().unzip();
+            *self.winners.slot(row) = winner.unwrap_or_default();
+            own.write(row, value);
+            if claims.len() > 0 {
+                self.losers.insert(row, claims.collect());
+            }
         }
     }
 
     fn trace(&self, _own: &dyn Store, upstream: Upstream<'_>, row: Row) -> Vec<Place> {
-        let winner = self.claims[row as usize].first();
-        winner.map_or_else(Vec::new, |(owner, _)| {
-            trace_run(upstream, self.source, *owner, &self.transform)
-        })
+        let winner = self.winners.get(row);
+        winner.map_or_else(Vec::new, |&it| trace_run(upstream, self.source, it, &self.transform))
     }
 }

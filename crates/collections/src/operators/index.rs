@@ -6,7 +6,6 @@ use super::{Operator, Step};
 use crate::dependencies::Topic;
 use crate::multimap::MultiMap;
 use crate::store::Store;
-use crate::table::Row;
 use crate::{Builder, Collection, Diagnostic, Index, Key, Value};
 
 impl<D: Diagnostic> Builder<D> {
@@ -25,7 +24,7 @@ impl<D: Diagnostic> Builder<D> {
     }
 }
 
-pub(crate) struct Members<I>(pub(crate) MultiMap<I, Row>);
+pub(crate) struct Members<I>(pub(crate) MultiMap<I>);
 
 impl<I: Key> Store for Members<I> {
     fn size(&self) -> usize {

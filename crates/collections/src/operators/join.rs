@@ -5,10 +5,12 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::{Operator, Step};
+use crate::column::Row;
 use crate::dependencies::Place;
 use crate::diagnostics::Reporter;
+use crate::graph::Progress;
 use crate::store::{Store, Upstream};
-use crate::table::{Row, Table};
+use crate::table::Table;
 use crate::{Builder, Collection, Diagnostic, Key, Value};
 
 /// Decides between values that claim one key. The default prefers none and reports nothing.
@@ -72,6 +74,9 @@ impl<D: Diagnostic, K: Key, V: Value> Operator<D> for Join<K, V, D> {
     fn update(&mut self, own: &mut dyn Store, step: &mut Step<'_, D>) {
         let own = own.as_type_mut::<Table<K, V>>();
         for &source in &self.sources {
+            if step.progress[usize::from(source.node)] != Progress::Changed {
+                continue;
+            }
             for (_, change) in step.upstream.table(source).changes() {
                 let claims = self.ranked(step.upstream, change.key);
                 let row = own.reserve(change.key);

@@ -1,9 +1,10 @@
 //! One-to-one transforms and singletons.
 
 use super::{Operator, Outcome, Step, trace_run};
+use crate::column::Row;
 use crate::dependencies::Place;
 use crate::store::{Store, Upstream};
-use crate::table::{Row, Table};
+use crate::table::Table;
 use crate::{Builder, Collection, Context, Diagnostic, Key, Singleton, Value};
 
 impl<D: Diagnostic> Builder<D> {
@@ -27,7 +28,8 @@ impl<D: Diagnostic> Builder<D> {
         fallback: fn(&K, &V) -> Option<W>,
     ) -> Collection<K, W> {
         let operator = Map { source, transform, fallback };
-        Collection::new(self.add(name, &[source.node], Table::<K, W>::default(), operator))
+        let table = Table::<K, W>::beside::<V>(source.node, self.declared());
+        Collection::new(self.add(name, &[source.node], table, operator))
     }
 
     /// Derives a single value from whatever `transform` reads.
@@ -63,13 +65,11 @@ where
                 }
                 Outcome::SourceRemoved => None,
             };
-            own.set(source.key(row), value);
+            own.write(row, value);
         }
     }
 
-    fn trace(&self, own: &dyn Store, upstream: Upstream<'_>, row: Row) -> Vec<Place> {
-        let source_row = upstream.table(self.source).find(own.as_type::<Table<K, W>>().key(row));
-        source_row
-            .map_or_else(Vec::new, |row| trace_run(upstream, self.source, row, &self.transform))
+    fn trace(&self, _own: &dyn Store, upstream: Upstream<'_>, row: Row) -> Vec<Place> {
+        trace_run(upstream, self.source, row, &self.transform)
     }
 }

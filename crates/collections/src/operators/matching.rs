@@ -4,17 +4,18 @@
 //! entries that match a query, and a change finds the queries that match an entry, the same way.
 
 use std::cell::RefCell;
+use std::hash::Hash;
 use std::marker::PhantomData;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Operator, Step};
+use crate::column::{Column, Row};
 use crate::dependencies::{Topic, hash};
 use crate::handles::NodeId;
 use crate::multimap::MultiMap;
 use crate::store::Store;
-use crate::table::{Row, beside};
 use crate::{
     Builder, Collection, Diagnostic, Key, LabelIndex, Labels, Selector, SelectorIndex, Text, Value,
 };
@@ -93,21 +94,25 @@ impl Side for Selector {
 }
 
 struct Filing<S, T> {
-    filed: Vec<Option<(S, T)>>,
+    filed: Column<Option<(S, T)>>,
     /// By hash. Whatever a bucket yields is verified.
-    buckets: MultiMap<u64, u32>,
+    buckets: MultiMap<u32>,
     /// If present, only labels with these keys have buckets. Each has the count of selectors that
     /// name it. Most labels are named by none, and every reader of an index brings a dozen.
     named_keys: Option<HashMap<Text, u32>>,
 }
 
-fn label_buckets(scope: &impl Key, side: &impl Side) -> impl Iterator<Item = u64> {
-    side.pairs().iter().map(move |pair| hash(&(scope, pair)))
+fn bucket_of(value: &impl Hash) -> u32 {
+    hash(value) as u32
+}
+
+fn label_buckets(scope: &impl Key, side: &impl Side) -> impl Iterator<Item = u32> {
+    side.pairs().iter().map(move |pair| bucket_of(&(scope, pair)))
 }
 
 impl<S: Key, T: Side> Filing<S, T> {
     fn new(named_keys: Option<HashMap<Text, u32>>) -> Self {
-        Self { filed: Vec::new(), buckets: MultiMap::default(), named_keys }
+        Self { filed: Column::default(), buckets: MultiMap::default(), named_keys }
     }
 
     fn name_keys(&mut self, selector: &T::Other) {
@@ -115,10 +120,10 @@ impl<S: Key, T: Side> Filing<S, T> {
         for (key, _) in selector.pairs() {
             let count = named.entry(key.clone()).or_default();
             *count += 1;
-            for (number, filed) in (0..).zip(&self.filed).take_while(|_| *count == 1) {
+            for (number, filed) in self.filed.iter().take_while(|_| *count == 1) {
                 let Some((scope, side)) = filed else { continue };
                 if let Some(pair) = side.pairs().iter().find(|(other, _)| other == key) {
-                    self.buckets.insert(hash(&(scope, pair)), number);
+                    self.buckets.insert(bucket_of(&(scope, pair)), number);
                 }
             }
         }
@@ -134,28 +139,29 @@ impl<S: Key, T: Side> Filing<S, T> {
         }
     }
 
-    fn buckets_for<U: Side>(&self, scope: &S, side: &U) -> SmallVec<[u64; 12]> {
+    fn buckets_for<U: Side>(&self, scope: &S, side: &U) -> SmallVec<[u32; 12]> {
         if U::IN_EVERY_BUCKET {
             let has_bucket = |(key, _): &&(Text, Text)| {
                 self.named_keys.as_ref().is_none_or(|named| named.contains_key(key))
             };
-            let buckets = side.pairs().iter().filter(has_bucket).map(|pair| hash(&(scope, pair)));
-            return buckets.chain([hash(scope)]).collect();
+            let buckets = side.pairs().iter().filter(has_bucket).map(|pair| bucket_of(&(scope, pair)));
+            return buckets.chain([bucket_of(scope)]).collect();
         }
         let smallest = label_buckets(scope, side).min_by_key(|bucket| self.buckets.count(bucket));
-        smallvec::smallvec![smallest.unwrap_or_else(|| hash(scope))]
+        smallvec::smallvec![smallest.unwrap_or_else(|| bucket_of(scope))]
     }
 
     fn insert(&mut self, number: u32, (scope, side): (S, T)) {
         for bucket in self.buckets_for(&scope, &side) {
             self.buckets.insert(bucket, number);
         }
-        *beside(&mut self.filed, number) = Some((scope, side));
+        *self.filed.slot(number) = Some((scope, side));
     }
 
     fn remove(&mut self, number: u32) -> Option<(S, T)> {
-        let (scope, side) = self.filed.get_mut(number as usize)?.take()?;
-        for bucket in label_buckets(&scope, &side).chain([hash(&scope)]) {
+        self.filed.get(number)?;
+        let (scope, side) = self.filed.slot(number).take()?;
+        for bucket in label_buckets(&scope, &side).chain([bucket_of(&scope)]) {
             self.buckets.remove(&bucket, number);
         }
         Some((scope, side))
@@ -171,7 +177,7 @@ impl<S: Key, T: Side> Filing<S, T> {
         numbers.sort_unstable();
         numbers.dedup();
         numbers.retain(|&number| {
-            let filed = self.filed[number as usize].as_ref();
+            let filed = self.filed.get(number).and_then(Option::as_ref);
             filed.is_some_and(|(filed_scope, side)| filed_scope == scope && side.agrees_with(other))
         });
         numbers

@@ -39,7 +39,7 @@ impl Entry {
             Some((it["host"].as_str().unwrap_or_default().into(), address(&it["value"])?))
         });
         Self {
-            age: Metadata::deserialize(&whole["metadata"]).unwrap_or_default().age(),
+            age: <Metadata>::deserialize(&whole["metadata"]).unwrap_or_default().age(),
             hosts,
             written: list("spec").filter_map(address).collect(),
             stored: stored.collect(),

@@ -33,11 +33,12 @@ impl Subject<'_, '_> {
         let is_http = self.object.kind == Kind::HttpRoute;
         match filter.r#type.as_str() {
             "RequestRedirect" if is_http => {
-                rule.redirect = filter.request_redirect.as_ref().map(redirect);
+                rule.redirect = filter.request_redirect.as_ref().map(redirect).map(Box::new);
             }
             "URLRewrite" if is_http => {
                 let matched = rule.matches.first().and_then(segment_prefix).unwrap_or_default();
-                rule.rewrite = filter.url_rewrite.as_ref().and_then(|it| rewrite(it, matched));
+                rule.rewrite =
+                    filter.url_rewrite.as_ref().and_then(|it| rewrite(it, matched)).map(Box::new);
             }
             "CORS" if is_http => rule.cors_policy = filter.cors.as_ref().map(cors).map(Box::new),
             "RequestMirror" => {

@@ -7,7 +7,7 @@ use mizzen_api::networking::{
     DirectResponse, Flaw, HttpDestination, HttpMatch, HttpRoute, Retries, StringMatch,
 };
 use mizzen_api::{Diagnostic, Duration, Kind};
-use mizzen_collections::text;
+use mizzen_collections::{Shared, text};
 
 use super::routes::{Rules, Subject, Troubles};
 use super::verdicts::{Fault, without_effect};
@@ -82,8 +82,8 @@ impl Subject<'_, '_> {
                 true => text!("{}.{}.{position}", key.namespace, key.name),
                 false => written.name.clone(),
             },
-            matches: condition.map(|only| vec![only]).unwrap_or_default(),
-            retries: written.retry.as_deref().map(retries),
+            matches: Shared::new(Vec::from_iter(condition)),
+            retries: written.retry.as_deref().map(retries).map(Box::new),
             ..HttpRoute::default()
         };
         for filter in written.filters.iter().flat_map(|all| all.iter()) {
@@ -102,7 +102,7 @@ impl Subject<'_, '_> {
         }
         if rule.route.is_empty() && rule.redirect.is_none() {
             let status = if is_http && written.backend_refs.is_empty() { 404 } else { 500 };
-            rule.direct_response = Some(DirectResponse { status, ..DirectResponse::default() });
+            rule.direct_response = Some(Box::new(DirectResponse { status, ..Default::default() }));
         }
         Ok(rule)
     }
@@ -136,8 +136,8 @@ fn retries(Retry { attempts, backoff, codes }: &Retry) -> Retries {
 
 /// Keeps a rule to one port of its service.
 pub(super) fn confine(rule: &mut HttpRoute, port: u16) {
-    rule.matches.resize_with(1, HttpMatch::default);
-    rule.matches[0].port = port.into();
+    let condition = rule.matches.first().cloned().unwrap_or_default();
+    rule.matches = Shared::new(vec![HttpMatch { port: port.into(), ..condition }]);
 }
 
 /// Orders rules with the most specific first. Equals stay in the order of their routes' ages.

@@ -7,7 +7,7 @@ use mizzen_api::networking::{
     Destination, HttpDestination, HttpMatch, HttpRoute, PortSelector, StringMatch,
 };
 use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, ObjectRef, host};
-use mizzen_collections::{Collection, Contest, Text, text};
+use mizzen_collections::{Collection, Contest, Shared, Text, text};
 
 use super::{GENERATED, gateway_key};
 use crate::routes::{Derived, Draft};
@@ -136,7 +136,7 @@ impl Reader<'_> {
         };
         let condition = |uri| HttpMatch { uri: Some(uri), ..HttpMatch::default() };
         Ok(HttpRoute {
-            matches: Vec::from_iter(uri.map(condition)),
+            matches: Shared::new(Vec::from_iter(uri.map(condition))),
             route: vec![HttpDestination { destination, weight: 100, ..HttpDestination::default() }],
             ..HttpRoute::default()
         })

@@ -39,7 +39,7 @@ pub(super) fn declare(
             };
             let is_round_robin = service.resolution == Resolution::DnsRoundRobin;
             let group = Arc::new(Group { service: service.key(), members });
-            vec![(GroupKey::Entry(rank.clone()), (group, is_round_robin))]
+            vec![(GroupKey::Entry(Box::new(rank.clone())), (group, is_round_robin))]
         },
     );
     let by_service =

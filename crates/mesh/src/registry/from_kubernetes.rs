@@ -38,6 +38,7 @@ pub(super) fn declare(
         if addresses.is_empty() {
             addresses.push(UNSPECIFIED_ADDRESS.into());
         }
+        addresses.shrink_to_fit();
         let external_name = spec.alias_target().cloned();
         let annotated = || Balancing::annotated(context, sources.objects, key, metadata);
         Some(Shared::new(Service {

@@ -20,7 +20,7 @@ pub(super) enum GroupKey {
     /// The WorkloadEntries of a Service.
     SelectedEntries(ObjectKey),
     /// One host of a ServiceEntry.
-    Entry(Rank),
+    Entry(Box<Rank>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -19,7 +19,8 @@ fn owner(key: &ObjectKey, slice: &EndpointSlice) -> Option<ObjectKey> {
     labels.get(label::SERVICE_NAME).filter(|_| !is_imported).map(|name| key.sibling(name))
 }
 
-fn group(service: &Service, members: Vec<Member>) -> Arc<Group> {
+fn group(service: &Service, mut members: Vec<Member>) -> Arc<Group> {
+    members.shrink_to_fit();
     Arc::new(Group { service: service.key(), members })
 }
 
@@ -111,6 +112,12 @@ pub(super) fn declare_selections(
         sources.objects.endpoint_slices,
         move |key, slice| derives_endpoints.then(|| owner(key, slice)).flatten(),
     );
+    // Asking by selector leaves a query in the index, so it is spared where it can be.
+    let with_entries = builder.distinct(
+        "namespaces with WorkloadEntries",
+        sources.objects.workload_entries,
+        |key, _| [key.namespace.clone()],
+    );
     let select = move |context: &Context<'_>, key: &ObjectKey, service: &Shared<Service>| {
         let object = context.get(sources.objects.services, key);
         let Some(object) = object.filter(|_| !service.selector.is_empty()) else {
@@ -118,7 +125,9 @@ pub(super) fn declare_selections(
         };
         let (ports, selector) = (&object.spec.ports, service.selector.clone().into());
         let mut groups = Vec::new();
-        if service.resolution == Resolution::Endpoints {
+        if service.resolution == Resolution::Endpoints
+            && context.get(with_entries, &key.namespace).is_some()
+        {
             let entries = context.selected(backends.entries_by_label, &key.namespace, &selector);
             let entries = entries.into_iter().filter(|(_, entry)| !entry.needs_resolving());
             let members = entries.map(|(_, entry)| Member {

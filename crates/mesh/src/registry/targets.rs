@@ -60,7 +60,7 @@ impl Targets {
             move |context, key, group| {
                 let service = match key {
                     GroupKey::Entry(rank) if rank.is_first_address() => {
-                        context.get(catalog.of_entries, rank)
+                        context.get(catalog.of_entries, &**rank)
                     }
                     GroupKey::Slice(_) => catalog
                         .service(context, &group.service)
@@ -173,7 +173,7 @@ impl Targets {
         for &(key, service) in &services {
             let earlier = targets.len();
             let object = context.get(self.sources.objects.services, key);
-            let ports = object.map_or(&[][..], |object| &object.spec.ports);
+            let ports = object.map_or(&[][..], |object| &object.spec.ports[..]);
             for written in ports {
                 let target_port = match target_port(service, ports, written) {
                     Some(number) => number,

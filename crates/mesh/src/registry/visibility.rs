@@ -1,9 +1,12 @@
 //! Which namespaces a service is exported to.
 
-use mizzen_collections::Text;
+use mizzen_collections::{Shared, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Visibility {
+pub struct Visibility(Shared<Exports>);
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Exports {
     /// As written, in order. Two services merge only if this is equal.
     written: Vec<Text>,
     /// Absent if it is every namespace.
@@ -29,18 +32,19 @@ impl Visibility {
             namespaces.dedup();
             namespaces
         });
-        Self { is_withheld: namespaces.is_some() && has("~"), namespaces, written }
+        let is_withheld = namespaces.is_some() && has("~");
+        Self(Shared::new(Exports { is_withheld, namespaces, written }))
     }
 
     pub fn includes(&self, namespace: &Text) -> bool {
-        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
+        self.0.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
     }
 
     /// The namespaces that can import it, where `None` stands for all.
     pub(super) fn importers(&self) -> Vec<Option<Text>> {
-        match &self.namespaces {
+        match &self.0.namespaces {
             None => vec![None],
-            Some(_) if self.is_withheld => Vec::new(),
+            Some(_) if self.0.is_withheld => Vec::new(),
             Some(namespaces) => namespaces.iter().cloned().map(Some).collect(),
         }
     }

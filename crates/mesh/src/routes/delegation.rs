@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use mizzen_api::networking::{HttpMatch, HttpRoute, StringMatch};
-use mizzen_collections::{Text, text};
+use mizzen_collections::{Shared, Text, text};
 
 /// `inner` with what it leaves unsaid taken from `outer`. Absent if it has a condition that lies
 /// within none of `outer`'s.
@@ -11,7 +11,7 @@ pub(super) fn nest(outer: &HttpRoute, inner: &HttpRoute) -> Option<HttpRoute> {
     let (outer, inner) = (outer.clone(), inner.clone());
     Some(HttpRoute {
         name: joined_name(&outer.name, &inner.name),
-        matches: nest_alternatives(outer.matches, inner.matches)?,
+        matches: Shared::new(nest_alternatives(&outer.matches, &inner.matches)?),
         rewrite: inner.rewrite.or(outer.rewrite),
         direct_response: inner.direct_response.or(outer.direct_response),
         timeout: inner.timeout.or(outer.timeout),
@@ -27,12 +27,12 @@ pub(super) fn nest(outer: &HttpRoute, inner: &HttpRoute) -> Option<HttpRoute> {
     })
 }
 
-fn nest_alternatives(outer: Vec<HttpMatch>, inner: Vec<HttpMatch>) -> Option<Vec<HttpMatch>> {
+fn nest_alternatives(outer: &[HttpMatch], inner: &[HttpMatch]) -> Option<Vec<HttpMatch>> {
     if outer.is_empty() || inner.is_empty() {
         return Some([outer, inner].concat());
     }
     let mut nested = Vec::new();
-    for inner in &inner {
+    for inner in inner {
         let before = nested.len();
         let around = outer.iter().filter(|outer| encloses(outer, inner));
         nested.extend(around.map(|outer| nest_condition(outer.clone(), inner.clone())));

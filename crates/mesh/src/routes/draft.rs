@@ -88,7 +88,7 @@ fn targets<'a>(http: &[HttpRoute], streams: impl Iterator<Item = &'a StreamRoute
 }
 
 fn http_clients(http: &[HttpRoute]) -> Vec<HttpMatch> {
-    let conditions = http.iter().flat_map(|rule| &rule.matches).map(|condition| HttpMatch {
+    let conditions = http.iter().flat_map(|rule| &*rule.matches).map(|condition| HttpMatch {
         port: condition.port,
         source_labels: condition.source_labels.clone(),
         source_namespace: condition.source_namespace.clone(),

@@ -75,10 +75,17 @@ fn exports_to(spec: &VirtualServiceSpec, namespace: &str) -> bool {
 }
 
 fn spell_out(spec: &mut VirtualServiceSpec, namespace: &Text, domain_suffix: &Text) {
+    let spell_out_gateway = |name: &mut Text| {
+        if *name != MESH_GATEWAY {
+            *name = gateway_name(name, namespace);
+        }
+    };
     let mut hosts = Vec::from_iter(&mut spec.hosts);
     let mut gateways = Vec::from_iter(&mut spec.gateways);
     for rule in &mut spec.http {
-        gateways.extend(rule.matches.iter_mut().flat_map(|condition| &mut condition.gateways));
+        rule.edit_matches(|matches| {
+            matches.iter_mut().flat_map(|it| &mut it.gateways).for_each(spell_out_gateway);
+        });
         let routed = rule.route.iter_mut().map(|route| &mut route.destination);
         let mirrored = rule.mirrors.iter_mut().flat_map(|mirror| &mut mirror.destination);
         let destinations = routed.chain(mirrored).chain(&mut rule.mirror);
@@ -91,9 +98,7 @@ fn spell_out(spec: &mut VirtualServiceSpec, namespace: &Text, domain_suffix: &Te
     for name in hosts {
         *name = host::qualify(name, namespace, domain_suffix);
     }
-    for name in gateways.into_iter().filter(|name| **name != MESH_GATEWAY) {
-        *name = gateway_name(name, namespace);
-    }
+    gateways.into_iter().for_each(spell_out_gateway);
     for export in spec.export_to.iter_mut().filter(|export| **export == ".") {
         *export = namespace.clone();
     }

@@ -32,9 +32,11 @@ pub(super) fn vet(
     };
     let is_conditional = !rule.matches.is_empty();
     let mut positions = 0..;
-    rule.matches.retain(|condition| {
-        let path = format!("match[{}].", positions.next().unwrap_or_default());
-        condition.check().map_err(|flaw| report(path, "match", flaw)).is_ok()
+    rule.edit_matches(|matches| {
+        matches.retain(|condition| {
+            let path = format!("match[{}].", positions.next().unwrap_or_default());
+            condition.check().map_err(|flaw| report(path, "match", flaw)).is_ok()
+        });
     });
     rule.check().map_err(|flaw| report(String::new(), "rule", flaw)).ok()?;
     (!is_conditional || !rule.matches.is_empty()).then_some(rule)

@@ -85,6 +85,6 @@ pub(super) fn is_outbound(listener: &Resource) -> bool {
     let mut fields = ListenerDirection::default();
     // The direction is in the first piece, which may break off inside a later field.
     let first = listener.chunks().find(|chunk| !chunk.is_empty());
-    let _ = first.map(|chunk| fields.merge(&chunk[..]));
+    let _ = first.map(|chunk| fields.merge(&chunk.bytes()[..]));
     fields.traffic_direction == TrafficDirection::Outbound as i32
 }

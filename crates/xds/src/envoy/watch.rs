@@ -25,7 +25,8 @@ fn unknown(name: Text) -> Resource {
 }
 
 pub(super) fn is_unknown(resource: &Resource) -> bool {
-    resource.chunks().next().is_some_and(|chunk| chunk == UNKNOWN_BODY)
+    let first = resource.chunks().next();
+    first.is_some_and(|chunk| chunk.len() == UNKNOWN_BODY.len() && *chunk.bytes() == *UNKNOWN_BODY)
 }
 
 pub(super) type Watches = ByKind<Option<Watch>>;

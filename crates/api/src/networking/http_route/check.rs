@@ -126,7 +126,7 @@ impl HttpRoute {
             self.check_forwarding()?;
         }
         within("headers", self.headers.as_deref().map_or(Ok(()), Headers::check))?;
-        within("fault", self.fault.as_ref().map_or(Ok(()), FaultInjection::check))?;
+        within("fault", self.fault.as_deref().map_or(Ok(()), FaultInjection::check))?;
         let mut origins = self.cors_policy.iter().flat_map(|cors| &cors.allow_origins).enumerate();
         origins.try_for_each(|(position, origin)| {
             string(&format!("corsPolicy.allowOrigins[{position}]"), origin)
@@ -161,7 +161,7 @@ impl HttpRoute {
             }
         }
         not_negative("timeout", self.timeout)?;
-        within("retries", self.retries.as_ref().map_or(Ok(()), Retries::check))
+        within("retries", self.retries.as_deref().map_or(Ok(()), Retries::check))
     }
 }
 

@@ -137,6 +137,7 @@ fn audience(context: &Context<'_>, mesh: &Mesh, key: &AudienceKey) -> Audience {
         }
         let group = |((kind, _, needs), mut targets): ((usize, u8, Needs), Vec<Target>)| {
             targets.sort_by(|left, right| left.service.hostname.cmp(&right.service.hostname));
+            targets.shrink_to_fit();
             Shared::new(Group { traits: kinds[kind].0.clone(), targets, needs })
         };
         groups.into_iter().map(group).collect()

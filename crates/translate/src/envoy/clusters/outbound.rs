@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mizzen_api::Duration;
 use mizzen_api::networking::LoadBalancer;
-use mizzen_mesh::proxies::IpMode;
+use mizzen_mesh::proxies::{IpMode, ProxyKind};
 use mizzen_wire::envoy::config::cluster::v3::cluster::common_lb_config::{
     LocalityConfigSpecifier, LocalityWeightedLbConfig,
 };
@@ -17,7 +17,8 @@ use mizzen_wire::envoy::extensions::clusters::dynamic_forward_proxy::v3::{
     ClusterConfig, cluster_config,
 };
 use mizzen_wire::envoy::extensions::network::dns_resolver::cares::v3::CaresDnsResolverConfig;
-use mizzen_wire::{Resource, pack};
+use mizzen_wire::{Resource, Samples, pack};
+use parking_lot::Mutex;
 
 use super::client_tls::Choice;
 use super::destination::Destination;
@@ -51,6 +52,12 @@ pub(super) fn build(spec: &OutboundSpec) -> ServiceClusters {
             port_has_cluster = built.is_some() || destination.subset.is_some();
             clusters.extend(built);
         }
+    }
+    if spec.settings.proxy.kind == ProxyKind::Router {
+        static SAMPLES: Mutex<Samples> = Mutex::new(Samples::new());
+        return ServiceClusters(
+            clusters.into_iter().map(|it| SAMPLES.lock().condense(it)).collect(),
+        );
     }
     ServiceClusters(clusters.into())
 }

@@ -17,7 +17,7 @@ pub(super) struct OutboundSpec {
     pub(super) target: Target,
     pub(super) identities: Shared<Vec<Text>>,
     /// One for each of the target's destinations.
-    pub(super) backings: Vec<Backing>,
+    pub(super) backings: Box<[Backing]>,
 }
 
 /// What the endpoints behind one cluster mean for it.

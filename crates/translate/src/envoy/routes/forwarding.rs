@@ -40,7 +40,7 @@ pub(super) fn action(rule: &HttpRoute, dialect: Dialect, site: &Site) -> RouteAc
         .filter(|authority| !authority.is_empty())
         .or_else(|| headers::authority(rule.headers.as_deref()))
         .or_else(|| headers::authority(sole?.headers.as_deref()));
-    let retries = rule.retries.as_ref().or(site.style.default_retries.as_ref());
+    let retries = rule.retries.as_deref().or(site.style.default_retries.as_ref());
     let mut action = RouteAction {
         cluster_specifier: Some(clusters),
         host_rewrite_specifier: authority

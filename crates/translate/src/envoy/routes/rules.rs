@@ -48,7 +48,7 @@ fn route(
         sole_server(&action).unwrap_or_else(|| format!("{}:{}", source.key.name, site.port));
     let operation = server + &matching::describe_paths(&matcher);
     let filter_configs = [
-        rule.fault.as_ref().map(filter_configs::fault),
+        rule.fault.as_deref().map(filter_configs::fault),
         rule.cors_policy.as_deref().map(filter_configs::cors),
         session(rule, site).map(Session::filter_config),
     ];

@@ -106,7 +106,7 @@ impl<'a> Dispatcher<'a, '_> {
 
     /// A waypoint serves every client alike, and cannot tell which labels one has.
     fn without_source_labels(&self, set: &RouteSet, http: &Shared<HttpRules>) -> Shared<HttpRules> {
-        let mut conditions = http.rules.iter().flat_map(|rule| &rule.matches);
+        let mut conditions = http.rules.iter().flat_map(|rule| &*rule.matches);
         if conditions.all(|condition| condition.source_labels.is_empty()) {
             return http.clone();
         }
@@ -115,7 +115,7 @@ impl<'a> Dispatcher<'a, '_> {
         self.context.report(warning.only_for(Proxies::Envoy));
         let usable = |rule: &HttpRoute| {
             let mut kept = rule.clone();
-            kept.matches.retain(|condition| condition.source_labels.is_empty());
+            kept.edit_matches(|all| all.retain(|condition| condition.source_labels.is_empty()));
             (kept.matches.is_empty() == rule.matches.is_empty()).then_some(kept)
         };
         let rules = http.rules.iter().filter_map(usable).collect();

@@ -79,6 +79,7 @@ fn adding_or_editing_a_route_costs_the_same_among_few_routes_and_many() {
     assert_eq!(few, many);
     for runs in many {
         assert_eq!((runs["HTTPRoutes"], runs["merged routes"]), (1, 1));
+        assert_eq!((runs["gateway virtual hosts"], runs["gateway table parts"]), (1, 1));
         assert_eq!(runs.get("gateway listeners"), None);
     }
 }

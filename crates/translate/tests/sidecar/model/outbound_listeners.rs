@@ -148,7 +148,7 @@ fn listeners_are_planned_for_a_scope_and_finished_for_a_workload() {
         let listener =
             sent.iter().flat_map(|it| &it.1).find(|it| *it.name() == "0.0.0.0_80").unwrap();
         Vec::from_iter(
-            listener.chunks().filter(|chunk| !chunk.is_empty()).map(|chunk| chunk.as_ptr()),
+            listener.chunks().filter(|chunk| !chunk.is_empty()).map(|it| it.bytes().as_ptr()),
         )
     };
     let (first, second) = (pieces(0), pieces(1));

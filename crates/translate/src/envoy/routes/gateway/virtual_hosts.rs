@@ -8,14 +8,17 @@ use mizzen_collections::{Shared, Text};
 use mizzen_mesh::gateways::GatewayServer;
 use mizzen_mesh::services::ServiceKey;
 use mizzen_mesh::{Context, Mesh};
-use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::route::v3::virtual_host::TlsRequirementType;
 use mizzen_wire::envoy::config::route::v3::{Route, VirtualHost};
+use mizzen_wire::{Resource, Samples};
+use parking_lot::Mutex;
 
 use super::Table;
 use super::hosts::{self, Host, Hosts, Leg};
 use crate::envoy::routes::domains::with_port;
 use crate::envoy::routes::{Backend, Session, Site, hashing, matching, rules, virtual_host};
+
+static SAMPLES: Mutex<Samples> = Mutex::new(Samples::new());
 
 /// Those in which the set from `source` comes first.
 pub(super) fn of_set(
@@ -56,7 +59,8 @@ pub(super) fn of_set(
                 typed_per_filter_config: session.into_iter().map(Session::filter_config).collect(),
                 ..named(table, &domains, first.port, first.requires_tls)
             };
-            built.push((table.clone(), virtual_host::encode(&whole)));
+            let encoded = virtual_host::encode(&whole);
+            built.push((table.clone(), SAMPLES.lock().condense(encoded)));
         }
     }
     built

@@ -1,0 +1,215 @@
+//! Keeping a resource as its differences from a similar one.
+//!
+//! A router's thousands of clusters and virtual hosts differ in little but a name, which each repeats.
+//! A patch is LZ77 over a window that begins with a sample and the resource's own names. Each step is
+//! some literal bytes, then a run to copy from earlier in the window.
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes};
+use prost::encoding::{decode_varint, encode_varint};
+
+use super::{Encoded, Resource, Rest};
+
+const SHORTEST_RUN: usize = 6;
+/// Places in a window take two bytes.
+const LONGEST_WINDOW: usize = NOWHERE as usize;
+const NOWHERE: u16 = u16::MAX;
+const BUCKET_BITS: u32 = 10;
+const MOST_CANDIDATES: usize = 8;
+const MOST_SAMPLES: usize = 4;
+const LONGEST_SAMPLE: usize = 8 << 10;
+
+/// Resources that later ones are likely to resemble. They affect how those are kept, never their bytes.
+#[derive(Default)]
+pub struct Samples {
+    /// The last to be of use comes first.
+    recent: Vec<(Arc<Bytes>, Window)>,
+}
+
+impl Samples {
+    pub const fn new() -> Self {
+        Self { recent: Vec::new() }
+    }
+
+    /// The same resource in at most half the memory. Sending it then costs one more copy, so this is for
+    /// those that few proxies get. One that resembles no sample stays as it is, and becomes one.
+    pub fn condense(&mut self, whole: Resource) -> Resource {
+        let Encoded { version, name, head, rest, dependencies } = &*whole.0;
+        let length = LONGEST_SAMPLE + whole.0.names().map(<[u8]>::len).sum::<usize>() + head.len();
+        if !matches!(rest, Rest::Parts(parts) if parts.is_empty()) || length > LONGEST_WINDOW {
+            return whole;
+        }
+        for position in 0..self.recent.len() {
+            let patch = self.recent[position].1.clone().patch(&whole.0);
+            if patch.len() * 2 <= head.len() {
+                self.recent[..=position].rotate_right(1);
+                return Resource(Arc::new(Encoded {
+                    version: *version,
+                    name: name.clone(),
+                    head: Bytes::copy_from_slice(&patch),
+                    rest: Rest::Sample(self.recent[0].0.clone()),
+                    dependencies: dependencies.clone(),
+                }));
+            }
+        }
+        if head.len() <= LONGEST_SAMPLE {
+            let mut window = Window::new();
+            window.extend(head);
+            self.recent.truncate(MOST_SAMPLES - 1);
+            self.recent.insert(0, (Arc::new(head.clone()), window));
+        }
+        whole
+    }
+}
+
+impl Encoded {
+    /// What follows the sample in its window.
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        [&self.name].into_iter().chain(self.dependencies.first()).map(|name| name.as_bytes())
+    }
+}
+
+/// That of the encoding which `patch` stands for.
+pub(super) fn length(mut patch: &[u8]) -> usize {
+    number(&mut patch)
+}
+
+pub(super) fn expand(patched: &Encoded, sample: &[u8]) -> Vec<u8> {
+    let mut patch = &patched.head[..];
+    let start = sample.len() + patched.names().map(<[u8]>::len).sum::<usize>();
+    let mut window = Vec::with_capacity(start + number(&mut patch));
+    window.extend_from_slice(sample);
+    patched.names().for_each(|name| window.extend_from_slice(name));
+    while !patch.is_empty() {
+        let count = number(&mut patch);
+        window.extend_from_slice(&patch[..count]);
+        patch.advance(count);
+        if !patch.is_empty() {
+            let from = usize::from(patch.get_u16());
+            window.extend_from_within(from..from + number(&mut patch));
+        }
+    }
+    window.drain(..start);
+    window
+}
+
+fn number(patch: &mut &[u8]) -> usize {
+    decode_varint(patch).expect("patches are made only here") as usize
+}
+
+#[derive(Clone)]
+struct Window {
+    bytes: Vec<u8>,
+    /// By the hash of the bytes there, the last place that a run may be copied from.
+    latest: Vec<u16>,
+    /// By place, the one before it with the same hash.
+    earlier: Vec<u16>,
+}
+
+fn bucket(bytes: &[u8]) -> Option<usize> {
+    let hash = u32::from_le_bytes(*bytes.first_chunk()?).wrapping_mul(0x9e37_79b1);
+    Some((hash >> (u32::BITS - BUCKET_BITS)) as usize)
+}
+
+impl Window {
+    fn new() -> Self {
+        Self { bytes: Vec::new(), latest: vec![NOWHERE; 1 << BUCKET_BITS], earlier: Vec::new() }
+    }
+
+    fn extend(&mut self, bytes: &[u8]) {
+        (0..bytes.len()).for_each(|start| self.advance(&bytes[start..], 1));
+    }
+
+    /// Takes in the first `count` of `coming`, as a run that later ones may copy from its start.
+    fn advance(&mut self, coming: &[u8], count: usize) {
+        let place = self.bytes.len() as u16;
+        let earlier = bucket(coming).map(|it| std::mem::replace(&mut self.latest[it], place));
+        self.bytes.extend_from_slice(&coming[..count]);
+        self.earlier.push(earlier.unwrap_or(NOWHERE));
+        self.earlier.resize(self.bytes.len(), NOWHERE);
+    }
+
+    /// The length and place of the longest run that `coming` begins with.
+    fn longest_run(&self, coming: &[u8]) -> Option<(usize, u16)> {
+        let known = |place: u16| (place != NOWHERE).then_some(place);
+        let first = known(self.latest[bucket(coming)?]);
+        let places = std::iter::successors(first, |&it| known(self.earlier[usize::from(it)]));
+        let run = |place: u16| {
+            let pairs = self.bytes[usize::from(place)..].iter().zip(coming);
+            (pairs.take_while(|(left, right)| left == right).count(), place)
+        };
+        places.take(MOST_CANDIDATES).map(run).max().filter(|&(length, _)| length >= SHORTEST_RUN)
+    }
+
+    fn patch(mut self, whole: &Encoded) -> Vec<u8> {
+        whole.names().for_each(|name| self.extend(name));
+        let (body, mut patch) = (&whole.head[..], Vec::new());
+        encode_varint(body.len() as u64, &mut patch);
+        let put_literals = |patch: &mut Vec<u8>, literals: &[u8]| {
+            encode_varint(literals.len() as u64, patch);
+            patch.extend_from_slice(literals);
+        };
+        let (mut written, mut position) = (0, 0);
+        while position < body.len() {
+            let run = self.longest_run(&body[position..]);
+            if let Some((length, place)) = run {
+                put_literals(&mut patch, &body[written..position]);
+                patch.put_u16(place);
+                encode_varint(length as u64, &mut patch);
+                written = position + length;
+            }
+            let count = run.map_or(1, |(length, _)| length);
+            self.advance(&body[position..], count);
+            position += count;
+        }
+        put_literals(&mut patch, &body[written..]);
+        patch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mizzen_collections::Text;
+
+    use super::*;
+
+    fn squares(count: u32) -> String {
+        String::from_iter((0..count).map(|number| number.pow(2).to_string()))
+    }
+
+    fn condensed(samples: &mut Samples, name: &str, body: String) -> Resource {
+        let whole = Resource::new(name.into(), body.into(), ["outbound|80||web".into()].into());
+        let kept = samples.condense(whole.clone());
+        assert_eq!((&kept, kept.body()), (&whole, whole.body()));
+        assert_eq!(kept.chunks().map(|chunk| chunk.len()).sum::<usize>(), whole.body().len());
+        assert!(kept.dependencies().eq(whole.dependencies()));
+        kept
+    }
+
+    #[test]
+    fn similar_resources_keep_little_more_than_their_names() {
+        let (mut samples, common) = (Samples::new(), squares(300));
+        let [_, second] = ["web.shop.svc", "ledger.billing.svc"].map(|name| {
+            let body = [name, &common[..400], name, &common[400..], "outbound|80||web"].concat();
+            condensed(&mut samples, name, body)
+        });
+        assert!(second.0.head.len() < 40, "{} bytes are kept", second.0.head.len());
+        let table = Resource::assemble(Text::default(), &(), [second.clone()].into());
+        assert_eq!(table.body(), second.body());
+    }
+
+    #[test]
+    fn any_bytes_come_back_whatever_the_samples() {
+        let (mut samples, source) = (Samples::new(), squares(12_000));
+        for seed in 0..400_usize {
+            let piece = |salt: usize| {
+                let start = (seed * salt) % 3000;
+                &source[start..start + (seed * salt * salt) % [1, 9, 700, 9000][seed % 4]]
+            };
+            let body = [piece(7), &"a".repeat(seed % 50), piece(13), piece(7)].concat();
+            condensed(&mut samples, piece(3), body);
+        }
+        condensed(&mut samples, "too long", source);
+    }
+}
