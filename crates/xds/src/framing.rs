@@ -70,6 +70,16 @@ impl Entries {
         })
     }
 
+    /// All that follows the head of `response`.
+    pub(crate) fn of(protocol: Protocol, type_url: &'static str, response: &Response<'_>) -> Self {
+        let mut frames = Frames::new(protocol, type_url, response, |_| Vec::new());
+        let mut chunks = Vec::new();
+        while !frames.is_empty() {
+            chunks.push(frames.next_frame(Vec::new()).into());
+        }
+        Self { chunks, count: response.count() }
+    }
+
     pub(crate) fn removing(names: impl Iterator<Item = impl AsRef<[u8]>>) -> Self {
         Self::one_chunk(names, |buffer, name| {
             put_field(buffer, field::RESPONSE_REMOVED, name.as_ref())
@@ -105,7 +115,8 @@ pub(crate) fn head(
         put_version(&mut head, field::RESPONSE_VERSION, format_args!("{version:016x}"));
     }
     put_field(&mut head, field::RESPONSE_TYPE_URL, type_url.as_bytes());
-    put_field(&mut head, field::RESPONSE_NONCE, nonce.to_string().as_bytes());
+    put_header(&mut head, field::RESPONSE_NONCE, nonce.max(1).ilog10() as usize + 1);
+    write!(head, "{nonce}").expect("writing to memory cannot fail");
     let size = head.len() - GRPC_PREFIX_BYTES + following;
     head[1..GRPC_PREFIX_BYTES].copy_from_slice(&(size as u32).to_be_bytes());
     head
@@ -124,19 +135,19 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    /// `head` is told how many bytes follow it.
     pub(crate) fn new(
         protocol: Protocol,
         type_url: &'static str,
-        nonce: u64,
         response: &Response<'_>,
+        head: impl FnOnce(usize) -> Vec<u8>,
     ) -> Self {
         let resources = response.resources.iter().copied();
         let entry_size = |resource| Envelope::new(protocol, type_url, resource, &[]).entry_size();
         let entries: usize = resources.clone().map(entry_size).sum();
         let removed = if protocol == Protocol::Delta { &response.removed[..] } else { &[] };
         let following = entries + removed.iter().map(|name| field_size(name.len())).sum::<usize>();
-        let room = following.min(FRAME_BYTES + FRAME_SLACK_BYTES);
-        let mut head = head(type_url, nonce, Some(response.version), following, room);
+        let mut head = head(following);
         removed
             .iter()
             .for_each(|name| put_field(&mut head, field::RESPONSE_REMOVED, name.as_bytes()));
@@ -153,10 +164,10 @@ impl Frames {
         self.remaining == 0
     }
 
-    pub(crate) fn next_frame(&mut self) -> Vec<u8> {
-        let mut frame = std::mem::take(&mut self.head);
-        let capacity = self.remaining.min(FRAME_BYTES + FRAME_SLACK_BYTES);
-        frame.reserve_exact(capacity.saturating_sub(frame.len()));
+    /// Fills `frame`, which is empty.
+    pub(crate) fn next_frame(&mut self, mut frame: Vec<u8>) -> Vec<u8> {
+        frame.reserve_exact(self.remaining.min(FRAME_BYTES + FRAME_SLACK_BYTES));
+        frame.extend(std::mem::take(&mut self.head));
         while frame.len() < FRAME_BYTES
             && let Some(resource) = self.resources.front()
         {

@@ -19,6 +19,8 @@ mod on_demand;
 mod outbox;
 mod pacing;
 mod proxy;
+mod recent;
+mod repeats;
 mod requests;
 mod secrets;
 mod service;

@@ -13,11 +13,11 @@ use crate::framing::{self, Entries, Frames, GRPC_PREFIX_BYTES};
 use crate::metrics::TypeMetrics;
 use crate::requests::Protocol;
 use crate::turns::{Lane, Turn};
-use crate::{Connection, FeedId, Hub};
+use crate::{Connection, FeedId, Hub, repeats};
 
 /// Shared chunks of this size in all are copied behind their head, so that they leave in one write.
 const INLINE_BYTES: usize = 4096;
-/// A larger response needs a turn.
+/// A larger response needs a turn, unless its bytes are shared.
 const SMALL_BYTES: usize = 16 << 10;
 const KEPT_CAPACITY: usize = 4;
 
@@ -71,8 +71,10 @@ impl Outbox {
         if turn.is_over() {
             *turn = self.hub.lanes.request(turn.lane);
         }
-        Box::pin(turn.granted()).await;
-        let frame = turn.frame(frames.next_frame());
+        if !turn.is_granted() {
+            Box::pin(turn.granted()).await;
+        }
+        let frame = turn.frame(|buffer| frames.next_frame(buffer));
         if !frames.is_empty() {
             self.pieces.push_front(Piece::Large(large));
         }
@@ -81,14 +83,17 @@ impl Outbox {
 
     /// Queues a delta response whose entries a feed has framed, and gives its nonce.
     pub(crate) fn queue_framed(&mut self, feed: FeedId, parts: &[&Entries]) -> u64 {
+        self.queue_shared(&self.hub.clone().metrics.by_feed[feed], None, parts)
+    }
+
+    fn queue_shared(&mut self, of: &TypeMetrics, version: Option<u64>, parts: &[&Entries]) -> u64 {
         let chunks = || parts.iter().flat_map(|part| &part.chunks);
         let size: usize = chunks().map(Bytes::len).sum();
         let inline = if size <= INLINE_BYTES { size } else { 0 };
         self.last_nonce += 1;
-        let mut head = framing::head(self.hub.types[feed].url, self.last_nonce, None, size, inline);
+        let mut head = framing::head(of.url, self.last_nonce, version, size, inline);
         let count = parts.iter().map(|part| part.count).sum();
-        let hub = self.hub.clone();
-        self.record(&hub.metrics.by_feed[feed], count, head.len() - GRPC_PREFIX_BYTES + size);
+        self.record(of, count, head.len() - GRPC_PREFIX_BYTES + size);
         chunks().filter(|_| inline > 0).for_each(|chunk| head.extend_from_slice(chunk));
         self.pieces.push_back(Piece::Ready(head.into()));
         self.pieces.extend(chunks().filter(|_| inline == 0).cloned().map(Piece::Ready));
@@ -103,14 +108,18 @@ impl Outbox {
     /// Queues the whole of a feed, and gives its nonce.
     pub(crate) fn queue_feed(&mut self, feed: FeedId, response: &Response<'_>) -> u64 {
         let hub = self.hub.clone();
-        let turn = response.is_large().then(|| hub.lanes.request(Lane::Bulk));
+        let turn = response.exceeds(SMALL_BYTES).then(|| hub.lanes.request(Lane::Bulk));
         self.queue(hub.types[feed].url, response, turn, &hub.metrics.by_feed[feed])
     }
 
     /// Queues a response and gives its nonce, unless it must wait for a turn in `lane`. It is then to
     /// be worked out afresh when [`turn_granted`](Self::turn_granted), and smaller ones may pass it.
     pub(crate) fn offer(&mut self, kind: Kind, response: &Response<'_>, lane: Lane) -> Option<u64> {
-        self.offer_as(&self.hub.clone().metrics.by_kind[kind as usize], response, lane)
+        let metrics = &self.hub.clone().metrics.by_kind[kind as usize];
+        match repeats::entries(self.protocol, kind, response) {
+            Some(entries) => Some(self.queue_shared(metrics, Some(response.version), &[&entries])),
+            None => self.offer_as(metrics, response, lane),
+        }
     }
 
     pub(crate) fn offer_secrets(&mut self, response: &Response<'_>) -> Option<u64> {
@@ -119,7 +128,7 @@ impl Outbox {
 
     fn offer_as(&mut self, of: &TypeMetrics, response: &Response<'_>, lane: Lane) -> Option<u64> {
         let mut turn = None;
-        if response.is_large() {
+        if response.exceeds(SMALL_BYTES) {
             let lanes = &self.hub.lanes;
             let asked = self.turns[lane as usize].get_or_insert_with(|| lanes.request(lane));
             turn = Some(asked.is_granted().then(|| asked.clone())?);
@@ -165,14 +174,15 @@ impl Outbox {
         metrics: &TypeMetrics,
     ) -> u64 {
         self.last_nonce += 1;
-        let mut frames = Frames::new(self.protocol, type_url, self.last_nonce, response);
-        let count = response.resources.len() + response.removed.len();
-        self.record(metrics, count, frames.len() - GRPC_PREFIX_BYTES);
+        let (nonce, version) = (self.last_nonce, Some(response.version));
+        let head = |following| framing::head(type_url, nonce, version, following, 0);
+        let mut frames = Frames::new(self.protocol, type_url, response, head);
+        self.record(metrics, response.count(), frames.len() - GRPC_PREFIX_BYTES);
         match turn {
             Some(turn) => self.pieces.push_back(Piece::Large(Box::new((frames, turn)))),
             None => {
                 while !frames.is_empty() {
-                    self.pieces.push_back(Piece::Ready(frames.next_frame().into()));
+                    self.pieces.push_back(Piece::Ready(frames.next_frame(Vec::new()).into()));
                 }
             }
         }
@@ -181,12 +191,16 @@ impl Outbox {
 }
 
 impl Response<'_> {
-    fn is_large(&self) -> bool {
+    pub(crate) fn count(&self) -> usize {
+        self.resources.len() + self.removed.len()
+    }
+
+    pub(crate) fn exceeds(&self, bytes: usize) -> bool {
         let bodies = self.resources.iter().flat_map(|it| it.chunks()).map(|chunk| chunk.len());
         let mut total = 0;
         bodies.chain(self.removed.iter().map(|name| name.len())).any(|size| {
             total += size;
-            total > SMALL_BYTES
+            total > bytes
         })
     }
 }

@@ -4,6 +4,7 @@
 //! so many streams may do that at once. One whose client stops reading loses its turn, so it keeps
 //! nobody waiting, and queues again when its client resumes.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,12 @@ const TURNS_IN_A_LANE: usize = 32;
 const LONGEST_STALL: Duration = Duration::from_millis(500);
 /// So that a client cannot keep a turn by reading a trickle.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
+const MOST_SPARE_FRAMES: usize = 4;
+
+thread_local! {
+    /// The frame that was sent last is still in the processor's cache, and a new one would not be.
+    static SPARE_FRAMES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
@@ -82,8 +89,9 @@ impl Turn {
         drop(self.granted.wait_for(|&is_granted| is_granted).await);
     }
 
-    /// The turn lasts until the transport has let go of `bytes`, which counts as progress.
-    pub(crate) fn frame(&self, bytes: Vec<u8>) -> Bytes {
+    /// The turn lasts until the transport has let go of the frame, which counts as progress.
+    pub(crate) fn frame(&self, fill: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Bytes {
+        let bytes = fill(SPARE_FRAMES.with_borrow_mut(Vec::pop).unwrap_or_default());
         Bytes::from_owner(Frame { bytes, progress: self.progress.clone() })
     }
 }
@@ -102,5 +110,11 @@ impl AsRef<[u8]> for Frame {
 impl Drop for Frame {
     fn drop(&mut self) {
         _ = self.progress.try_send(());
+        self.bytes.clear();
+        _ = SPARE_FRAMES.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
+            spares.truncate(MOST_SPARE_FRAMES - 1);
+            spares.push(std::mem::take(&mut self.bytes));
+        });
     }
 }

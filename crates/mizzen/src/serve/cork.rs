@@ -2,6 +2,7 @@
 //!
 //! h2 writes and flushes each frame of data on its own, and those are at most 16 KiB.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,6 +13,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::tls::BATCH_BYTES;
 
+thread_local! {
+    /// Lent to whichever connection is writing, so that it stays in the processor's cache.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// Flushing it does nothing: what is written leaves when there is much of it, or at
 /// [`release`](Self::release). Clones are of one stream.
 pub(super) struct Corked<S>(Arc<Mutex<State<S>>>);
@@ -19,6 +25,8 @@ pub(super) struct Corked<S>(Arc<Mutex<State<S>>>);
 struct State<S> {
     stream: S,
     held: Vec<u8>,
+    /// Whether `held` is the thread's buffer.
+    is_borrowing: bool,
     needs_flush: bool,
     /// Whether the writer is waiting for room. The stream wakes only whoever asked last.
     is_blocked: bool,
@@ -32,14 +40,20 @@ impl<S> Clone for Corked<S> {
 
 impl<S: AsyncWrite + Unpin> Corked<S> {
     pub(super) fn new(stream: S) -> Self {
-        let (held, needs_flush, is_blocked) = Default::default();
-        Self(Arc::new(Mutex::new(State { stream, held, needs_flush, is_blocked })))
+        let (held, is_borrowing, needs_flush, is_blocked) = Default::default();
+        Self(Arc::new(Mutex::new(State { stream, held, is_borrowing, needs_flush, is_blocked })))
     }
 
     /// Sends what has been written. If the stream has no room, `context` is woken to call again.
     pub(super) fn release(&self, context: &mut Context<'_>) -> io::Result<()> {
         let mut state = self.0.lock();
-        if !state.is_blocked && state.poll_send(context)?.is_ready() {
+        if !state.is_blocked {
+            _ = state.poll_send(context)?;
+        }
+        if std::mem::take(&mut state.is_borrowing) {
+            let unsent = state.held.clone();
+            BUFFER.set(std::mem::replace(&mut state.held, unsent));
+        } else if state.held.is_empty() {
             state.held = Vec::new();
         }
         Ok(())
@@ -59,8 +73,6 @@ impl<S: AsyncWrite + Unpin> State<S> {
             let flushed = Pin::new(&mut self.stream).poll_flush(context)?;
             self.needs_flush = flushed.is_pending();
             if self.needs_flush {
-                // The stream has its own copy for as long as the client does not read.
-                self.held = Vec::new();
                 return Poll::Pending;
             }
         }
@@ -99,10 +111,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
                 return Poll::Pending;
             }
         }
-        let (held, offered) = (&mut state.held, slices.iter().map(|it| it.len()).sum::<usize>());
+        if !std::mem::replace(&mut state.is_borrowing, true) {
+            let unsent = std::mem::replace(&mut state.held, BUFFER.take());
+            state.held.clear();
+            state.held.reserve_exact(BATCH_BYTES);
+            state.held.extend(unsent);
+        }
+        let held = &mut state.held;
         let before = held.len();
-        // Most writes are one small response, and the others are soon large.
-        held.reserve_exact(if before + offered < 4096 { offered } else { BATCH_BYTES - before });
         for slice in slices {
             held.extend_from_slice(&slice[..slice.len().min(BATCH_BYTES - held.len())]);
         }

@@ -34,6 +34,8 @@ const GRACE: Duration = Duration::from_secs(10);
 const WINDOW_BYTES: u32 = 65_535;
 /// What a client that stops reading leaves queued on its stream.
 const SEND_BUFFER_BYTES: usize = 64 << 10;
+/// A piece of this size is most often followed by another.
+const BULK_BYTES: usize = 32 << 10;
 const MAX_STREAMS: u32 = 1000;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
@@ -206,10 +208,22 @@ async fn answer(
 
 /// Waits until the client has room for some of `data`, so that the body is polled only as it reads.
 async fn send(stream: &mut SendStream<Bytes>, data: Bytes, is_active: &AtomicBool) -> Option<()> {
-    stream.reserve_capacity(data.len());
-    while stream.capacity() == 0 && !data.is_empty() {
+    let size = data.len();
+    room(stream, size, is_active).await?;
+    stream.send_data(data, false).ok()?;
+    // A piece that was made now would have left the processor's cache by the time it could be sent.
+    if size >= BULK_BYTES {
+        room(stream, 1, is_active).await?;
+    }
+    Some(())
+}
+
+/// Asks for room for `size` bytes, and waits until there is some.
+async fn room(stream: &mut SendStream<Bytes>, size: usize, is_active: &AtomicBool) -> Option<()> {
+    stream.reserve_capacity(size);
+    while stream.capacity() == 0 && size > 0 {
         poll_fn(|context| stream.poll_capacity(context)).await?.ok()?;
         is_active.store(true, Relaxed);
     }
-    stream.send_data(data, false).ok()
+    Some(())
 }

@@ -103,7 +103,8 @@ impl Set {
 
     pub(super) fn get(&self, name: &Text) -> Option<&Resource> {
         let page = self.0.get(self.0.partition_point(|page| page.last_name() < name))?;
-        page.resources.iter().find(|resource| resource.name() == name)
+        let position = page.resources.binary_search_by_key(&name, Resource::name).ok()?;
+        Some(&page.resources[position])
     }
 
     /// This set with each name given its resource, or removed.
@@ -141,7 +142,8 @@ impl Set {
         if self.is_empty() {
             return self.clone();
         }
-        self.edited(names.into_iter().map(|name| (name, None)))
+        let names = names.into_iter().skip_while(|name| self.get(name).is_none());
+        self.edited(names.map(|name| (name, None)))
     }
 
     /// What turns this set into `target`, in order of name.

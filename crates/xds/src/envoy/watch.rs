@@ -98,9 +98,8 @@ impl Watch {
         check_count(request.subscribe.len() + self.names.as_ref().map_or(0, Names::len))?;
         let added = Vec::from_iter(named(&request.subscribe));
         if let Some(names) = &self.names {
-            let dropped = Names::from_iter(named(&request.unsubscribe));
-            let kept = names.iter().filter(|name| !dropped.contains(name));
-            self.names = Some(kept.chain(&added).cloned().collect());
+            let dropped = Vec::from_iter(named(&request.unsubscribe));
+            self.names = Some(names.amended(&added, &dropped));
             if !dropped.is_empty() {
                 self.drop_unwanted();
             }

@@ -1,5 +1,6 @@
 //! Coalescing, large responses and clients that stall.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, ROUTE};
@@ -73,6 +74,23 @@ async fn only_some_streams_send_large_responses_at_once_and_endpoints_pass_those
     }
     assert_eq!(last.read(), ["RouteConfiguration +80"]);
     assert_eq!(last.of(ROUTE)["80"], large_route(2), "what waited is worked out afresh");
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_that_are_sent_the_same_response_share_its_bytes_and_need_no_turn() {
+    let mut mesh = Mesh::new();
+    let protocols = [Protocol::Delta, Protocol::StateOfTheWorld].into_iter().cycle();
+    let mut envoys = Vec::from_iter(protocols.take(80).map(|protocol| mesh.started(protocol)));
+    let words = "x".repeat(20_000);
+    mesh.set(ASSIGNMENT, "old", &words).commit();
+    let last_chunk = |envoy: &mut Envoy| std::iter::from_fn(|| envoy.stream.chunk()).last().unwrap();
+    let unread = Vec::from_iter(envoys[..40].iter_mut().map(last_chunk));
+    let bodies = BTreeSet::from_iter(unread.iter().map(|chunk| chunk.as_ptr()));
+    assert_eq!(bodies.len(), 4, "the first stream of each protocol, and then the others");
+    for envoy in &mut envoys[40..] {
+        assert_eq!(envoy.read(), ["ClusterLoadAssignment +old"]);
+        assert_eq!(envoy.of(ASSIGNMENT)["old"], words);
+    }
 }
 
 #[tokio::test(start_paused = true)]
