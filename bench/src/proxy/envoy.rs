@@ -2,6 +2,7 @@
 
 mod expected;
 mod gist;
+mod slim;
 
 use anyhow::Result;
 use bytes::Bytes;

@@ -76,7 +76,7 @@ pub struct Metadata<Uid = Text> {
     #[serde(rename = "generateName", deserialize_with = "is_present")]
     pub name_is_generated: bool,
     #[serde(rename = "ownerReferences", deserialize_with = "controller")]
-    pub controller: Option<Owner>,
+    pub controller: Option<Box<Owner>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -115,8 +115,8 @@ impl Metadata {
     }
 }
 
-/// For the kinds that are many, and whose UIDs nothing reads.
-pub(crate) fn without_uid<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadata, D::Error> {
+/// For the kinds that are many, and whose UIDs and owners nothing reads.
+pub(crate) fn slim<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadata, D::Error> {
     let read = Metadata::<IgnoredAny>::deserialize(whole)?;
     Ok(Metadata {
         name: read.name,
@@ -127,7 +127,7 @@ pub(crate) fn without_uid<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadat
         creation_timestamp: read.creation_timestamp,
         deleting: read.deleting,
         name_is_generated: read.name_is_generated,
-        controller: read.controller,
+        controller: None,
     })
 }
 
@@ -142,8 +142,9 @@ pub(crate) fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<b
     Option::<IgnoredAny>::deserialize(deserializer).map(|value| value.is_some())
 }
 
-fn controller<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Owner>, D::Error> {
-    Ok(Vec::<Owner>::deserialize(deserializer)?.into_iter().find(|owner| owner.controller))
+fn controller<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Owner>>, D::Error> {
+    let owners = Vec::<Owner>::deserialize(deserializer)?;
+    Ok(owners.into_iter().find(|owner| owner.controller).map(Box::new))
 }
 
 fn istio_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {

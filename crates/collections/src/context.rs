@@ -46,6 +46,9 @@ impl<'a, D> Context<'a, D> {
     pub fn get<K: Key, V: Value>(&self, collection: Collection<K, V>, key: &K) -> Option<&'a V> {
         if self.own_key.and_then(|own| own.downcast_ref()) == Some(key) {
             self.depend_by(Habit::OwnKey(collection.node));
+        } else if size_of::<K>() == 0 {
+            // There is no other key.
+            self.depend_by(Habit::Singleton(collection.node));
         } else {
             self.depend(|| Topic::key(collection.node, key));
         }

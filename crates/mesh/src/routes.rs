@@ -49,11 +49,11 @@ pub struct RouteSet {
     pub source: ObjectRef,
     /// What a user wrote: the oldest, if several objects were merged.
     pub origin: ObjectRef,
-    pub hosts: Vec<Text>,
-    pub tls: Vec<StreamRoute>,
-    pub tcp: Vec<StreamRoute>,
+    pub hosts: Box<[Text]>,
+    pub tls: Box<[StreamRoute]>,
+    pub tcp: Box<[StreamRoute]>,
     /// Sorted, and without repeats.
-    targets: Vec<Target>,
+    targets: Box<[Target]>,
     /// Of each way in which an HTTP rule can match, only what picks clients and ports. Sorted too.
     http_clients: Shared<Vec<HttpMatch>>,
 }
@@ -64,7 +64,7 @@ struct Target {
     host: Text,
     port: Option<u32>,
     /// The namespaces whose clients need it. Empty for all.
-    source_namespaces: Vec<Text>,
+    source_namespaces: Box<[Text]>,
 }
 
 /// The HTTP rules of a [`RouteSet`] in order, with those of its delegates in place.
@@ -128,9 +128,9 @@ impl Target {
 pub struct Offer {
     set: Shared<RouteSet>,
     age: Age,
-    gateways: Vec<Text>,
+    gateways: Shared<Vec<Text>>,
     /// Absent if every namespace sees it.
-    namespaces: Option<Vec<Text>>,
+    namespaces: Option<Shared<Vec<Text>>>,
 }
 
 /// A group of offers that some client reads whole.
@@ -170,7 +170,7 @@ impl Routes {
         let ambient = settings.ambient;
         let by_host = builder.index("mesh routes by host", offers, move |_, offer| {
             let is_wanted = ambient && offer.gateways.iter().any(|name| *name == MESH_GATEWAY);
-            if is_wanted { offer.set.hosts.clone() } else { Vec::new() }
+            if is_wanted { offer.set.hosts.to_vec() } else { Vec::new() }
         });
         let offers = builder.index("route offers by gateway", offers, |source, offer| {
             let shelves = match &offer.namespaces {

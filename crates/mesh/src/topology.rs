@@ -18,21 +18,39 @@ pub(crate) struct Topology {
 }
 
 impl Topology {
-    /// Of these, only a network label that is already set is left as it is.
     pub(crate) fn added_to(&self, labels: &Labels) -> Labels {
-        let network = labels.get(label::NETWORK).filter(|network| !network.is_empty());
-        let locality = Locality::of_path(&self.locality);
+        let Self { cluster, network, locality, node } = self;
+        Place { locality: &Locality::of_path(locality), cluster, network, node }.added_to(labels)
+    }
+}
+
+/// A [`Topology`] whose locality has been parsed.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub(crate) locality: &'a Locality,
+    pub(crate) cluster: &'a Text,
+    pub(crate) network: &'a Text,
+    pub(crate) node: &'a Text,
+}
+
+impl<'a> Place<'a> {
+    /// What it adds to `own`. Only a network label that is already set is left as it is.
+    pub(crate) fn labels(self, own: &'a Labels) -> impl Iterator<Item = (&'static str, &'a Text)> {
+        let network = own.get(label::NETWORK).filter(|network| !network.is_empty());
         let added = [
-            (label::REGION, &locality.region),
-            (label::ZONE, &locality.zone),
-            (label::SUBZONE, &locality.subzone),
-            (label::CLUSTER, &self.cluster),
-            (label::HOSTNAME, &self.node),
-            (label::NETWORK, network.unwrap_or(&self.network)),
+            (label::REGION, &self.locality.region),
+            (label::ZONE, &self.locality.zone),
+            (label::SUBZONE, &self.locality.subzone),
+            (label::CLUSTER, self.cluster),
+            (label::HOSTNAME, self.node),
+            (label::NETWORK, network.unwrap_or(self.network)),
         ];
-        let added = added.into_iter().filter(|(_, value)| !value.is_empty());
-        let added = added.map(|(key, value)| (Text::from(key), value.clone()));
-        labels.pairs().iter().cloned().chain(added).collect()
+        added.into_iter().filter(|(_, value)| !value.is_empty())
+    }
+
+    pub(crate) fn added_to(self, own: &'a Labels) -> Labels {
+        let added = self.labels(own).map(|(key, value)| (Text::from(key), value.clone()));
+        own.pairs().iter().cloned().chain(added).collect()
     }
 }
 

@@ -46,14 +46,41 @@ struct Encoded {
     name: Text,
     head: Bytes,
     rest: Rest,
-    dependencies: Box<[Text]>,
+    dependencies: Names,
 }
 
 enum Rest {
-    /// Encoded fields that follow `head`, and that other resources may hold too.
-    Parts(Box<[Resource]>),
-    /// What `head` is a patch of.
-    Sample(Arc<Bytes>),
+    Nothing,
+    Parts(Box<Parts>),
+    /// What `head` is a patch of, and the size of the result.
+    Sample(Arc<Bytes>, u32),
+}
+
+/// Encoded fields that follow `head`, and that other resources may hold too.
+struct Parts {
+    all: Box<[Resource]>,
+    size: usize,
+}
+
+#[derive(Clone)]
+enum Names {
+    One(Text),
+    Others(Box<[Text]>),
+}
+
+impl From<Box<[Text]>> for Names {
+    fn from(names: Box<[Text]>) -> Self {
+        if let [only] = &*names { Self::One(only.clone()) } else { Self::Others(names) }
+    }
+}
+
+impl Encoded {
+    fn dependencies(&self) -> &[Text] {
+        match &self.dependencies {
+            Names::One(only) => std::slice::from_ref(only),
+            Names::Others(names) => names,
+        }
+    }
 }
 
 /// One piece of an encoding.
@@ -63,8 +90,8 @@ pub struct Chunk<'a>(&'a Encoded);
 impl<'a> Chunk<'a> {
     pub fn len(self) -> usize {
         match self.0.rest {
-            Rest::Parts(_) => self.0.head.len(),
-            Rest::Sample(_) => patch::length(&self.0.head),
+            Rest::Sample(_, size) => size as usize,
+            _ => self.0.head.len(),
         }
     }
 
@@ -75,8 +102,8 @@ impl<'a> Chunk<'a> {
     /// Those of a [condensed](Samples::condense) resource are put together at each call.
     pub fn bytes(self) -> Cow<'a, [u8]> {
         match &self.0.rest {
-            Rest::Parts(_) => Cow::Borrowed(&self.0.head[..]),
-            Rest::Sample(sample) => Cow::Owned(patch::expand(self.0, sample)),
+            Rest::Sample(sample, _) => Cow::Owned(patch::expand(self.0, sample)),
+            _ => Cow::Borrowed(&self.0.head[..]),
         }
     }
 }
@@ -93,8 +120,8 @@ impl Resource {
             version: Version::of(&body),
             name,
             head: body,
-            rest: Rest::Parts(Box::default()),
-            dependencies,
+            rest: Rest::Nothing,
+            dependencies: dependencies.into(),
         }))
     }
 
@@ -114,13 +141,17 @@ impl Resource {
     pub fn assemble(name: Text, head: &impl Message, parts: Box<[Resource]>) -> Self {
         let head = head.encode_to_vec();
         let mut digest = head.clone();
-        parts.iter().for_each(|part| digest.extend(part.version().0.to_le_bytes()));
+        let mut size = 0;
+        for part in &parts {
+            digest.extend(part.version().0.to_le_bytes());
+            size += Chunk(&part.0).len();
+        }
         Self(Arc::new(Encoded {
             version: Version::of(&digest),
             name,
             head: head.into(),
-            rest: Rest::Parts(parts),
-            dependencies: Box::default(),
+            rest: Rest::Parts(Box::new(Parts { all: parts, size })),
+            dependencies: Names::Others(Box::default()),
         }))
     }
 
@@ -132,6 +163,12 @@ impl Resource {
         self.0.version
     }
 
+    /// That of the encoding, in bytes.
+    pub fn size(&self) -> usize {
+        let of_parts = if let Rest::Parts(parts) = &self.0.rest { parts.size } else { 0 };
+        Chunk(&self.0).len() + of_parts
+    }
+
     /// The encoding, piece by piece.
     pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> + Clone {
         self.pieces().map(Chunk)
@@ -139,7 +176,7 @@ impl Resource {
 
     /// The whole encoding. For an assembled or condensed resource this is a copy.
     pub fn body(&self) -> Bytes {
-        if matches!(&self.0.rest, Rest::Parts(parts) if parts.is_empty()) {
+        if matches!(self.0.rest, Rest::Nothing) {
             return self.0.head.clone();
         }
         Vec::from_iter(self.chunks().map(Chunk::bytes)).concat().into()
@@ -147,7 +184,7 @@ impl Resource {
 
     /// Its own and its parts', possibly more than once.
     pub fn dependencies(&self) -> impl Iterator<Item = &Text> {
-        self.pieces().flat_map(|piece| &piece.dependencies)
+        self.pieces().flat_map(Encoded::dependencies)
     }
 
     /// Those of its dependencies that `earlier` lacks, in no set order. If the two share most
@@ -162,13 +199,13 @@ impl Resource {
 
         // A text is known by its address, so no characters are read.
         let address = |name: &Text| name.as_ptr();
-        let changed = [self].into_iter().chain(new).flat_map(|piece| &piece.0.dependencies);
+        let changed = [self].into_iter().chain(new).flat_map(|piece| piece.0.dependencies());
         let mut added = Vec::from_iter(changed);
         added.sort_unstable_by_key(|name| address(name));
         added.dedup();
         let (mut is_named, mut unnamed) = (vec![false; added.len()], added.len());
         // The parts that were replaced most often name them all.
-        let replaced = old.iter().flat_map(|part| &part.0.dependencies);
+        let replaced = old.iter().flat_map(|part| part.0.dependencies());
         for name in replaced.chain(earlier.dependencies()) {
             if unnamed == 0 {
                 break;
@@ -195,8 +232,8 @@ impl Resource {
 
     fn parts(&self) -> &[Resource] {
         match &self.0.rest {
-            Rest::Parts(parts) => parts,
-            Rest::Sample(_) => &[],
+            Rest::Parts(parts) => &parts.all,
+            _ => &[],
         }
     }
 

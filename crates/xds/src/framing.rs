@@ -217,7 +217,7 @@ impl<'a> Envelope<'a> {
         resource: &'a Resource,
         aliases: &'a [Text],
     ) -> Self {
-        let body_size = resource.chunks().map(|chunk| chunk.len()).sum();
+        let body_size = resource.size();
         Self { protocol, type_url, resource, aliases, body_size }
     }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE};
 
 use super::gist::{self, INBOUND_LISTENER};
+use super::slim;
 use crate::mesh::{App, CANARY_VERSION, Mesh, Port, STABLE_VERSION, Service, Subject};
 use crate::proxy::Expected;
 
@@ -103,7 +104,7 @@ fn route_tables(mesh: &Mesh, scope: &str) -> impl Iterator<Item = Expected> {
     by_port.into_iter().map(move |(port, hosts)| Expected {
         type_url: ROUTE,
         name: port.to_string(),
-        body: Some(gist::route_table(hosts)),
+        body: Some(slim::route_table(hosts)),
         holders: holders.clone(),
     })
 }
@@ -114,7 +115,7 @@ fn gateway_table(mesh: &Mesh) -> Expected {
         let cluster = cluster_name(&mesh.hostname(service), &mesh.apps[service.app].ports[0], "");
         (format!("{}:80", mesh.gateway_host(id)), vec![(cluster, None); route.rules as usize])
     });
-    let body = Some(gist::route_table(hosts.collect()));
+    let body = Some(slim::route_table(hosts.collect()));
     Expected { type_url: ROUTE, name: "http.80".into(), body, holders: None }
 }
 

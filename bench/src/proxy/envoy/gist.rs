@@ -1,10 +1,9 @@
 //! The part of Envoy's resources that is checked. A gist is itself a resource of the same type.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use bytes::Bytes;
-use mizzen_wire::envoy::config::cluster::v3::Cluster;
 use mizzen_wire::envoy::config::core::v3::{
     Address, HealthStatus, SocketAddress, address, socket_address::PortSpecifier,
 };
@@ -12,25 +11,18 @@ use mizzen_wire::envoy::config::endpoint::v3::{
     ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier,
 };
 use mizzen_wire::envoy::config::listener::v3::{FilterChain, Listener, filter::ConfigType};
-use mizzen_wire::envoy::config::route::v3::{
-    Route, RouteAction, RouteConfiguration, VirtualHost, WeightedCluster, route::Action,
-    route_action::ClusterSpecifier, weighted_cluster::ClusterWeight,
-};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpConnectionManager, http_connection_manager::RouteSpecifier,
 };
-use mizzen_wire::google::protobuf::UInt32Value;
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE};
 use prost::Message;
 
+use super::slim::{self, Cluster};
 use crate::proxy::Reading;
 
 pub(super) const INBOUND_LISTENER: &str = "virtualInbound";
 const PRINCIPAL_PREFIX: &[u8] = b"spiffe://cluster.local/ns/";
 const API_SERVER_HOST: &str = "kubernetes.default.svc.cluster.local";
-
-/// Clusters with their weights. A lone cluster has none.
-pub(super) type Destinations = Vec<(String, Option<u32>)>;
 
 pub(super) fn cluster(name: &str) -> Bytes {
     Cluster { name: name.into(), ..Default::default() }.encode_to_vec().into()
@@ -47,23 +39,6 @@ pub(super) fn assignment(name: &str, addresses: BTreeSet<(String, u32)>) -> Byte
     let endpoints =
         vec![LocalityLbEndpoints { lb_endpoints: lb_endpoints.collect(), ..Default::default() }];
     let gist = ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() };
-    gist.encode_to_vec().into()
-}
-
-pub(super) fn route_table(hosts: BTreeMap<String, Destinations>) -> Bytes {
-    let virtual_hosts = hosts.into_iter().map(|(name, destinations)| {
-        let clusters = destinations.into_iter().map(|(name, weight)| ClusterWeight {
-            name,
-            weight: weight.map(|value| UInt32Value { value }),
-            ..Default::default()
-        });
-        let weighted = WeightedCluster { clusters: clusters.collect(), ..Default::default() };
-        let cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
-        let action = Some(Action::Route(RouteAction { cluster_specifier, ..Default::default() }));
-        let routes = vec![Route { action, ..Default::default() }];
-        VirtualHost { name, routes, ..Default::default() }
-    });
-    let gist = RouteConfiguration { virtual_hosts: virtual_hosts.collect(), ..Default::default() };
     gist.encode_to_vec().into()
 }
 
@@ -93,13 +68,7 @@ pub(super) fn read(type_url: &str, name: &str, body: Bytes) -> Result<Reading> {
             let names = route_names(Listener::decode(body)?)?;
             reading.dependencies.extend(names.into_iter().map(|name| (ROUTE, name)));
         }
-        ROUTE => {
-            let hosts = RouteConfiguration::decode(body)?.virtual_hosts.into_iter();
-            let hosts = hosts
-                .filter(|host| host.name != "allow_any")
-                .map(|host| (host.name, host.routes.into_iter().flat_map(destinations).collect()));
-            reading.gist = Some(route_table(hosts.collect()));
-        }
+        ROUTE => reading.gist = Some(slim::route_table(slim::read_route_table(body)?)),
         _ => {}
     }
     Ok(reading)
@@ -112,18 +81,6 @@ fn usable_address(endpoint: LbEndpoint) -> Option<(String, u32)> {
     let address::Address::SocketAddress(socket) = endpoint.address?.address? else { return None };
     let PortSpecifier::PortValue(port) = socket.port_specifier? else { return None };
     is_usable.then_some((socket.address, port))
-}
-
-fn destinations(route: Route) -> Destinations {
-    let Some(Action::Route(action)) = route.action else { return Vec::new() };
-    match action.cluster_specifier {
-        Some(ClusterSpecifier::Cluster(name)) => vec![(name, None)],
-        Some(ClusterSpecifier::WeightedClusters(weighted)) => {
-            let clusters = weighted.clusters.into_iter();
-            clusters.map(|it| (it.name, it.weight.map(|weight| weight.value))).collect()
-        }
-        _ => Vec::new(),
-    }
 }
 
 fn route_names(listener: Listener) -> Result<Vec<String>> {

@@ -16,7 +16,7 @@ pub type TcpRoute = Route<3>;
 /// `KIND` only keeps the four types apart.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Route<const KIND: u8> {
-    #[serde(deserialize_with = "crate::metadata::without_uid")]
+    #[serde(deserialize_with = "crate::metadata::slim")]
     pub metadata: Metadata,
     pub spec: RouteSpec,
 }

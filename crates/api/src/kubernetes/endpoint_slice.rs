@@ -8,13 +8,14 @@ use smallvec::SmallVec;
 
 use super::Transport;
 use crate::metadata::or_default;
+use crate::names::label;
 use crate::record::{Shape, Unreadable};
 use crate::{Faults, Metadata};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EndpointSlice {
-    #[serde(deserialize_with = "crate::metadata::without_uid")]
+    #[serde(deserialize_with = "crate::metadata::slim")]
     pub metadata: Metadata,
     pub address_type: AddressType,
     #[serde(default, deserialize_with = "or_default")]
@@ -94,6 +95,11 @@ impl Endpoint {
 
 impl Shape for EndpointSlice {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
+        // No other label is read.
+        let labels = self.metadata.labels.pairs().iter();
+        let names = [label::SERVICE_NAME, label::IMPORTED_SERVICE_NAME];
+        self.metadata.labels =
+            labels.filter(|(key, _)| names.contains(&key.as_str())).cloned().collect();
         for (position, endpoint) in self.endpoints.iter().enumerate() {
             if self.address_type != AddressType::Hostname && endpoint.ip_addresses().is_none() {
                 let message = format!(

@@ -11,7 +11,7 @@ use crate::{Faults, Metadata, Protocol};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Service {
-    #[serde(deserialize_with = "crate::metadata::without_uid")]
+    #[serde(deserialize_with = "crate::metadata::slim")]
     pub metadata: Metadata,
     #[serde(default)]
     pub spec: ServiceSpec,

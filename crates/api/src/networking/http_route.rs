@@ -25,7 +25,7 @@ pub struct HttpRoute {
     pub route: Vec<HttpDestination>,
     pub redirect: Option<Box<Redirect>>,
     pub direct_response: Option<Box<DirectResponse>>,
-    pub delegate: Option<Delegate>,
+    pub delegate: Option<Box<Delegate>>,
     pub rewrite: Option<Box<Rewrite>>,
     pub timeout: Option<Duration>,
     pub retries: Option<Box<Retries>>,

@@ -144,7 +144,8 @@ impl<S: Key, T: Side> Filing<S, T> {
             let has_bucket = |(key, _): &&(Text, Text)| {
                 self.named_keys.as_ref().is_none_or(|named| named.contains_key(key))
             };
-            let buckets = side.pairs().iter().filter(has_bucket).map(|pair| bucket_of(&(scope, pair)));
+            let buckets =
+                side.pairs().iter().filter(has_bucket).map(|pair| bucket_of(&(scope, pair)));
             return buckets.chain([bucket_of(scope)]).collect();
         }
         let smallest = label_buckets(scope, side).min_by_key(|bucket| self.buckets.count(bucket));

@@ -13,7 +13,7 @@ const SHARDS: usize = 32;
 const OVERHEAD_BYTES: usize = 32;
 const SMALLEST_SWEEP_BYTES: usize = 4096;
 
-/// Strings that nothing else holds are swept out whenever it has grown by half, so dropping one
+/// Strings that nothing else holds are swept out whenever it has grown by a quarter, so dropping one
 /// takes no lock.
 #[derive(Default)]
 struct Shard {
@@ -34,7 +34,7 @@ impl Shard {
         if let Some(known) = self.strings.find(text_hash, |known| known == text) {
             return known.clone();
         }
-        if self.bytes > SMALLEST_SWEEP_BYTES.max(self.bytes_after_sweep * 3 / 2) {
+        if self.bytes > SMALLEST_SWEEP_BYTES.max(self.bytes_after_sweep * 5 / 4) {
             self.sweep();
         }
         self.bytes += OVERHEAD_BYTES + text.len();

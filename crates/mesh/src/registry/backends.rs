@@ -81,8 +81,8 @@ impl Backends {
                 })
             });
         let labels = |key: &ObjectKey, backend: &Arc<Backend>| {
-            let labels = &backend.endpoint.workload.labels;
-            backend.is_selectable.then(|| (key.namespace.clone(), labels.clone()))
+            let workload = &backend.endpoint.workload;
+            backend.is_selectable.then(|| (key.namespace.clone(), workload.all_labels()))
         };
         let address = |key: &ObjectKey, backend: &Arc<Backend>| {
             let address = backend.endpoint.addresses.first();
@@ -201,7 +201,8 @@ pub(super) fn of_entry(
     }
     let implied_mode = if has_identity { "istio" } else { WITHOUT_MTLS };
     let workload = EndpointWorkload {
-        labels: network.added_to(&workload.labels),
+        labels: network.added_to(&workload.all_labels()),
+        is_labelled_by_place: false,
         namespace: owner.namespace.clone(),
         workload_name,
         weight: spec.weight,
@@ -267,7 +268,8 @@ fn placed(
 ) -> EndpointWorkload {
     let mut ip_addresses = addresses.iter().filter_map(|address| address.parse().ok());
     EndpointWorkload {
-        labels: topology.added_to(labels),
+        labels: labels.clone(),
+        is_labelled_by_place: true,
         is_captured: sources.ambient
             && ip_addresses
                 .any(|address| sources.instances.tunnels_to(context, &topology.network, address)),

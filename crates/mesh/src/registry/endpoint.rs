@@ -4,6 +4,7 @@ use mizzen_api::names::label;
 use mizzen_collections::{Labels, Shared, Text};
 use smallvec::SmallVec;
 
+use crate::topology::Place;
 use crate::workloads::Locality;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,8 +21,11 @@ pub struct Endpoint {
 /// What the replicas on one node have in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EndpointWorkload {
-    /// With those for its locality, cluster, network and node added.
+    /// Those for its place may be missing: [`label`](Self::label) has them too.
     pub labels: Labels,
+    /// Whether it is labelled with its locality, cluster, network and node besides. Storing those
+    /// would take a set for every pod.
+    pub(super) is_labelled_by_place: bool,
     pub namespace: Text,
     pub workload_name: Text,
     /// A SPIFFE URI, or empty.
@@ -52,6 +56,25 @@ pub enum Health {
 }
 
 impl EndpointWorkload {
+    pub fn label(&self, key: &str) -> Option<&Text> {
+        let mut added = self.place().into_iter().flat_map(|place| place.labels(&self.labels));
+        let found = added.find(|(name, _)| *name == key);
+        found.map(|(_, value)| value).or_else(|| self.labels.get(key))
+    }
+
+    pub fn has_labels(&self, wanted: &Labels) -> bool {
+        wanted.pairs().iter().all(|(key, value)| self.label(key) == Some(value))
+    }
+
+    pub(super) fn all_labels(&self) -> Labels {
+        self.place().map_or_else(|| self.labels.clone(), |place| place.added_to(&self.labels))
+    }
+
+    fn place(&self) -> Option<Place<'_>> {
+        let Self { locality, cluster, network, node, .. } = self;
+        self.is_labelled_by_place.then_some(Place { locality, cluster, network, node })
+    }
+
     pub fn accepts_istio_mtls(&self) -> bool {
         self.tls_mode == "istio"
     }

@@ -45,7 +45,7 @@ pub(super) fn declare(
                 let mut service = service(context, sources, key, entry, host);
                 service.aliases = aliases.of(context, host);
                 if uses_allocated && entry.wants_allocated_address(host) {
-                    service.allocated_addresses = allocated_addresses(entry, host);
+                    service.allocated_addresses = allocated_addresses(entry, host).into();
                 }
                 for (position, address) in addresses.iter().enumerate() {
                     let service = Service { default_address: address.clone(), ..service.clone() };
@@ -89,8 +89,8 @@ fn service(
         resolution,
         is_mesh_external: spec.location == Location::MeshExternal,
         default_address: UNSPECIFIED_ADDRESS.into(),
-        cluster_addresses: Vec::new(),
-        allocated_addresses: Vec::new(),
+        cluster_addresses: Box::default(),
+        allocated_addresses: Box::default(),
         labels: metadata.labels.clone(),
         selector: spec.workload_selector.clone().unwrap_or_default().labels,
         visibility: Visibility::new(spec.export_to.clone(), &key.namespace, || {
@@ -98,7 +98,7 @@ fn service(
         }),
         aliases: Vec::new(),
         external_name: None,
-        subject_alt_names: spec.subject_alt_names.clone(),
+        subject_alt_names: spec.subject_alt_names[..].into(),
         distribution: Balancing::annotated(context, sources.objects, key, metadata),
         is_node_local: false,
         publishes_unready: false,

@@ -38,7 +38,6 @@ pub(super) fn declare(
         if addresses.is_empty() {
             addresses.push(UNSPECIFIED_ADDRESS.into());
         }
-        addresses.shrink_to_fit();
         let external_name = spec.alias_target().cloned();
         let annotated = || Balancing::annotated(context, sources.objects, key, metadata);
         Some(Shared::new(Service {
@@ -53,8 +52,8 @@ pub(super) fn declare(
             },
             is_mesh_external: external_name.is_some(),
             default_address: addresses[0].clone(),
-            cluster_addresses: addresses,
-            allocated_addresses: Vec::new(),
+            cluster_addresses: addresses.into(),
+            allocated_addresses: Box::default(),
             labels: metadata.labels.clone(),
             selector: spec.selector.clone(),
             visibility: Visibility::new(export_to, &namespace, || {

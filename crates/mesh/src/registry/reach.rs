@@ -34,11 +34,18 @@ pub struct Property(Collection<ServiceKey, BTreeMap<u16, bool>>);
 impl Property {
     fn declare(
         builder: &mut Builder,
-        names: [&'static str; 4],
+        names: [&'static str; 5],
         registry: Registry,
         holds: fn(&EndpointWorkload) -> bool,
     ) -> Self {
-        let found = builder.distinct(names[0], registry.groups.all, move |_, group| {
+        let services = builder.distinct(names[2], registry.groups.all, move |_, group| {
+            let mut serving = group.members.iter().filter(|member| !member.bindings.is_empty());
+            serving.any(|member| holds(&member.endpoint.workload)).then(|| group.service.clone())
+        });
+        let groups = builder.map(names[4], registry.groups.all, move |context, _, group| {
+            context.get(services, &group.service).map(|()| group.clone())
+        });
+        let found = builder.distinct(names[0], groups, move |_, group| {
             let all = group.members.iter();
             let kinds = HashSet::from_iter(
                 all.map(|member| (&member.bindings, holds(&member.endpoint.workload))),
@@ -48,8 +55,6 @@ impl Property {
             }))
         });
         let by_service = builder.index(names[1], found, |(service, ..), ()| [service.clone()]);
-        let services = builder
-            .distinct(names[2], found, |(service, _, holds), ()| holds.then(|| service.clone()));
         Self(builder.map(names[3], services, move |context, service, ()| {
             let (found, mut ports) = (context.lookup(by_service, service), BTreeMap::new());
             // The newest rival decides, as in `Registry::endpoints_of_port`.
@@ -94,7 +99,9 @@ impl Reach {
                 }
                 // Asking by labels leaves a query in the index, so it is spared where it can be.
                 let policies = match context.get(selective, &workload.namespace) {
-                    Some(()) => mtls.of_workload(context, &workload.namespace, &workload.labels),
+                    Some(()) => {
+                        mtls.of_workload(context, &workload.namespace, &workload.all_labels())
+                    }
                     None => mtls.inherited(context, &workload.namespace),
                 };
                 let targets = member.bindings.iter().map(|binding| binding.target);
@@ -108,7 +115,13 @@ impl Reach {
         Self {
             accepts_hbone: Property::declare(
                 builder,
-                ["HBONE endpoints", "HBONE endpoints by service", "HBONE services", "HBONE ports"],
+                [
+                    "HBONE endpoints",
+                    "HBONE endpoints by service",
+                    "HBONE services",
+                    "HBONE ports",
+                    "groups of HBONE services",
+                ],
                 registry,
                 EndpointWorkload::accepts_hbone,
             ),
@@ -119,6 +132,7 @@ impl Reach {
                     "proxied endpoints by service",
                     "proxied services",
                     "proxied ports",
+                    "groups of proxied services",
                 ],
                 registry,
                 |workload| workload.tls_mode != "disabled",

@@ -26,9 +26,9 @@ pub struct Service {
     /// An IP address, a CIDR range or [`UNSPECIFIED_ADDRESS`]. Prefer [`Self::address_for`].
     pub default_address: Text,
     /// Those that hold within the cluster of its origin.
-    pub cluster_addresses: Vec<Text>,
+    pub cluster_addresses: Box<[Text]>,
     /// At most one of each family, IPv4 first. Only proxies that answer DNS can use them.
-    pub allocated_addresses: Vec<Text>,
+    pub allocated_addresses: Box<[Text]>,
     pub labels: Labels,
     pub selector: Labels,
     pub visibility: Visibility,
@@ -37,7 +37,7 @@ pub struct Service {
     /// What an ExternalName Service stands for.
     pub external_name: Option<Text>,
     /// Identities that a ServiceEntry declares. See also [`super::Registry::identities`].
-    pub subject_alt_names: Vec<Text>,
+    pub subject_alt_names: Box<[Text]>,
     /// `Anywhere`, `PreferZone` or `PreferNode`.
     pub distribution: Balancing,
     /// Whether clients reach only the endpoints on their own node.

@@ -77,7 +77,7 @@ impl Targets {
                     let listing = Listing {
                         service: service.clone(),
                         bindings: member.bindings.clone(),
-                        labels: member.endpoint.workload.labels.clone(),
+                        labels: member.endpoint.workload.all_labels(),
                     };
                     listings.push(((place, key.clone()), listing));
                 }

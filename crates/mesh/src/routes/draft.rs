@@ -52,13 +52,14 @@ impl Draft {
         let set = Shared::new(RouteSet {
             source: source.clone(),
             origin,
-            hosts,
-            targets: targets(in_scope, tls.iter().chain(&tcp)),
+            hosts: hosts.into(),
+            targets: targets(in_scope, tls.iter().chain(&tcp)).into(),
             http_clients: Shared::new(http_clients(&http.rules)),
-            tls,
-            tcp,
+            tls: tls.into(),
+            tcp: tcp.into(),
         });
-        let offer = Arc::new(Offer { set, age, gateways: distinct(gateways), namespaces });
+        let (gateways, namespaces) = (Shared::new(distinct(gateways)), namespaces.map(Shared::new));
+        let offer = Arc::new(Offer { set, age, gateways, namespaces });
         (source, Derived { offer, http })
     }
 }
@@ -74,7 +75,7 @@ fn targets<'a>(http: &[HttpRoute], streams: impl Iterator<Item = &'a StreamRoute
     let target = |destination: &Destination, source_namespaces: &[Text]| Target {
         host: destination.host.clone(),
         port: destination.port_number().filter(|port| *port != 0),
-        source_namespaces: source_namespaces.to_vec(),
+        source_namespaces: source_namespaces.into(),
     };
     let streams = streams.flat_map(|rule| &rule.route);
     let mut targets = Vec::from_iter(streams.map(|route| target(&route.destination, &[])));

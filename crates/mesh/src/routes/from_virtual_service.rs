@@ -125,7 +125,7 @@ fn with_delegates<'a>(
     let key = &root.key;
     let mut merged = Vec::with_capacity(root.spec.http.len());
     for (position, rule) in root.spec.http.iter().enumerate() {
-        let Some(Delegate { name, namespace }) = &rule.delegate else {
+        let Some(Delegate { name, namespace }) = rule.delegate.as_deref() else {
             merged.push(Placed { rule: rule.clone(), object: key, position });
             continue;
         };

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use mizzen_collections::{Collection, Contest, Shared};
 use mizzen_mesh::{Builder, Mesh};
 use mizzen_wire::envoy::config::endpoint::v3::ClusterLoadAssignment;
-use mizzen_wire::{AssignmentId, AssignmentTable, ProxyResources, Resource};
+use mizzen_wire::{AssignmentId, AssignmentTable, ProxyResources, Resource, Samples};
+use parking_lot::Mutex;
 
 pub use self::endpoints::{TLS_MODE, TUNNEL, TUNNEL_TARGET, at_address, internal_address, mark};
 pub use self::locality::LocalityPolicy;
@@ -59,6 +60,7 @@ impl Assignments {
             Some(Table { specs, names })
         });
         let specs = builder.distinct("assignment specs", tables, |_, table| table.specs.to_vec());
+        let samples = Mutex::new(Samples::new());
         Self {
             all: builder.flat_map(
                 "load assignments",
@@ -70,7 +72,8 @@ impl Assignments {
                         endpoints: spec.localities(&spec.members(context, &mesh)),
                         ..Default::default()
                     };
-                    vec![(spec.id(), Resource::encode(spec.name.clone(), &assignment))]
+                    let encoded = Resource::encode(spec.name.clone(), &assignment);
+                    vec![(spec.id(), samples.lock().condense(encoded))]
                 },
             ),
             tables: Box::new(move |context, id| {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{decode_varint, encode_varint};
 
-use super::{Encoded, Resource, Rest};
+use super::{Chunk, Encoded, Resource, Rest};
 
 const SHORTEST_RUN: usize = 6;
 /// Places in a window take two bytes.
@@ -32,12 +32,12 @@ impl Samples {
         Self { recent: Vec::new() }
     }
 
-    /// The same resource in at most half the memory. Sending it then costs one more copy, so this is for
-    /// those that few proxies get. One that resembles no sample stays as it is, and becomes one.
+    /// The same resource in at most half the memory. Framing it then costs one more copy, so this is for
+    /// those that are small or that few proxies get. One that resembles no sample stays as it is, and becomes one.
     pub fn condense(&mut self, whole: Resource) -> Resource {
         let Encoded { version, name, head, rest, dependencies } = &*whole.0;
         let length = LONGEST_SAMPLE + whole.0.names().map(<[u8]>::len).sum::<usize>() + head.len();
-        if !matches!(rest, Rest::Parts(parts) if parts.is_empty()) || length > LONGEST_WINDOW {
+        if !matches!(rest, Rest::Nothing) || length > LONGEST_WINDOW {
             return whole;
         }
         for position in 0..self.recent.len() {
@@ -48,7 +48,7 @@ impl Samples {
                     version: *version,
                     name: name.clone(),
                     head: Bytes::copy_from_slice(&patch),
-                    rest: Rest::Sample(self.recent[0].0.clone()),
+                    rest: Rest::Sample(self.recent[0].0.clone(), head.len() as u32),
                     dependencies: dependencies.clone(),
                 }));
             }
@@ -66,19 +66,14 @@ impl Samples {
 impl Encoded {
     /// What follows the sample in its window.
     fn names(&self) -> impl Iterator<Item = &[u8]> {
-        [&self.name].into_iter().chain(self.dependencies.first()).map(|name| name.as_bytes())
+        [&self.name].into_iter().chain(self.dependencies().first()).map(|name| name.as_bytes())
     }
-}
-
-/// That of the encoding which `patch` stands for.
-pub(super) fn length(mut patch: &[u8]) -> usize {
-    number(&mut patch)
 }
 
 pub(super) fn expand(patched: &Encoded, sample: &[u8]) -> Vec<u8> {
     let mut patch = &patched.head[..];
     let start = sample.len() + patched.names().map(<[u8]>::len).sum::<usize>();
-    let mut window = Vec::with_capacity(start + number(&mut patch));
+    let mut window = Vec::with_capacity(start + Chunk(patched).len());
     window.extend_from_slice(sample);
     patched.names().for_each(|name| window.extend_from_slice(name));
     while !patch.is_empty() {
@@ -94,6 +89,7 @@ pub(super) fn expand(patched: &Encoded, sample: &[u8]) -> Vec<u8> {
     window
 }
 
+#[inline]
 fn number(patch: &mut &[u8]) -> usize {
     decode_varint(patch).expect("patches are made only here") as usize
 }
@@ -145,7 +141,6 @@ impl Window {
     fn patch(mut self, whole: &Encoded) -> Vec<u8> {
         whole.names().for_each(|name| self.extend(name));
         let (body, mut patch) = (&whole.head[..], Vec::new());
-        encode_varint(body.len() as u64, &mut patch);
         let put_literals = |patch: &mut Vec<u8>, literals: &[u8]| {
             encode_varint(literals.len() as u64, patch);
             patch.extend_from_slice(literals);
@@ -182,7 +177,7 @@ mod tests {
         let whole = Resource::new(name.into(), body.into(), ["outbound|80||web".into()].into());
         let kept = samples.condense(whole.clone());
         assert_eq!((&kept, kept.body()), (&whole, whole.body()));
-        assert_eq!(kept.chunks().map(|chunk| chunk.len()).sum::<usize>(), whole.body().len());
+        assert_eq!(kept.size(), whole.body().len());
         assert!(kept.dependencies().eq(whole.dependencies()));
         kept
     }
@@ -196,7 +191,7 @@ mod tests {
         });
         assert!(second.0.head.len() < 40, "{} bytes are kept", second.0.head.len());
         let table = Resource::assemble(Text::default(), &(), [second.clone()].into());
-        assert_eq!(table.body(), second.body());
+        assert_eq!((table.body(), table.size()), (second.body(), second.size()));
     }
 
     #[test]

@@ -103,7 +103,7 @@ impl Preference {
     /// Less is nearer. Labels count before locality.
     pub(super) fn distance(&self, workload: &EndpointWorkload) -> (usize, u8) {
         let agrees = |(key, wanted): &&(Text, Text)| {
-            workload.labels.get(key).map_or(wanted.is_empty(), |value| value == wanted)
+            workload.label(key).map_or(wanted.is_empty(), |value| value == wanted)
         };
         let other = &workload.locality;
         let by_locality = match &self.home {

@@ -156,7 +156,7 @@ impl AssignmentSpec {
     fn sees(&self, Endpoint { addresses, workload, .. }: &Endpoint) -> bool {
         let Sight { cluster, networks, .. } = &*self.sight;
         !addresses.is_empty()
-            && self.subset.as_ref().is_none_or(|labels| workload.labels.includes(labels))
+            && self.subset.as_ref().is_none_or(|labels| workload.has_labels(labels))
             && self.only_node.as_ref().is_none_or(|node| *node == workload.node)
             && (!self.is_cluster_local || *cluster == workload.cluster)
             && (networks.is_empty()

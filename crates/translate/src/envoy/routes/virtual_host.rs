@@ -67,7 +67,12 @@ pub(super) fn build((spec, http): &(HostSpec, Option<Shared<HttpRules>>)) -> Res
 
 /// As a part of a route table.
 pub(super) fn encode(host: &VirtualHost) -> Resource {
-    Resource::part(host.name.as_str().into(), VIRTUAL_HOSTS_FIELD, host, clusters(host))
+    encode_as(host.name.as_str().into(), host)
+}
+
+/// The name of a part is not sent, so one that is stored already will do.
+pub(super) fn encode_as(name: Text, host: &VirtualHost) -> Resource {
+    Resource::part(name, VIRTUAL_HOSTS_FIELD, host, clusters(host))
 }
 
 /// Those that its routes name.

@@ -174,8 +174,9 @@ fn other_namespaces_share_the_bytes_of_virtual_hosts() {
     let mut world = shop(&format!("{{{TO_CART}}}"));
     world.connect(1, "bank", json!({}));
     world.connect(2, "post", json!({}));
-    let parts =
-        |proxy| Vec::from_iter(world.table_of(proxy).chunks().skip(1).map(|it| it.bytes().as_ptr()));
+    let parts = |proxy| {
+        Vec::from_iter(world.table_of(proxy).chunks().skip(1).map(|it| it.bytes().as_ptr()))
+    };
     assert_eq!(parts(1).len(), 3);
     assert_eq!(parts(1), parts(2));
     assert_ne!(parts(0), parts(1));

@@ -59,7 +59,7 @@ pub(super) fn of_set(
                 typed_per_filter_config: session.into_iter().map(Session::filter_config).collect(),
                 ..named(table, &domains, first.port, first.requires_tls)
             };
-            let encoded = virtual_host::encode(&whole);
+            let encoded = virtual_host::encode_as(name.clone(), &whole);
             built.push((table.clone(), SAMPLES.lock().condense(encoded)));
         }
     }
