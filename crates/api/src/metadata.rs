@@ -61,11 +61,11 @@ impl fmt::Display for ObjectRef {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+#[serde(default, rename_all = "camelCase", bound = "Uid: Default + Deserialize<'de>")]
+pub struct Metadata<Uid = Text> {
     pub name: Text,
     pub namespace: Text,
-    pub uid: Text,
+    pub uid: Uid,
     pub labels: Labels,
     /// Only Istio's, an Ingress's class and OpenShift's ranges of IDs. Others can be large, and change without meaning anything here.
     #[serde(deserialize_with = "istio_annotations")]
@@ -76,7 +76,7 @@ pub struct Metadata {
     #[serde(rename = "generateName", deserialize_with = "is_present")]
     pub name_is_generated: bool,
     #[serde(rename = "ownerReferences", deserialize_with = "controller")]
-    pub controller: Option<Owner>,
+    pub controller: Option<Box<Owner>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -115,6 +115,22 @@ impl Metadata {
     }
 }
 
+/// For the kinds that are many, and whose UIDs and owners nothing reads.
+pub(crate) fn slim<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadata, D::Error> {
+    let read = Metadata::<IgnoredAny>::deserialize(whole)?;
+    Ok(Metadata {
+        name: read.name,
+        namespace: read.namespace,
+        uid: Text::default(),
+        labels: read.labels,
+        annotations: read.annotations,
+        creation_timestamp: read.creation_timestamp,
+        deleting: read.deleting,
+        name_is_generated: read.name_is_generated,
+        controller: None,
+    })
+}
+
 /// For lists that the API server writes as `null` when they are empty.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
@@ -126,8 +142,9 @@ pub(crate) fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<b
     Option::<IgnoredAny>::deserialize(deserializer).map(|value| value.is_some())
 }
 
-fn controller<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Owner>, D::Error> {
-    Ok(Vec::<Owner>::deserialize(deserializer)?.into_iter().find(|owner| owner.controller))
+fn controller<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Owner>>, D::Error> {
+    let owners = Vec::<Owner>::deserialize(deserializer)?;
+    Ok(owners.into_iter().find(|owner| owner.controller).map(Box::new))
 }
 
 fn istio_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {

@@ -1,5 +1,8 @@
 //! An xDS resource, encoded once and shared by every connection that is sent it.
 
+mod patch;
+
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,6 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mizzen_collections::Text;
 use prost::Message;
+
+pub use self::patch::Samples;
 
 /// A hash of a resource's encoding, so equal content has one version on every replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,9 +45,67 @@ struct Encoded {
     version: Version,
     name: Text,
     head: Bytes,
-    /// Encoded fields that follow `head`, and that other resources may hold too.
-    parts: Box<[Resource]>,
-    dependencies: Box<[Text]>,
+    rest: Rest,
+    dependencies: Names,
+}
+
+enum Rest {
+    Nothing,
+    Parts(Box<Parts>),
+    /// What `head` is a patch of, and the size of the result.
+    Sample(Arc<Bytes>, u32),
+}
+
+/// Encoded fields that follow `head`, and that other resources may hold too.
+struct Parts {
+    all: Box<[Resource]>,
+    size: usize,
+}
+
+#[derive(Clone)]
+enum Names {
+    One(Text),
+    Others(Box<[Text]>),
+}
+
+impl From<Box<[Text]>> for Names {
+    fn from(names: Box<[Text]>) -> Self {
+        if let [only] = &*names { Self::One(only.clone()) } else { Self::Others(names) }
+    }
+}
+
+impl Encoded {
+    fn dependencies(&self) -> &[Text] {
+        match &self.dependencies {
+            Names::One(only) => std::slice::from_ref(only),
+            Names::Others(names) => names,
+        }
+    }
+}
+
+/// One piece of an encoding.
+#[derive(Clone, Copy)]
+pub struct Chunk<'a>(&'a Encoded);
+
+impl<'a> Chunk<'a> {
+    pub fn len(self) -> usize {
+        match self.0.rest {
+            Rest::Sample(_, size) => size as usize,
+            _ => self.0.head.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0.head.is_empty()
+    }
+
+    /// Those of a [condensed](Samples::condense) resource are put together at each call.
+    pub fn bytes(self) -> Cow<'a, [u8]> {
+        match &self.0.rest {
+            Rest::Sample(sample, _) => Cow::Owned(patch::expand(self.0, sample)),
+            _ => Cow::Borrowed(&self.0.head[..]),
+        }
+    }
 }
 
 impl Resource {
@@ -57,8 +120,8 @@ impl Resource {
             version: Version::of(&body),
             name,
             head: body,
-            parts: Box::default(),
-            dependencies,
+            rest: Rest::Nothing,
+            dependencies: dependencies.into(),
         }))
     }
 
@@ -78,13 +141,17 @@ impl Resource {
     pub fn assemble(name: Text, head: &impl Message, parts: Box<[Resource]>) -> Self {
         let head = head.encode_to_vec();
         let mut digest = head.clone();
-        parts.iter().for_each(|part| digest.extend(part.version().0.to_le_bytes()));
+        let mut size = 0;
+        for part in &parts {
+            digest.extend(part.version().0.to_le_bytes());
+            size += Chunk(&part.0).len();
+        }
         Self(Arc::new(Encoded {
             version: Version::of(&digest),
             name,
             head: head.into(),
-            parts,
-            dependencies: Box::default(),
+            rest: Rest::Parts(Box::new(Parts { all: parts, size })),
+            dependencies: Names::Others(Box::default()),
         }))
     }
 
@@ -96,28 +163,34 @@ impl Resource {
         self.0.version
     }
 
-    /// The encoding, piece by piece.
-    pub fn chunks(&self) -> impl Iterator<Item = &Bytes> + Clone {
-        self.pieces().map(|piece| &piece.head)
+    /// That of the encoding, in bytes.
+    pub fn size(&self) -> usize {
+        let of_parts = if let Rest::Parts(parts) = &self.0.rest { parts.size } else { 0 };
+        Chunk(&self.0).len() + of_parts
     }
 
-    /// The whole encoding. For an assembled resource this is a copy.
+    /// The encoding, piece by piece.
+    pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> + Clone {
+        self.pieces().map(Chunk)
+    }
+
+    /// The whole encoding. For an assembled or condensed resource this is a copy.
     pub fn body(&self) -> Bytes {
-        if self.0.parts.is_empty() {
+        if matches!(self.0.rest, Rest::Nothing) {
             return self.0.head.clone();
         }
-        Vec::from_iter(self.chunks().map(|chunk| &chunk[..])).concat().into()
+        Vec::from_iter(self.chunks().map(Chunk::bytes)).concat().into()
     }
 
     /// Its own and its parts', possibly more than once.
     pub fn dependencies(&self) -> impl Iterator<Item = &Text> {
-        self.pieces().flat_map(|piece| &piece.dependencies)
+        self.pieces().flat_map(Encoded::dependencies)
     }
 
     /// Those of its dependencies that `earlier` lacks, in no set order. If the two share most
     /// of their parts, this reads only the others.
     pub fn dependencies_since<'a>(&'a self, earlier: &Self) -> Vec<&'a Text> {
-        let (mut new, mut old) = (&self.0.parts[..], &earlier.0.parts[..]);
+        let (mut new, mut old) = (self.parts(), earlier.parts());
         let is_same = |(new, old): &(&Self, &Self)| Arc::ptr_eq(&new.0, &old.0);
         let leading = new.iter().zip(old).take_while(is_same).count();
         (new, old) = (&new[leading..], &old[leading..]);
@@ -126,13 +199,13 @@ impl Resource {
 
         // A text is known by its address, so no characters are read.
         let address = |name: &Text| name.as_ptr();
-        let changed = [self].into_iter().chain(new).flat_map(|piece| &piece.0.dependencies);
+        let changed = [self].into_iter().chain(new).flat_map(|piece| piece.0.dependencies());
         let mut added = Vec::from_iter(changed);
         added.sort_unstable_by_key(|name| address(name));
         added.dedup();
         let (mut is_named, mut unnamed) = (vec![false; added.len()], added.len());
         // The parts that were replaced most often name them all.
-        let replaced = old.iter().flat_map(|part| &part.0.dependencies);
+        let replaced = old.iter().flat_map(|part| part.0.dependencies());
         for name in replaced.chain(earlier.dependencies()) {
             if unnamed == 0 {
                 break;
@@ -157,8 +230,15 @@ impl Resource {
         Arc::strong_count(&self.0) > 1
     }
 
+    fn parts(&self) -> &[Resource] {
+        match &self.0.rest {
+            Rest::Parts(parts) => &parts.all,
+            _ => &[],
+        }
+    }
+
     fn pieces(&self) -> impl Iterator<Item = &Encoded> + Clone {
-        [self].into_iter().chain(&self.0.parts).map(|piece| &*piece.0)
+        [self].into_iter().chain(self.parts()).map(|piece| &*piece.0)
     }
 }
 
