@@ -187,8 +187,8 @@ impl Resource {
         self.pieces().flat_map(Encoded::dependencies)
     }
 
-    /// Those of its dependencies that `earlier` lacks, in no set order. If the two share most
-    /// of their parts, this reads only the others.
+    /// What the pieces in which it differs from `earlier` depend on, and those that they replace
+    /// did not, in no set order. The parts that the two begin and end with are not read.
     pub fn dependencies_since<'a>(&'a self, earlier: &Self) -> Vec<&'a Text> {
         let (mut new, mut old) = (self.parts(), earlier.parts());
         let is_same = |(new, old): &(&Self, &Self)| Arc::ptr_eq(&new.0, &old.0);
@@ -203,15 +203,10 @@ impl Resource {
         let mut added = Vec::from_iter(changed);
         added.sort_unstable_by_key(|name| address(name));
         added.dedup();
-        let (mut is_named, mut unnamed) = (vec![false; added.len()], added.len());
-        // The parts that were replaced most often name them all.
-        let replaced = old.iter().flat_map(|part| part.0.dependencies());
-        for name in replaced.chain(earlier.dependencies()) {
-            if unnamed == 0 {
-                break;
-            }
+        let mut is_named = vec![false; added.len()];
+        for name in [earlier].into_iter().chain(old).flat_map(|piece| piece.0.dependencies()) {
             if let Ok(found) = added.binary_search_by_key(&address(name), |name| address(name)) {
-                unnamed -= usize::from(!std::mem::replace(&mut is_named[found], true));
+                is_named[found] = true;
             }
         }
         added
@@ -275,7 +270,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_dependency_is_new_only_if_no_earlier_part_named_it() {
+    fn a_dependency_is_new_only_if_no_replaced_part_named_it() {
         let part = |names: &str| {
             let dependencies = names.split(' ').map(Text::from).collect();
             Resource::new(Text::default(), names.to_owned().into(), dependencies)
@@ -293,7 +288,7 @@ mod tests {
         };
         assert_eq!(added(&["c"], &["c"]), "");
         assert_eq!(added(&["c"], &[]), "");
-        assert_eq!(added(&[], &["a z d d"]), "d");
+        assert_eq!(added(&[], &["a d d"]), "ad");
         assert_eq!(added(&["c", "d"], &["e d", "f c"]), "ef");
         assert_eq!(part("a b").dependencies_since(&part("b")), [&Text::from("a")]);
     }

@@ -196,7 +196,7 @@ impl Response<'_> {
     }
 
     pub(crate) fn exceeds(&self, bytes: usize) -> bool {
-        let bodies = self.resources.iter().flat_map(|it| it.chunks()).map(|chunk| chunk.len());
+        let bodies = self.resources.iter().map(|resource| resource.size());
         let mut total = 0;
         bodies.chain(self.removed.iter().map(|name| name.len())).any(|size| {
             total += size;

@@ -15,6 +15,8 @@ const BURST: u32 = 3;
 pub struct Pacer {
     /// How many a round sends to each client.
     responses: u32,
+    /// Beyond this, a gap grows only with the square root of its round's cost.
+    long_gap: Duration,
     longest_gap: Duration,
     last_round: Option<Round>,
 }
@@ -22,36 +24,44 @@ pub struct Pacer {
 #[derive(Clone, Copy)]
 struct Round {
     at: Instant,
+    gap: Duration,
     /// When it and those before it will have been paid for.
     paid_until: Instant,
 }
 
 impl Pacer {
-    pub(crate) const FOR_ENDPOINTS: Self =
-        Self { responses: 1, longest_gap: Duration::from_millis(400), last_round: None };
+    pub(crate) const FOR_ENDPOINTS: Self = Self::new(1, 180, 500);
 
     /// The two halves of an edit may fall in different rounds, and one waits a second for the other.
-    pub const FOR_ROUTING: Self =
-        Self { responses: 2, longest_gap: Duration::from_millis(750), last_round: None };
+    pub const FOR_ROUTING: Self = Self::new(2, 750, 750);
+
+    const fn new(responses: u32, long_gap_ms: u64, longest_gap_ms: u64) -> Self {
+        let long_gap = Duration::from_millis(long_gap_ms);
+        let longest_gap = Duration::from_millis(longest_gap_ms);
+        Self { responses, long_gap, longest_gap, last_round: None }
+    }
 
     /// How long the next round must wait.
     pub fn delay(&self, now: Instant, clients: usize) -> Duration {
-        let Some(Round { at, paid_until }) = self.last_round else { return Duration::ZERO };
+        let Some(last) = self.last_round else { return Duration::ZERO };
         let gap = self.gap(clients);
-        let debt = paid_until.saturating_duration_since(now).saturating_sub(gap * (BURST - 1));
-        debt.min(gap).min((at + self.longest_gap).saturating_duration_since(now))
+        let debt = last.paid_until.saturating_duration_since(now).saturating_sub(gap * (BURST - 1));
+        debt.min(gap).min((last.at + gap.max(last.gap)).saturating_duration_since(now))
     }
 
     pub fn record_round(&mut self, now: Instant, clients: usize) {
         let start = self.last_round.map_or(now, |last| last.paid_until.max(now));
         let gap = self.gap(clients);
         // Rounds that could not wait must not run up a debt for those that can.
-        self.last_round = Some(Round { at: now, paid_until: (start + gap).min(now + gap * BURST) });
+        let paid_until = (start + gap).min(now + gap * BURST);
+        self.last_round = Some(Round { at: now, gap, paid_until });
     }
 
     fn gap(&self, clients: usize) -> Duration {
         let cost = RESPONSE_COST * self.responses * clients.try_into().unwrap_or(u32::MAX);
-        (cost * SHARE).min(self.longest_gap)
+        let fair = cost * SHARE;
+        let eased = self.long_gap.mul_f64(fair.div_duration_f64(self.long_gap).sqrt());
+        fair.min(eased).min(self.longest_gap)
     }
 }
 
@@ -68,8 +78,9 @@ mod tests {
             pacer.record_round(now, clients);
             delay.as_millis()
         };
-        assert_eq!([200; 6].map(&mut round), [0, 0, 0, 220, 220, 220]);
-        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(400));
+        assert_eq!([100; 6].map(&mut round), [0, 0, 0, 110, 110, 110]);
+        assert_eq!([800; 9].map(&mut round).into_iter().max(), Some(397));
+        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(500));
     }
 
     #[test]
@@ -80,6 +91,6 @@ mod tests {
         while !pacer.delay(now, 40).is_zero() {
             now += pacer.delay(now, 40);
         }
-        assert_eq!((now - start).as_millis(), 400);
+        assert_eq!((now - start).as_millis(), 500);
     }
 }
