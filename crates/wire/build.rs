@@ -19,7 +19,9 @@ const ENVOY_FILES: &str = include_str!("envoy_files.txt");
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let envoy = envoy_descriptors()?;
+    let envoy_path = envoy_descriptors()?;
+    let envoy = fs::read(&envoy_path).with_context(|| format!("reading {envoy_path}"))?;
+    let envoy = FileDescriptorSet::decode(envoy.as_slice())?.file;
     let own = compile_own_protos(Path::new("../../proto"), &envoy)?;
     let mut roots: Vec<String> = own.iter().map(|file| file.name().to_owned()).collect();
     roots.extend(ENVOY_FILES.lines().map(str::to_owned));
@@ -37,6 +39,16 @@ fn main() -> Result<()> {
         add_with_imports(root, &known, &mut seen, &mut files.file)?;
     }
     fs::write(out.join("descriptors.bin"), files.encode_to_vec())?;
+
+    // An EnvoyFilter may hold any of the others.
+    let (mut all, all_path) = (files.clone(), out.join("all_descriptors.bin"));
+    for name in known.keys() {
+        add_with_imports(name, &known, &mut seen, &mut all.file)?;
+    }
+    fs::write(&all_path, all.encode_to_vec())?;
+    println!("cargo::metadata=all_descriptors={}", all_path.display());
+    // Only these still have the options that constrain their fields.
+    println!("cargo::metadata=envoy_descriptors={envoy_path}");
 
     let mut config = prost_build::Config::new();
     config
@@ -74,16 +86,14 @@ fn compile_own_protos(
     Ok(compiler.include_imports(true).open_files(paths)?.file_descriptor_set().file)
 }
 
-fn envoy_descriptors() -> Result<Vec<FileDescriptorProto>> {
+fn envoy_descriptors() -> Result<cargo_metadata::camino::Utf8PathBuf> {
     let metadata = cargo_metadata::MetadataCommand::new().exec()?;
     let package = metadata
         .packages
         .iter()
         .find(|package| package.name == "envoy-types")
         .context("envoy-types is not among the dependencies")?;
-    let path = package.manifest_path.with_file_name("src/generated/types.bin");
-    let bytes = fs::read(&path).with_context(|| format!("reading {path}"))?;
-    Ok(FileDescriptorSet::decode(bytes.as_slice())?.file)
+    Ok(package.manifest_path.with_file_name("src/generated/types.bin"))
 }
 
 fn add_with_imports(

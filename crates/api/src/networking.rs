@@ -3,6 +3,7 @@
 mod client_tls;
 mod connection_pool;
 mod destination_rule;
+pub mod envoy_filter;
 mod gateway;
 mod http_policies;
 mod http_route;

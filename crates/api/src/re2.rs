@@ -32,6 +32,11 @@ pub fn check_syntax(pattern: &str) -> Result<(), String> {
     parse(pattern).map(drop)
 }
 
+/// The same pattern in the syntax of the `regex` crate.
+pub fn in_common_syntax(pattern: &str) -> Result<String, String> {
+    parse(pattern).map(|tree| tree.to_string())
+}
+
 /// A pattern that matches just this text.
 pub fn quote(text: &str) -> String {
     let escape = |own: char| r"\.+*?()|[]{}^$".contains(own).then_some('\\');

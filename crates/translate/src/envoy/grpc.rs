@@ -29,7 +29,7 @@ pub(super) fn declare(
     let route_names = builder.map("gRPC route names", mesh.proxies.grpc, |_, _, proxy| {
         Some(Shared::new(proxy.claims.requested.routes.clone()))
     });
-    let routes = routes::declare(builder, settings, mesh, route_names);
+    let routes = routes::declare(builder, settings, mesh, route_names, None);
     let servers = Memo::new(server::build);
     builder.map("gRPC resources", mesh.proxies.grpc, move |context, id, proxy| {
         let servers = server::specs(context, &mesh, proxy).map(|spec| servers.get(spec));

@@ -44,6 +44,7 @@ pub use self::site::{Backend, Site, Style};
 pub use self::standard::inbound_table;
 use self::tables::Tables;
 pub use self::waypoint::{Dispatcher, WaypointTable};
+use super::patches::Selections;
 use super::shares::Share;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -63,11 +64,13 @@ pub(super) fn declare(
     settings: &Settings,
     mesh: Mesh,
     names: Collection<ProxyId, Shared<Vec<Text>>>,
+    patches: Option<Selections>,
 ) -> Share {
     let marks_mirrored_hosts = settings.marks_mirrored_hosts;
     let keys = builder.map("route table keys", names, move |context, id, names| {
         let proxy = context.get(mesh.proxies.all, id)?;
-        Some(Shared::new(Audience::of(context, &mesh, proxy, names.clone(), marks_mirrored_hosts)))
+        let names = patches.map_or_else(|| names.clone(), |it| it.with_tables(context, id, names));
+        Some(Shared::new(Audience::of(context, &mesh, proxy, names, marks_mirrored_hosts)))
     });
     let audiences = builder.distinct("route table audiences", keys, |_, key| [key.clone()]);
     let (tables, keeps_sessions) = (Tables::new(mesh.routes), settings.persistent_sessions);

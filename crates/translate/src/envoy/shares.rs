@@ -1,14 +1,12 @@
 //! Putting a proxy's resources together from what each generator gives it.
 
-use std::sync::Arc;
-
-use mizzen_collections::{Collection, Value};
+use mizzen_collections::Collection;
+use mizzen_mesh::Context;
 use mizzen_mesh::proxies::ProxyId;
-use mizzen_mesh::{Builder, Context};
 use mizzen_wire::ProxyResources;
 
 /// Looks up one generator's part of a proxy's resources. Only the whole is stored.
-pub(super) type Share = Box<dyn Fn(&Context<'_>, &ProxyId) -> Option<ProxyResources> + Send>;
+pub(super) type Share = Box<dyn Fn(&Context<'_>, &ProxyId) -> Option<ProxyResources> + Send + Sync>;
 
 /// What a generator gives, and the test for the proxies that it owes a share.
 pub(super) type Generator<P> = (Share, fn(&P) -> bool);
@@ -19,24 +17,23 @@ pub(super) fn stored(shares: Collection<ProxyId, ProxyResources>) -> Share {
 
 /// A share that is owed is missing only after a panic. The proxy then has no entry, and so keeps
 /// what it was last sent: the other shares alone would tell it to drop its listeners or clusters.
-pub(super) fn gather<P: Value>(
-    builder: &mut Builder,
-    proxies: Collection<ProxyId, P>,
-    generators: Vec<Generator<P>>,
-) -> Collection<ProxyId, Arc<ProxyResources>> {
-    builder.map("proxy resources", proxies, move |context, id, proxy| {
-        let mut whole = ProxyResources::default();
-        for (share, _) in generators.iter().filter(|(_, owes)| owes(proxy)) {
-            let share = share(context, id)?;
-            append(&mut whole.clusters, share.clusters);
-            append(&mut whole.listeners, share.listeners);
-            append(&mut whole.omitted_listeners, share.omitted_listeners);
-            append(&mut whole.routes, share.routes);
-            append(&mut whole.assignments, share.assignments);
-            whole.name_table = whole.name_table.or(share.name_table);
-        }
-        Some(Arc::new(whole))
-    })
+pub(super) fn gather<P>(
+    context: &Context<'_>,
+    id: &ProxyId,
+    proxy: &P,
+    generators: &[Generator<P>],
+) -> Option<ProxyResources> {
+    let mut whole = ProxyResources::default();
+    for (share, _) in generators.iter().filter(|(_, owes)| owes(proxy)) {
+        let share = share(context, id)?;
+        append(&mut whole.clusters, share.clusters);
+        append(&mut whole.listeners, share.listeners);
+        append(&mut whole.omitted_listeners, share.omitted_listeners);
+        append(&mut whole.routes, share.routes);
+        append(&mut whole.assignments, share.assignments);
+        whole.name_table = whole.name_table.or(share.name_table);
+    }
+    Some(whole)
 }
 
 fn append<T>(whole: &mut Vec<T>, part: Vec<T>) {
@@ -46,6 +43,8 @@ fn append<T>(whole: &mut Vec<T>, part: Vec<T>) {
 
 #[cfg(test)]
 mod tests {
+    use mizzen_mesh::Builder;
+
     use super::*;
 
     #[test]
@@ -60,7 +59,9 @@ mod tests {
         });
         let generators: Vec<Generator<&str>> =
             vec![(stored(sound), |_| true), (stored(faulty), |proxy| *proxy != "unconcerned")];
-        let resources = gather(&mut builder, proxies, generators);
+        let resources = builder.map("whole", proxies, move |context, id, proxy| {
+            gather(context, id, proxy, &generators)
+        });
         let mut graph = builder.build();
         let served = ["ordinary", "odd", "unconcerned"].map(|proxy| {
             let commit = graph.commit(|transaction| transaction.insert(input, 0, proxy));

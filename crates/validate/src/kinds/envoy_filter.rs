@@ -134,7 +134,7 @@ fn config_patch(item: Field<'_>) {
         "CLUSTER" => condition.forbid(&["listener", "routeConfiguration"], &when),
         _ => {}
     }
-    envoy_patch::check(patch.get("value"), place.text());
+    envoy_patch::check(patch.get("value"), place);
 }
 
 fn filter_match(filter: Field<'_>, place: &str) {

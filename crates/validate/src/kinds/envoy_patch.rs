@@ -3,66 +3,54 @@
 //! A proxy may know more types, fields and enum values than Mizzen does, so only a value of the
 //! wrong form is an error.
 
-use mizzen_wire::json::descriptor;
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use mizzen_api::networking::envoy_filter::ApplyTo;
+use mizzen_reflect::{Form, Kind, Type};
 
 use crate::field::Field;
 use crate::formats;
 
-pub(super) fn check(value: Field<'_>, apply_to: &str) {
-    let name = match apply_to {
-        "LISTENER" => "config.listener.v3.Listener",
-        "FILTER_CHAIN" => "config.listener.v3.FilterChain",
-        "NETWORK_FILTER" => "config.listener.v3.Filter",
-        "LISTENER_FILTER" => "config.listener.v3.ListenerFilter",
-        "HTTP_FILTER" => "extensions.filters.network.http_connection_manager.v3.HttpFilter",
-        "ROUTE_CONFIGURATION" => "config.route.v3.RouteConfiguration",
-        "VIRTUAL_HOST" => "config.route.v3.VirtualHost",
-        "HTTP_ROUTE" => "config.route.v3.Route",
-        "CLUSTER" => "config.cluster.v3.Cluster",
-        "EXTENSION_CONFIG" => "config.core.v3.TypedExtensionConfig",
-        "BOOTSTRAP" => "config.bootstrap.v3.Bootstrap",
-        _ => return,
-    };
-    if let Ok(message) = descriptor(&format!("envoy.{name}")) {
-        fields(value, &message);
+pub(super) fn check(value: Field<'_>, apply_to: Field<'_>) {
+    let apply_to: Option<ApplyTo> = serde_json::from_value(apply_to.value.clone()).ok();
+    if let Some(message) = apply_to.and_then(ApplyTo::type_name).and_then(Type::find) {
+        fields(value, message);
     }
 }
 
-fn fields(value: Field<'_>, message: &MessageDescriptor) {
+fn fields(value: Field<'_>, message: &Type) {
     for (key, entry) in value.entries().filter(|(key, _)| *key != "@type") {
-        match message.get_field_by_name(key).or_else(|| message.get_field_by_json_name(key)) {
-            Some(known) => field(entry, &known),
-            None => entry.warn(format_args!("is not a known field of Envoy's {}", message.name())),
+        match message.field(key) {
+            Some(known) => field(entry, known),
+            None => {
+                entry.warn(format_args!("is not a known field of Envoy's {}", message.short_name()))
+            }
         }
     }
 }
 
-fn field(value: Field<'_>, known: &FieldDescriptor) {
-    match known.kind() {
-        Kind::Message(entry) if known.is_map() => {
+fn field(value: Field<'_>, known: &mizzen_reflect::Field) {
+    match known.form() {
+        Form::Map => {
             value.require(value.value.is_object(), "must be a map");
-            let kind = entry.map_entry_value_field().kind();
-            value.entries().for_each(|(_, value)| single(value, &kind));
+            value.entries().for_each(|(_, value)| single(value, &known.of_type().fields[1]));
         }
-        kind if known.is_list() => {
+        Form::List | Form::Packed => {
             value.require(value.value.is_array(), "must be a list");
-            value.items().filter(|item| item.is_set()).for_each(|item| single(item, &kind));
+            value.items().filter(|item| item.is_set()).for_each(|item| single(item, known));
         }
-        kind => single(value, &kind),
+        Form::Implicit | Form::Optional => single(value, known),
     }
 }
 
-fn single(value: Field<'_>, kind: &Kind) {
-    match kind {
-        Kind::Message(message) => nested(value, message),
+fn single(value: Field<'_>, known: &mizzen_reflect::Field) {
+    match known.kind() {
+        Kind::Message => nested(value, known.of_type()),
         Kind::Bool => value.require(value.value.is_boolean(), "must be true or false"),
         Kind::String | Kind::Bytes => value.require(value.value.is_string(), "must be a string"),
-        Kind::Enum(names) => {
+        Kind::Enum => {
+            let names = known.of_type();
             value.require(value.value.is_string() || value.value.is_number(), "must be a name");
-            let is_unknown =
-                value.value.is_string() && names.get_value_by_name(value.text()).is_none();
-            value.warn_if(is_unknown, format_args!("is not a known {}", names.name()));
+            let is_unknown = value.value.is_string() && !names.values.contains_key(value.text());
+            value.warn_if(is_unknown, format_args!("is not a known {}", names.short_name()));
         }
         _ => {
             let is_number = value.value.is_number() || value.text().trim().parse::<f64>().is_ok();
@@ -71,9 +59,8 @@ fn single(value: Field<'_>, kind: &Kind) {
     }
 }
 
-fn nested(value: Field<'_>, message: &MessageDescriptor) {
-    let well_known = message.full_name().strip_prefix("google.protobuf.");
-    match (well_known, message.get_field_by_name("value")) {
+fn nested(value: Field<'_>, message: &Type) {
+    match (message.well_known(), message.wrapped()) {
         (Some("Duration"), _) => _ = formats::duration(value),
         (None | Some("Any" | "Struct"), _) if !value.value.is_object() => {
             value.refuse("must be a map");
@@ -82,12 +69,16 @@ fn nested(value: Field<'_>, message: &MessageDescriptor) {
         (Some("Any"), _) => {
             let name = value.get("@type");
             name.require(!name.text().is_empty(), "must name the type of the config");
-            let held = descriptor(name.text()).ok();
-            if let Some(held) = held.filter(|held| held.package_name() != "google.protobuf") {
-                fields(value, &held);
+            match Type::find(name.text()) {
+                Some(held) if held.well_known().is_none() => fields(value, held),
+                Some(_) => {}
+                None => name.warn_if(
+                    name.is_filled() && !mizzen_reflect::is_foreign(name.text()),
+                    "is not a known type, so the patch will not be applied",
+                ),
             }
         }
-        (_, Some(wrapped)) => single(value, &wrapped.kind()),
+        (_, Some(wrapped)) => single(value, wrapped),
         _ => {}
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Exposure {
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Needed {
     by_routes: Shared<BTreeSet<Text>>,
-    /// Extension providers and key servers, each a host or `namespace/host`.
+    /// Extension providers, key servers and what patches call, each a host or `namespace/host`.
     by_filters: Vec<Text>,
 }
 
@@ -34,6 +34,7 @@ impl Exposure {
                 Vec::from_iter(providers.filter_map(|it| Some(it.service()?.0.clone())));
             let policies = mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels);
             by_filters.extend(policies.key_servers().cloned());
+            by_filters.extend(mesh.envoy_filters.services_for(context, proxy));
             Needed { by_routes: by_routes.clone(), by_filters }
         });
         Self { relays: context.get(gateways.at_post, post).is_some_and(|it| it.relays), only }

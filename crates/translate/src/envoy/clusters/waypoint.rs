@@ -23,6 +23,7 @@ pub(super) struct Outlook {
     post: Shared<Post>,
 
     key_servers: BTreeSet<Text>,
+    called_by_patches: BTreeSet<Text>,
     resolves_server_names: bool,
 }
 
@@ -40,6 +41,7 @@ impl Outlook {
             post: context.get(mesh.duties.posts, id)?.clone(),
 
             key_servers: policies.key_servers().cloned().collect(),
+            called_by_patches: mesh.envoy_filters.services_for(context, proxy),
             resolves_server_names: settings.waypoints_resolve_server_names,
         })
     }
@@ -75,7 +77,8 @@ impl Outlook {
         let routed = routed.filter(|host| !internal.contains(host));
         let mut called = BTreeSet::from_iter(routed.chain(&self.key_servers).cloned());
         let providers = context.one(mesh.config.extension_providers).iter();
-        for (written, _) in providers.filter_map(|provider| provider.service()) {
+        let providers = providers.filter_map(|provider| Some(provider.service()?.0));
+        for written in providers.chain(&self.called_by_patches) {
             called.extend(match written.split_once('/') {
                 Some((wanted, host)) => Some(Text::from(host))
                     .filter(|host| seen(host).is_some_and(|it| it.service.namespace == wanted)),

@@ -1,0 +1,53 @@
+//! The filters that keep traffic out, whose loss must never go unnoticed.
+
+use mizzen_api::networking::envoy_filter::{ApplyTo, ConfigPatch, PatchOperation};
+use mizzen_reflect::Message;
+use mizzen_wire::envoy::config::rbac::v3::Rbac;
+use mizzen_wire::envoy::extensions::filters::{http, network};
+use prost::Message as _;
+
+use crate::envoy::filters;
+
+/// As they stand in the names of filters and of their configs' types.
+const GUARDS: [&str; 7] =
+    ["rbac", "ext_authz", "jwt_authn", "oauth2", "basic_auth", "api_key_auth", "client_ssl_auth"];
+const STAND_IN: &str = "mizzen.unusable_security_filter";
+
+/// The kind of a guard that `filter` is, or holds among its HTTP filters.
+pub(super) fn within(filter: &Message) -> Option<&'static str> {
+    let text = String::from_utf8_lossy(&filter.encode()).into_owned();
+    GUARDS.into_iter().find(|kind| text.contains(&format!(".{kind}.v")))
+}
+
+/// A filter that denies everything, if `written` was meant to add a guard. None is needed where it
+/// was to replace one, since that one then stays.
+pub(super) fn stand_in(written: &ConfigPatch) -> Option<Message> {
+    let names_guard = |name: &str| GUARDS.iter().any(|kind| name.contains(kind));
+    let value = &written.patch.value;
+    let configs = [&value["typed_config"], &value["typedConfig"]].into_iter();
+    let types = configs.flat_map(|config| ["@type", "type_url", "typeUrl"].map(|key| &config[key]));
+    let is_guard = types.chain([&value["name"]]).filter_map(|it| it.as_str()).any(names_guard);
+    let is_needed = match written.patch.operation {
+        PatchOperation::Merge | PatchOperation::Remove => false,
+        PatchOperation::Replace => {
+            !super::chain::anchor(written.apply_to, &written.condition).is_some_and(names_guard)
+        }
+        _ => true,
+    };
+    // No policy allows anything.
+    let rules = Some(Rbac::default());
+    let encoded = match written.apply_to {
+        _ if !(is_guard && is_needed) => return None,
+        ApplyTo::HttpFilter => {
+            let config = http::rbac::v3::Rbac { rules, ..Default::default() };
+            filters::http(STAND_IN, &config).encode_to_vec()
+        }
+        ApplyTo::NetworkFilter => {
+            let stat_prefix = "unusable_security_filter.".into();
+            let config = network::rbac::v3::Rbac { rules, stat_prefix, ..Default::default() };
+            filters::network(STAND_IN, &config).encode_to_vec()
+        }
+        _ => return None,
+    };
+    Message::decode(encoded.into()).ok()
+}

@@ -1,0 +1,184 @@
+//! The edits that patches make, each counted and checked.
+
+use mizzen_api::networking::envoy_filter::{ApplyTo, PatchOperation};
+use mizzen_collections::Shared;
+use mizzen_reflect::{Fault, Malformed, Message, Type, check, check_fields, merge, merge_packed};
+
+use super::guards;
+use super::patch::Patch;
+use super::tally::{Effects, Finding};
+
+/// The field in which most of Envoy's messages have their name.
+pub(super) const NAME: u32 = 1;
+
+/// One pass of the patches over one message.
+#[derive(Default)]
+pub(super) struct Run {
+    pub effects: Effects,
+    /// Whether an edit that breaks a constraint is left out.
+    is_strict: bool,
+    /// Whether one has been made.
+    is_suspect: bool,
+}
+
+/// Gives what `edit` makes of a message, with what it returns.
+///
+/// One patch may complete what another began, so each is first applied whatever it breaks. Only if
+/// Envoy would reject the result is it done again without those that broke something.
+pub(super) fn settle<T>(
+    of: &Type,
+    original: &Message,
+    edit: impl Fn(&mut Run, &mut Message) -> Result<T, Malformed>,
+) -> (Message, T, Effects) {
+    let attempt = |is_strict| {
+        let (mut run, mut edited) = (Run { is_strict, ..Run::default() }, original.clone());
+        let value = edit(&mut run, &mut edited).ok()?;
+        (!run.is_suspect || check(of, &edited).is_ok()).then_some((edited, value, run.effects))
+    };
+    attempt(false).or_else(|| attempt(true)).expect("what passes its checks can be decoded")
+}
+
+impl Run {
+    pub(super) fn count(&mut self, patch: &Patch) {
+        self.effects.count(&patch.id, 1);
+    }
+
+    /// Counts a match, and gives what is to be put there.
+    pub(super) fn value(&mut self, patch: &Patch) -> Option<Message> {
+        self.count(patch);
+        if patch.is_flawed && self.is_strict {
+            return patch.stand_in.clone();
+        }
+        self.is_suspect |= patch.is_flawed;
+        Some(patch.value.clone())
+    }
+
+    pub(super) fn merge(&mut self, patch: &Patch, target: &mut Message) {
+        let mut merged = target.clone();
+        let merged = merge(patch.of_type(), &mut merged, &patch.value).map(|()| merged);
+        self.commit(patch, ("", patch.of_type(), &patch.value), target, merged);
+    }
+
+    /// Gives `target` the message that the patch has in the field `number`.
+    pub(super) fn replace_field(
+        &mut self,
+        patch: &Patch,
+        target: &mut Message,
+        number: u32,
+    ) -> Result<(), Malformed> {
+        let (mut source, mut replaced) = (Message::default(), target.clone());
+        let value = patch.value.child(number)?;
+        [&mut source, &mut replaced].into_iter().for_each(|it| it.set_child(number, &value));
+        self.commit(patch, ("", patch.of_type(), &source), target, Ok(replaced));
+        Ok(())
+    }
+
+    /// Merges what the `Any` in the field `number` holds, if both have one, and says whether that
+    /// could be done. `path` leads from the patch's value to its `Any`.
+    pub(super) fn merge_config(
+        &mut self,
+        patch: &Patch,
+        (path, source): (&str, &Message),
+        holder: &mut Message,
+        number: u32,
+    ) -> Result<bool, Malformed> {
+        if !(holder.has(number) && source.has(number)) {
+            self.count(patch);
+            return Ok(true);
+        }
+        let (mut target, source) = (holder.child(number)?, source.child(number)?);
+        let of = Type::find("google.protobuf.Any").ok_or(Malformed)?;
+        let merged = merge_packed(&target, &source);
+        let is_done = self.commit(patch, (path, of, &source), &mut target, merged);
+        holder.set_child(number, &target);
+        Ok(is_done)
+    }
+
+    fn commit(
+        &mut self,
+        patch: &Patch,
+        (path, of, source): (&str, &Type, &Message),
+        target: &mut Message,
+        merged: Result<Message, Fault>,
+    ) -> bool {
+        self.count(patch);
+        let judged = merged.and_then(|merged| {
+            let flaw = check_fields(of, &merged, source).err();
+            // The patch is not to blame for what was wrong before.
+            match flaw.filter(|flaw| check_fields(of, target, source).err().as_ref() != Some(flaw))
+            {
+                Some(flaw) if self.is_strict => {
+                    Err(Fault { message: format!("{}, once merged", flaw.message), ..flaw })
+                }
+                flaw => {
+                    self.is_suspect |= flaw.is_some();
+                    Ok(merged)
+                }
+            }
+        });
+        let refuse = |Fault { field, message }| {
+            let message = format!("{message}; the patch is not applied there");
+            self.effects.note(Finding::refusal(
+                patch,
+                format!(".patch.value{path}{field}"),
+                message,
+            ));
+        };
+        judged.map(|merged| *target = merged).map_err(refuse).is_ok()
+    }
+
+    /// Adds to a list, replaces in it or removes from it. With no `anchor`, the list's ends stand in
+    /// for an item to insert beside.
+    pub(super) fn edit_list(
+        &mut self,
+        patch: &Patch,
+        list: &mut Vec<Message>,
+        anchor: Option<impl Fn(&Message) -> bool>,
+    ) {
+        let first = anchor.as_ref().map(|is_anchor| list.iter().position(is_anchor));
+        let place = match (patch.operation, first) {
+            (PatchOperation::Add, _) | (PatchOperation::InsertAfter, None) => list.len(),
+            (PatchOperation::InsertFirst, _) | (PatchOperation::InsertBefore, None) => 0,
+            (PatchOperation::InsertBefore, Some(Some(place))) => place,
+            (PatchOperation::InsertAfter, Some(Some(place))) => place + 1,
+            (PatchOperation::Replace, Some(Some(place))) => {
+                if let Some(value) = self.value(patch) {
+                    self.note_loss(patch, &std::mem::replace(&mut list[place], value));
+                }
+                return;
+            }
+            (PatchOperation::Remove, Some(Some(_))) => {
+                for item in list.extract_if(.., |it| anchor.as_ref().is_some_and(|is| is(it))) {
+                    self.count(patch);
+                    self.note_loss(patch, &item);
+                }
+                return;
+            }
+            _ => return,
+        };
+        if let Some(value) = self.value(patch) {
+            list.insert(place, value);
+        }
+    }
+
+    fn note_loss(&mut self, patch: &Patch, filter: &Message) {
+        if let Some(kind) = guards::within(filter) {
+            let message =
+                format!("it takes away a security filter ({kind}), and what that enforces");
+            self.effects.note(Finding::warning(patch, ".match".into(), message));
+        }
+    }
+}
+
+/// Those of `patches` that apply to one thing.
+pub(super) fn only(
+    patches: &[Shared<Patch>],
+    apply_to: ApplyTo,
+) -> impl Iterator<Item = &Patch> + Clone {
+    patches.iter().map(|patch| &**patch).filter(move |patch| patch.apply_to == apply_to)
+}
+
+/// Whether a match that may be empty admits a text.
+pub(super) fn admits(wanted: &str, own: &str) -> bool {
+    wanted.is_empty() || wanted == own
+}
