@@ -1,5 +1,6 @@
 //! A mesh as the Kubernetes objects that a cluster would hold.
 
+mod extensions;
 mod gateway;
 mod injection;
 mod managed_fields;
@@ -36,6 +37,8 @@ pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
         Subject::Route { service } => networking::route(mesh, &mesh.services[service]),
         Subject::Rule { service } => networking::rule(mesh, &mesh.services[service]),
         Subject::Scope { namespace } => networking::scope(mesh, &mesh.namespaces[namespace]),
+        Subject::MeshPatches => extensions::envoy_filter(),
+        Subject::MeshTelemetry => extensions::telemetry(),
         Subject::Gateway => gateway::gateway(),
         Subject::GatewayRoute(id) => gateway::route(mesh, id),
     };

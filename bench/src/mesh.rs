@@ -35,6 +35,8 @@ pub(crate) struct Mesh {
     pub sidecars: usize,
     /// Whether each namespace has a Sidecar resource.
     pub scoped: bool,
+    /// Whether it has a mesh-wide EnvoyFilter and Telemetry.
+    pub extended: bool,
     /// Whether the mesh-wide PeerAuthentication is STRICT, and not PERMISSIVE.
     pub strict: bool,
     random: fastrand::Rng,
@@ -128,6 +130,8 @@ pub(crate) enum Subject {
     Slice { service: usize, slice: usize },
     Policy(usize),
     MeshMtls,
+    MeshPatches,
+    MeshTelemetry,
     Route { service: usize },
     Rule { service: usize },
     Scope { namespace: usize },
@@ -144,7 +148,8 @@ impl Mesh {
             .chain((0..self.pods.len()).map(Subject::Pod))
             .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
             .chain((0..self.policies.len()).map(Subject::Policy))
-            .chain([Subject::MeshMtls, Subject::Gateway])
+            .chain([Subject::MeshMtls, Subject::MeshPatches, Subject::MeshTelemetry])
+            .chain([Subject::Gateway])
             .chain((0..self.gateway_routes.len()).map(Subject::GatewayRoute))
             .chain((0..self.services.len()).map(|service| Subject::Route { service }))
             .chain((0..self.services.len()).map(|service| Subject::Rule { service }))
@@ -166,6 +171,7 @@ impl Mesh {
             Subject::Scope { namespace } => {
                 self.scoped && self.namespaces[namespace] != ROOT_NAMESPACE
             }
+            Subject::MeshPatches | Subject::MeshTelemetry => self.extended,
             Subject::Gateway => self.has_gateway,
             Subject::GatewayRoute(id) => id < self.gateway_routes.len(),
             _ => true,

@@ -106,6 +106,9 @@ pub(crate) struct MeshOptions {
     /// How uneven namespaces and services are in size, from 1 for even.
     #[arg(long)]
     skew: Option<f64>,
+    /// Adds a mesh-wide EnvoyFilter and Telemetry.
+    #[arg(long)]
+    extensions: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -213,6 +216,7 @@ impl MeshOptions {
             pods: count(self.pods, full.pods),
             sidecars: count(None, full.sidecars),
             scoped: full.scoped,
+            extended: self.extensions,
             has_gateway: full.has_gateway,
             nodes: count(self.nodes, full.nodes),
             policies: count(self.policies, full.policies),

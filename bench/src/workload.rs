@@ -27,6 +27,7 @@ impl Workload {
             pods: 2_300,
             sidecars: 2_000,
             scoped: self == Self::Sidecar,
+            extended: false,
             has_gateway: false,
             nodes: 100,
             policies: 200,

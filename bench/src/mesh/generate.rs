@@ -36,6 +36,8 @@ pub(crate) struct Shape {
     /// How many of the pods have a sidecar that connects. With none, the mesh is ambient.
     pub sidecars: usize,
     pub scoped: bool,
+    /// Whether there is a mesh-wide EnvoyFilter and Telemetry.
+    pub extended: bool,
     /// Whether the one proxy is a gateway, with a route to each service.
     pub has_gateway: bool,
     pub nodes: usize,
@@ -74,6 +76,7 @@ impl Mesh {
             node_proxy: shape.services,
             sidecars: shape.sidecars,
             scoped: shape.scoped,
+            extended: shape.extended,
             random: fastrand::Rng::with_seed(seed),
             untouched_pods: Vec::new(),
         };
