@@ -31,11 +31,14 @@ macro_rules! for_each_kind {
             DestinationRule, destination_rules, $crate::networking::DestinationRule, ("DestinationRule", "networking.istio.io", ["v1", "v1beta1"], "destinationrules", true);
             VirtualService, virtual_services, $crate::networking::VirtualService, ("VirtualService", "networking.istio.io", ["v1", "v1beta1"], "virtualservices", true);
             IstioGateway, istio_gateways, $crate::networking::Gateway, ("Gateway", "networking.istio.io", ["v1", "v1beta1"], "gateways", true);
+            EnvoyFilter, envoy_filters, $crate::networking::envoy_filter::EnvoyFilter, ("EnvoyFilter", "networking.istio.io", ["v1alpha3"], "envoyfilters", true);
             ProxyConfig, proxy_configs, $crate::networking::ProxyConfig, ("ProxyConfig", "networking.istio.io", ["v1beta1"], "proxyconfigs", true);
             AuthorizationPolicy, authorization_policies, $crate::security::AuthorizationPolicy, ("AuthorizationPolicy", "security.istio.io", ["v1", "v1beta1"], "authorizationpolicies", true);
             PeerAuthentication, peer_authentications, $crate::security::PeerAuthentication, ("PeerAuthentication", "security.istio.io", ["v1", "v1beta1"], "peerauthentications", true);
             RequestAuthentication, request_authentications, $crate::security::RequestAuthentication, ("RequestAuthentication", "security.istio.io", ["v1", "v1beta1"], "requestauthentications", true);
             Telemetry, telemetries, $crate::telemetry::Telemetry, ("Telemetry", "telemetry.istio.io", ["v1", "v1alpha1"], "telemetries", true);
+            WasmPlugin, wasm_plugins, $crate::extensions::WasmPlugin, ("WasmPlugin", "extensions.istio.io", ["v1alpha1"], "wasmplugins", true);
+            TrafficExtension, traffic_extensions, $crate::extensions::TrafficExtension, ("TrafficExtension", "extensions.istio.io", ["v1alpha1"], "trafficextensions", true);
             Gateway, gateways, $crate::gateway::Gateway, ("Gateway", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gateways", true);
             GatewayClass, gateway_classes, $crate::gateway::GatewayClass, ("GatewayClass", "gateway.networking.k8s.io", ["v1", "v1beta1"], "gatewayclasses", false);
             ListenerSet, listener_sets, $crate::gateway::ListenerSet, ("ListenerSet", "gateway.networking.k8s.io", ["v1"], "listenersets", true);

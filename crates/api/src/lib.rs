@@ -3,6 +3,8 @@
 
 pub mod address;
 mod diagnostic;
+pub mod expression;
+pub mod extensions;
 pub mod gateway;
 pub mod host;
 mod injector_config;
@@ -24,6 +26,7 @@ pub mod status;
 pub mod substitution;
 pub mod telemetry;
 mod update;
+pub mod url;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Proxies, Severity, Subject};

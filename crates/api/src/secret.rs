@@ -1,4 +1,5 @@
-//! Secrets and ConfigMaps, of which only certificates and their keys are kept.
+//! Secrets and ConfigMaps, of which only certificates, their keys and the credentials of image
+//! registries are kept.
 
 mod pem;
 
@@ -10,6 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::gateway::check_patches;
 use crate::record::Shape;
 use crate::{Kind, Metadata, Object, ObjectRef, Record};
 
@@ -19,6 +21,8 @@ pub struct Secret {
     pub metadata: Metadata,
     pub key_pair: Result<KeyPair, Flaw>,
     pub roots: Result<Roots, Flaw>,
+    /// The Docker config with which an agent pulls a Wasm module.
+    pub pull_credential: Result<Entry, Flaw>,
 }
 
 /// Any that holds no settings of the control plane.
@@ -27,6 +31,8 @@ pub struct Secret {
 pub struct ConfigMap {
     pub metadata: Metadata,
     pub roots: Result<Roots, Flaw>,
+    /// Whether it can serve as a Gateway's parameters.
+    pub patches: Result<(), Flaw>,
 }
 
 impl Shape for Secret {}
@@ -91,8 +97,14 @@ impl Record {
         };
         let (key_pair, roots) = (Err(Flaw::Missing), Err(Flaw::Missing));
         let object = match name.kind {
-            Kind::Secret => Object::Secret(Arc::new(Secret { metadata, key_pair, roots })),
-            _ => Object::ConfigMap(Arc::new(ConfigMap { metadata, roots })),
+            Kind::Secret => {
+                let pull_credential = Err(Flaw::Missing);
+                Object::Secret(Arc::new(Secret { metadata, key_pair, roots, pull_credential }))
+            }
+            _ => {
+                let patches = Err(Flaw::Missing);
+                Object::ConfigMap(Arc::new(ConfigMap { metadata, roots, patches }))
+            }
         };
         Self { object: Some(object), ..Self::absent(name) }
     }
@@ -108,10 +120,12 @@ struct Written {
     /// Only in files. An API server moves it into `data`.
     #[serde(default)]
     string_data: Value,
+    #[serde(default)]
+    r#type: Value,
 }
 
 impl From<Written> for Secret {
-    fn from(Written { metadata, data, string_data }: Written) -> Self {
+    fn from(Written { metadata, data, string_data, r#type }: Written) -> Self {
         let entry = |name: &str| match string_data[name].as_str() {
             Some(text) => filled(text.as_bytes()),
             None => {
@@ -120,14 +134,23 @@ impl From<Written> for Secret {
                 filled(&BASE64_STANDARD.decode(&encoded).unwrap_or_else(|_| b"?".into()))
             }
         };
-        Self { metadata: names_of(metadata), key_pair: key_pair(entry), roots: roots(entry) }
+        let is_for_pulls = r#type == "kubernetes.io/dockerconfigjson";
+        let lacking =
+            "it is not of the type kubernetes.io/dockerconfigjson, with .dockerconfigjson";
+        let pull_credential = is_for_pulls.then(|| entry(".dockerconfigjson")).flatten();
+        Self {
+            metadata: names_of(metadata),
+            key_pair: key_pair(entry),
+            roots: roots(entry),
+            pull_credential: pull_credential.ok_or(Flaw::Lacking(lacking)),
+        }
     }
 }
 
 impl From<Written> for ConfigMap {
     fn from(Written { metadata, data, .. }: Written) -> Self {
         let roots = roots(|name| filled(data[name].as_str()?.as_bytes()));
-        Self { metadata: names_of(metadata), roots }
+        Self { metadata: names_of(metadata), roots, patches: check_patches(&data) }
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use mizzen_mesh::Context;
 use mizzen_mesh::proxies::ProxyId;
+use mizzen_translate::envoy::ecds::PULL_SECRET_VARIABLE;
 use mizzen_translate::{Pipeline, Resources};
-use mizzen_wire::json;
+use mizzen_wire::{json, type_url};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -41,6 +42,17 @@ impl Dump {
             }
         }
         Ok(dump)
+    }
+
+    /// Empties the pull secrets of Wasm modules, as they are for a proxy that may not have them.
+    pub fn hide_pull_secrets(&mut self) {
+        let configs = self.0.get_mut(type_url::EXTENSION_CONFIG).into_iter().flatten();
+        let place = "/typedConfig/config/vmConfig/environmentVariables/keyValues";
+        for variables in configs.filter_map(|(_, config)| config.pointer_mut(place)) {
+            if let Some(secret) = variables.get_mut(PULL_SECRET_VARIABLE) {
+                *secret = "".into();
+            }
+        }
     }
 
     pub fn resource_count(&self) -> usize {

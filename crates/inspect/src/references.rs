@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE};
+use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, ROUTE};
 use serde_json::Value;
 
 use crate::Dump;
@@ -26,6 +26,7 @@ impl Dump {
             CLUSTER => {
                 all(ROUTE).for_each(|(_, it)| collect(it, &["cluster", "clusters"], &mut names))
             }
+            EXTENSION_CONFIG => all(LISTENER).for_each(|(_, it)| discovered(it, &mut names)),
             _ => {}
         }
         names
@@ -42,4 +43,13 @@ fn collect(value: &Value, keys: &[&str], names: &mut BTreeSet<String>) {
         collect(inner, keys, names);
     }
     value.as_array().into_iter().flatten().for_each(|item| collect(item, keys, names));
+}
+
+/// At any depth, the names of the filters that come without their config.
+fn discovered(value: &Value, names: &mut BTreeSet<String>) {
+    if value.get("configDiscovery").is_some() {
+        names.extend(value["name"].as_str().map(str::to_owned));
+    }
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    fields.chain(value.as_array().into_iter().flatten()).for_each(|inner| discovered(inner, names));
 }

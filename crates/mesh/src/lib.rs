@@ -6,6 +6,7 @@ pub mod attachment;
 pub mod authorizations;
 mod config;
 pub mod destination_rules;
+pub mod envoy_filters;
 pub mod gateway_api;
 pub mod gateways;
 pub mod ingress;
@@ -14,6 +15,7 @@ pub mod instances;
 pub mod mtls;
 pub mod networks;
 mod node_residents;
+pub mod plugins;
 pub mod policies;
 mod profiles;
 pub mod proxies;
@@ -99,6 +101,8 @@ pub struct Settings {
     pub filters_gateway_clusters: bool,
     /// Whether routers trace each attempt upstream as a span of its own.
     pub spawns_upstream_spans: bool,
+    /// Reads a variable that a provider's header names.
+    pub variable: fn(&str) -> Option<String>,
     pub gateway_classes: mizzen_api::gateway::Classes,
     /// Whether TCPRoutes and TCP listeners are served.
     pub alpha_gateway_api: bool,
@@ -139,6 +143,7 @@ impl Default for Settings {
             scopes_gateways: false,
             filters_gateway_clusters: false,
             spawns_upstream_spans: true,
+            variable: |_| None,
             gateway_classes: Default::default(),
             alpha_gateway_api: false,
             selectors_pick_gateways: true,
@@ -178,6 +183,8 @@ pub struct Mesh {
     pub detours: waypoints::Detours,
     pub policies: policies::Policies,
     pub telemetries: telemetry::Telemetries,
+    pub plugins: plugins::Plugins,
+    pub envoy_filters: envoy_filters::EnvoyFilters,
     pub ambient_reach: AmbientReach,
     pub statuses: Option<statuses::Statuses>,
 }
@@ -252,6 +259,9 @@ impl Mesh {
         let policies =
             policies::Policies::declare(builder, settings, inputs, objects, config, registry);
         let telemetries = telemetry::Telemetries::declare(builder, settings, objects, config);
+        let envoy_filters =
+            envoy_filters::EnvoyFilters::declare(builder, settings, objects, config);
+        let plugins = plugins::Plugins::declare(builder, settings, objects, config);
         let node_residents = NodeResidents::declare(builder, inputs, objects);
         let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
         let statuses =
@@ -283,6 +293,8 @@ impl Mesh {
             detours,
             policies,
             telemetries,
+            plugins,
+            envoy_filters,
             ambient_reach,
             statuses,
         }

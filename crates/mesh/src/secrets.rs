@@ -1,15 +1,18 @@
 //! What is known of the Secrets and ConfigMaps that hold certificates.
 //!
-//! A cluster's are read by name, once the graph wants them. Readers of a [`Verdict`] do not run again
+//! `serve` reads them by name, once the graph wants them. Readers of a [`Verdict`] do not run again
 //! when a certificate is rotated.
 
 use std::sync::Arc;
 
-use mizzen_api::secret::{ConfigMap, Flaw, KeyPair, Roots, Secret};
+use mizzen_api::secret::{ConfigMap, Entry, Flaw, KeyPair, Roots, Secret};
 use mizzen_api::{Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Collection, Contest, Text};
 
 use crate::{Builder, ByObject, Config, Context, Objects, Settings};
+
+/// Added to a credential's name, it asks for the roots in place of the key pair.
+pub const ROOTS_SUFFIX: &str = "-cacert";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -90,6 +93,12 @@ impl Secrets {
         self.or_unknown(context, &holder.key, known)
     }
 
+    /// On a ConfigMap as a Gateway's parameters.
+    pub fn patches(&self, context: &Context<'_>, map: &ObjectKey) -> Verdict {
+        let known = context.get(self.config_maps, map).map(|map| Verdict::of(&map.patches));
+        self.or_unknown(context, map, known.as_ref())
+    }
+
     /// Only for a proxy that has been found entitled to it.
     pub fn key_pair_in<'a>(
         &self,
@@ -97,6 +106,16 @@ impl Secrets {
         secret: &ObjectKey,
     ) -> Content<'a, KeyPair> {
         let known = context.get(self.secrets, secret).map(|secret| &secret.key_pair);
+        self.or_missing(context, secret, known)
+    }
+
+    /// Only for a proxy that has been found entitled to it.
+    pub fn pull_credential_in<'a>(
+        &self,
+        context: &Context<'a>,
+        secret: &ObjectKey,
+    ) -> Content<'a, Entry> {
+        let known = context.get(self.secrets, secret).map(|secret| &secret.pull_credential);
         self.or_missing(context, secret, known)
     }
 

@@ -17,7 +17,7 @@ use http::{HeaderValue, Uri};
 use mizzen_inspect::{Dump, compare, mark_intended, mark_intended_for_envoy};
 use mizzen_mesh::proxies::ProxyKind;
 use mizzen_translate::envoy::node;
-use mizzen_wire::type_url::ASSIGNMENT;
+use mizzen_wire::type_url::{ASSIGNMENT, EXTENSION_CONFIG};
 use serde_json::json;
 use tonic::transport::Channel;
 
@@ -173,6 +173,7 @@ impl Pass<'_> {
             };
             dumps
         };
+        ours.hide_pull_secrets();
         add_empty_assignments(&mut ours, &theirs);
         let (pipeline, mut differences) = (&self.evaluation.pipeline, compare(&ours, &theirs));
         if is_ztunnel {
@@ -215,7 +216,9 @@ impl Pass<'_> {
             return Ok(None);
         };
         let node = if proxy.is_inferred { connection.complete(proxy.node)? } else { proxy.node };
-        let ours = self.evaluation.dump_asking(&node, Some(connection.requested())).await?;
+        let mut ours = self.evaluation.dump_asking(&node, Some(connection.requested())).await?;
+        // istiod's page has them without their names.
+        ours.0.remove(EXTENSION_CONFIG);
         Ok(Some((ours, theirs)))
     }
 }

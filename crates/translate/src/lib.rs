@@ -11,7 +11,7 @@ pub mod ztunnel;
 use mizzen_collections::{Collection, Text};
 use mizzen_wire::Resource;
 
-pub use self::pipeline::{Pipeline, ProxyChange, SecretChange};
+pub use self::pipeline::{Pipeline, ProxyChange, Requested, SecretChange};
 
 /// The resources of one type, by name.
 pub type Resources = Collection<Text, Resource>;

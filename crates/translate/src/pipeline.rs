@@ -8,6 +8,7 @@ use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
 use mizzen_mesh::{Builder, Graph, Mesh, Settings};
 
 use crate::envoy::Envoy;
+use crate::envoy::ecds::ExtensionRequest;
 use crate::envoy::sds::{RequestId, Sds, SecretRequest};
 use crate::ztunnel::Ztunnel;
 
@@ -23,7 +24,13 @@ pub struct Pipeline {
 pub type ProxyChange = (ProxyId, Option<Arc<ProxyClaims>>);
 
 /// A stream asks for other secrets, or with no request has ended.
-pub type SecretChange = (RequestId, Option<Arc<SecretRequest>>);
+pub type SecretChange = (RequestId, Option<Requested>);
+
+/// What is answered for one stream alone, since it may be secret.
+pub enum Requested {
+    Secrets(SecretRequest),
+    Extensions(ExtensionRequest),
+}
 
 impl Pipeline {
     pub fn new(settings: &Settings) -> Self {
@@ -31,7 +38,7 @@ impl Pipeline {
         let mesh = Mesh::declare(&mut builder, settings);
         let ztunnel = Ztunnel::declare(&mut builder, mesh);
         let envoy = Envoy::declare(&mut builder, settings, mesh);
-        let sds = Sds::declare(&mut builder, settings, mesh);
+        let sds = Sds::declare(&mut builder, settings, mesh, envoy.ecds);
         Self { graph: builder.build(), mesh, ztunnel, envoy, sds }
     }
 
@@ -53,7 +60,7 @@ impl Pipeline {
         proxies: impl IntoIterator<Item = ProxyChange>,
         secrets: impl IntoIterator<Item = SecretChange>,
     ) -> Commit<'_, Diagnostic> {
-        let requests = self.sds.requests;
+        let (of_secrets, of_extensions) = (self.sds.requests, self.envoy.ecds.requests);
         let Mesh { inputs, proxies: handles, .. } = &self.mesh;
         self.graph.commit(|transaction| {
             updates.into_iter().for_each(|update| inputs.apply(transaction, update));
@@ -61,7 +68,13 @@ impl Pipeline {
                 transaction.set(handles.connected, &id, claims);
             }
             for (id, request) in secrets {
-                transaction.set(requests, &id, request);
+                let (secrets, extensions) = match request {
+                    Some(Requested::Secrets(asked)) => (Some(Arc::new(asked)), None),
+                    Some(Requested::Extensions(asked)) => (None, Some(Arc::new(asked))),
+                    None => (None, None),
+                };
+                transaction.set(of_secrets, &id, secrets);
+                transaction.set(of_extensions, &id, extensions);
             }
         })
     }

@@ -8,10 +8,18 @@ use prost_reflect::{
 };
 use serde_json::Value;
 
-static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
-    DescriptorPool::decode(include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin")).as_slice())
-        .expect("the build script wrote a complete descriptor set")
-});
+const BLANK: &str = "blank/google.protobuf.Struct";
+
+/// The types that Mizzen itself sends.
+static POOL: LazyLock<DescriptorPool> =
+    LazyLock::new(|| load(include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"))));
+/// With all that an EnvoyFilter may hold. It takes over twice as long to load.
+static WHOLE_POOL: LazyLock<DescriptorPool> =
+    LazyLock::new(|| load(include_bytes!(concat!(env!("OUT_DIR"), "/all_descriptors.bin"))));
+
+fn load(encoded: &[u8]) -> DescriptorPool {
+    DescriptorPool::decode(encoded).expect("the build script wrote a complete descriptor set")
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,21 +33,69 @@ pub enum Error {
 
 /// The descriptor for a type URL or a full message name.
 pub fn descriptor(type_url: &str) -> Result<MessageDescriptor, Error> {
+    find(&POOL, type_url).or_else(|_| find(&WHOLE_POOL, type_url))
+}
+
+fn find(pool: &DescriptorPool, type_url: &str) -> Result<MessageDescriptor, Error> {
     let name = type_url.rsplit('/').next().unwrap_or(type_url);
-    POOL.get_message_by_name(name).ok_or_else(|| Error::UnknownType(type_url.to_owned()))
+    pool.get_message_by_name(name).ok_or_else(|| Error::UnknownType(type_url.to_owned()))
 }
 
 /// Decodes `body` and gives its proto-JSON, with object keys in sorted order. Fields that we have no
 /// name for are listed under `unknownFields`, so that a comparison does not miss them.
 pub fn from_encoded(type_url: &str, body: &[u8]) -> Result<Value, Error> {
-    let message = DynamicMessage::decode(descriptor(type_url)?, body)?;
-    let mut json = serde_json::to_value(&message)?;
+    from_pool(&POOL, type_url, body).or_else(|_| from_pool(&WHOLE_POOL, type_url, body))
+}
+
+fn from_pool(pool: &DescriptorPool, type_url: &str, body: &[u8]) -> Result<Value, Error> {
+    let message = DynamicMessage::decode(find(pool, type_url)?, body)?;
+    let mut json = serde_json::to_value(&message).or_else(|_| with_blanks(message.clone()))?;
     let mut unknown = Vec::new();
     find_unknown_fields(&message, &mut unknown);
     if !unknown.is_empty() {
         json["unknownFields"] = unknown.into();
     }
     Ok(json)
+}
+
+/// An `Any` that holds nothing is `{}`, which prost-reflect cannot write. Each is given a type for
+/// as long as that takes.
+fn with_blanks(mut message: DynamicMessage) -> serde_json::Result<Value> {
+    fill_blanks(&mut message);
+    let mut json = serde_json::to_value(&message)?;
+    let mut pending = vec![&mut json];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Object(fields) => {
+                if fields.get("@type").is_some_and(|url| url == BLANK) {
+                    fields.clear();
+                }
+                pending.extend(fields.values_mut());
+            }
+            Value::Array(items) => pending.extend(items),
+            _ => {}
+        }
+    }
+    Ok(json)
+}
+
+fn fill_blanks(message: &mut DynamicMessage) {
+    use prost_reflect::Value::{Bytes, List, Map, String};
+    if let Some(mut packed) = unpack(message) {
+        fill_blanks(&mut packed);
+        return message.set_field_by_number(2, Bytes(packed.encode_to_vec().into()));
+    }
+    if message.descriptor().full_name() == "google.protobuf.Any" && message.encoded_len() == 0 {
+        return message.set_field_by_number(1, String(BLANK.into()));
+    }
+    for (_, value) in message.fields_mut() {
+        let items = match value {
+            List(items) => items.iter_mut().collect(),
+            Map(entries) => entries.values_mut().collect(),
+            single => vec![single],
+        };
+        items.into_iter().filter_map(|item| item.as_message_mut()).for_each(fill_blanks);
+    }
 }
 
 fn find_unknown_fields(message: &DynamicMessage, found: &mut Vec<String>) {
@@ -78,7 +134,7 @@ fn unpack(message: &DynamicMessage) -> Option<DynamicMessage> {
 pub fn serializable<M: Message + Name>(
     message: &M,
 ) -> Result<impl serde::Serialize + use<M>, Error> {
-    Ok(DynamicMessage::decode(descriptor(&M::full_name())?, &message.encode_to_vec()[..])?)
+    Ok(DynamicMessage::decode(find(&WHOLE_POOL, &M::full_name())?, &message.encode_to_vec()[..])?)
 }
 
 /// Reads proto-JSON. Fields that a newer peer added are skipped.

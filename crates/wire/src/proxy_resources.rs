@@ -22,7 +22,8 @@ pub struct ProxyResources {
     pub name_table: Option<Resource>,
 }
 
-/// The answer to one stream's request for secrets. A name in neither part has yet to be decided.
+/// The answer to one stream's request for secrets, or for extension configs, which may hold some.
+/// A name in neither part has yet to be decided.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProxySecrets {
     pub granted: ResourceSet,

@@ -10,6 +10,7 @@ pub const ASSIGNMENT: &str = "type.googleapis.com/envoy.config.endpoint.v3.Clust
 pub const LISTENER: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 pub const ROUTE: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 pub const SECRET: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
+pub const EXTENSION_CONFIG: &str = "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig";
 pub const NAME_TABLE: &str = "type.googleapis.com/istio.networking.nds.v1.NameTable";
 /// Of which a sidecar's agent reads only the roots.
 pub const PROXY_CONFIG: &str = "type.googleapis.com/istio.mesh.v1alpha1.ProxyConfig";
@@ -28,6 +29,7 @@ pub fn abbreviation(type_url: &str) -> &str {
         LISTENER => "lds",
         ROUTE => "rds",
         SECRET => "sds",
+        EXTENSION_CONFIG => "ecds",
         NAME_TABLE => "nds",
         PROXY_CONFIG => "pcds",
         other => other,

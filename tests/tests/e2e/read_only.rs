@@ -37,7 +37,8 @@ rules:
     resources: [configmaps, namespaces, nodes, pods, services]
     verbs: [list, watch]
   - apiGroups: [apiextensions.k8s.io, discovery.k8s.io, gateway.networking.k8s.io,
-                networking.k8s.io, networking.istio.io, security.istio.io, telemetry.istio.io]
+                networking.k8s.io, networking.istio.io, security.istio.io, extensions.istio.io,
+                telemetry.istio.io]
     resources: ['*']
     verbs: [list, watch]
 ---

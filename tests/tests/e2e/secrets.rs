@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use mizzen_testbed::{
-    Bed, Cluster, ControlPlane, Program, control_plane::MONITORING_PORT, http, locate, wait,
+    Bed, Cluster, ControlPlane, Program, control_plane::MONITORING_PORT, controllers::Pod, http,
+    locate, wait,
 };
 use mizzen_wire::type_url::{CLUSTER, LISTENER, SECRET};
 use serde_json::json;
@@ -16,6 +17,7 @@ use crate::{
         mizzen, number_from,
         objects::yaml,
         shop_cluster,
+        source::Source,
         tls::{Leaf, base64},
     },
 };
@@ -52,10 +54,18 @@ async fn expect_key(ads: &mut Ads, name: &str, leaf: &Leaf) -> Result<()> {
 }
 
 /// How many Secrets, missing ones included, the graph holds.
-async fn secrets_held(plane: &ControlPlane) -> Result<f64> {
+pub(crate) async fn secrets_held(plane: &ControlPlane) -> Result<f64> {
     let metrics = plane.metrics().await?;
     let count = |event| http::metric(&metrics, "pilot_k8s_cfg_events", &["\"Secret\"", event]);
     Ok(count("\"add\"") - count("\"delete\""))
+}
+
+pub(crate) async fn until_none_is_held(plane: &ControlPlane) -> Result<()> {
+    wait::until("the Secrets to be forgotten", async || {
+        ensure!(secrets_held(plane).await? == 0.0);
+        Ok(())
+    })
+    .await
 }
 
 #[test]
@@ -120,11 +130,7 @@ fn a_key_goes_only_to_an_account_that_may_list_its_namespace_and_only_while_it_m
         cluster.delete(&yaml(BINDING)?).await?;
         router.expect_removal(OWN).await?;
         drop((router, sidecar));
-        wait::until("the Secrets to be forgotten", async || {
-            ensure!(secrets_held(&plane).await? == 0.0);
-            Ok(())
-        })
-        .await
+        until_none_is_held(&plane).await
     })
 }
 
@@ -138,7 +144,7 @@ fn without_the_rights_for_gateways_it_starts_and_says_what_it_lacks() -> Result<
         let grant = async |more: &str| {
             cluster.apply(&include_str!("secrets/rights.yaml").replace("$more", more)).await
         };
-        grant("nodes").await?;
+        grant("backendtlspolicies").await?;
         let kubeconfig = cluster.kubeconfig_as(bed, "control-plane")?;
         let plane = ControlPlane::discovery_with(locate::mizzen()?, &kubeconfig).start(bed).await?;
         for lack in ["ingresses", "httproutes", "reading of secrets"] {
@@ -150,7 +156,7 @@ fn without_the_rights_for_gateways_it_starts_and_says_what_it_lacks() -> Result<
         let mut router = envoy(&cluster, "router", "edge", &[OWN]).await?;
         router.watch_all(CLUSTER, &[]).await?;
         plane.process.logged(&["cannot ask whether shop/edge may list Secrets"]).await?;
-        grant("subjectaccessreviews").await?;
+        grant("backendtlspolicies, subjectaccessreviews").await?;
         // With the right to get them in one namespace, and no watch, it asks again and again.
         let own = |text: &str| text.replace("name: sds", "name: reader");
         let subject = "ServiceAccount, name: edge, namespace: shop";
@@ -160,6 +166,29 @@ fn without_the_rights_for_gateways_it_starts_and_says_what_it_lacks() -> Result<
         let rotated = Leaf::of(&ca, "site")?;
         cluster.apply_object(rotated.secret("shop", "site")).await?;
         expect_key(&mut router, OWN, &rotated).await
+    })
+}
+
+#[test]
+fn from_files_too_a_secret_is_held_only_while_it_is_asked_for() -> Result<()> {
+    Bed::run(async |bed| {
+        let (source, leaf) = (Source::Files, Leaf::of(&TestCa::root("public")?, "site")?);
+        for name in ["site", "unrelated"] {
+            source.put(bed, &leaf.secret("shop", name)).await?;
+        }
+        let plane = source.launch(bed)?.start(bed).await?;
+        assert_eq!(secrets_held(&plane).await?, 0.0);
+
+        let token = source.token(bed, &Pod::new("shop", "edge", [10, 0, 0, 1])).await?;
+        let dial =
+            Dial::trusting(&source.root_certificate(bed).await?).with_token(token.trim().into());
+        let mut router = Ads::open(&dial, "shop", "edge").await?.of_kind("router");
+        router.subscribe(SECRET, &[OWN, "kubernetes://none"], &[])?;
+        expect_key(&mut router, OWN, &leaf).await?;
+        router.expect_removal("kubernetes://none").await?;
+        assert_eq!(secrets_held(&plane).await?, 2.0);
+        drop(router);
+        until_none_is_held(&plane).await
     })
 }
 

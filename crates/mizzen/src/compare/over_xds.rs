@@ -11,7 +11,7 @@ use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
 use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use mizzen_wire::json;
-use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, NAME_TABLE, ROUTE};
+use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, NAME_TABLE, ROUTE};
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status, Streaming};
@@ -31,9 +31,9 @@ pub(super) async fn fetch(
         ProxyKind::Ztunnel => Vec::from_iter(ours.0.keys().map(String::as_str)),
         _ if traits.is_grpc => vec![LISTENER, ROUTE, CLUSTER, ASSIGNMENT],
         _ if ours.0.contains_key(NAME_TABLE) => {
-            vec![CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE]
+            vec![CLUSTER, ASSIGNMENT, LISTENER, ROUTE, EXTENSION_CONFIG, NAME_TABLE]
         }
-        _ => vec![CLUSTER, ASSIGNMENT, LISTENER, ROUTE],
+        _ => vec![CLUSTER, ASSIGNMENT, LISTENER, ROUTE, EXTENSION_CONFIG],
     };
     let (requests, outgoing) = unbounded();
     let mut request = Request::new(outgoing);
@@ -50,7 +50,7 @@ pub(super) async fn fetch(
     let mut opening = Some(client.delta_aggregated_resources(request));
     let mut responses = None;
     for type_url in order {
-        let is_named = traits.is_grpc || [ASSIGNMENT, ROUTE].contains(&type_url);
+        let is_named = traits.is_grpc || [ASSIGNMENT, ROUTE, EXTENSION_CONFIG].contains(&type_url);
         let mut names =
             if is_named { conversation.dump.references_to(type_url) } else { BTreeSet::new() };
         if traits.is_grpc && type_url != ASSIGNMENT {
@@ -67,6 +67,7 @@ pub(super) async fn fetch(
             conversation.read_until(type_url, responses).await?;
         }
     }
+    conversation.dump.hide_pull_secrets();
     Ok(conversation.dump)
 }
 

@@ -66,8 +66,11 @@ impl Admission {
         };
         let debugger = caller.map(|_| self.debug.clone() as Arc<dyn Debugger>);
         let claims = Arc::new(claims);
+        let is_envoy = claims.traits.kind != ProxyKind::Ztunnel && !claims.traits.is_grpc;
+        let extensions =
+            is_envoy.then(|| self.secrets.extension_opener(claims.clone(), verified.is_some()));
         let secrets = verified
-            .filter(|_| claims.traits.kind != ProxyKind::Ztunnel && !claims.traits.is_grpc)
+            .filter(|_| is_envoy)
             .map(|identity| self.secrets.opener(claims.clone(), identity.account().clone()));
         let role = match claims.traits.kind {
             ProxyKind::Ztunnel if self.serves_ztunnel => Role::Ztunnel,
@@ -85,7 +88,7 @@ impl Admission {
             }
             ProxyKind::Router | ProxyKind::Waypoint => Role::Gateway(self.register(claims)),
         };
-        Ok(Proxy { name, node, role, profile, debugger, secrets })
+        Ok(Proxy { name, node, role, profile, debugger, secrets, extensions })
     }
 
     fn register(&self, mut claims: Arc<ProxyClaims>) -> Register {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
-use mizzen_translate::ProxyChange;
-use mizzen_xds::{Roster, Supply};
+use mizzen_translate::{Pipeline, ProxyChange};
+use mizzen_xds::{Connection, Roster, Supply};
 use tokio::sync::oneshot;
 
 /// Updates are committed between batches of proxies, so this is about how long a storm delays them.
@@ -92,6 +92,15 @@ impl Arrivals {
         }
         (id, None)
     }
+}
+
+/// The last proxy to have entered the graph under a stream's name. It looks at every proxy.
+pub(super) fn id_of_stream(pipeline: &Pipeline, stream: &Connection) -> Option<ProxyId> {
+    let mut all = pipeline.graph.view().all(pipeline.mesh.proxies.all).into_iter();
+    let found = all.rfind(|(_, proxy)| {
+        proxy.claims.name == stream.name && proxy.namespace == stream.profile.namespace
+    });
+    found.map(|(&id, _)| id)
 }
 
 #[cfg(test)]

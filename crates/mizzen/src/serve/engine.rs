@@ -294,9 +294,9 @@ impl Worker {
         let (inputs, config) = (self.pipeline.mesh.inputs, self.pipeline.mesh.config.whole);
         let (sds, requests) = (self.pipeline.sds, std::mem::take(&mut self.secrets.changes));
         let commit = self.pipeline.apply_all(batch, proxies, requests);
-        self.secrets.note(&commit, sds);
         self.events.count(&commit, &inputs, &envoy, &self.outputs);
         self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
+        self.secrets.note(&commit, sds, envoy.ecds);
         for (feed, &output) in self.outputs.iter().enumerate() {
             commit.changes(output).for_each(|change| self.publisher.stage(feed, change));
         }

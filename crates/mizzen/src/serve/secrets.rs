@@ -1,4 +1,4 @@
-//! Carrying streams' requests for secrets into the graph, and Secrets from the cluster after them.
+//! Carrying streams' requests for secrets into the graph, and Secrets from their source after them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,9 +11,12 @@ use mizzen_collections::{Commit, Text};
 use mizzen_identity::{Access, AccessReviews, ServiceAccount};
 use mizzen_mesh::proxies::ProxyClaims;
 use mizzen_source::cluster::{Reader, Wanted};
-use mizzen_translate::SecretChange;
+use mizzen_source::files::{self, Files};
+use mizzen_translate::envoy::ecds::{Ecds, ExtensionRequest};
 use mizzen_translate::envoy::sds::{RequestId, Sds, SecretRequest, needs_access_review};
+use mizzen_translate::{Requested, SecretChange};
 use mizzen_xds::{OpenSecrets, SecretShelf};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::arrivals::Arrivals;
@@ -27,10 +30,15 @@ const FIRST_READINGS_DEADLINE: Duration = Duration::from_secs(30);
 /// What one stream asks for now.
 pub(super) struct Asking {
     claims: Arc<ProxyClaims>,
-    account: ServiceAccount,
-    may_list_secrets: Option<bool>,
+    standing: Standing,
     names: Vec<Text>,
     shelf: SecretShelf,
+}
+
+/// Which type it asks for, and on what grounds.
+enum Standing {
+    Secrets { account: ServiceAccount, may_list_secrets: Option<bool> },
+    Extensions { is_verified: bool },
 }
 
 /// The side of the streams.
@@ -45,22 +53,25 @@ impl SecretService {
     /// Returns once all that the mesh refers to has been tried, so that first statuses are true.
     pub(super) async fn start(
         keys: &Keys,
+        files: Option<Arc<Mutex<Files>>>,
         installation: &Installation,
         engine: &Engine,
         tasks: &mut Tasks,
     ) -> Arc<Self> {
-        let mut reviews = None;
+        let (untried, mut tried) = mpsc::channel::<()>(1);
+        let (wanted, sink, mut reviews) = (engine.wanted_secrets.clone(), engine.sink(), None);
+        let activity = "the reading of Secrets";
         if let Keys::Cluster(client) = keys {
             reviews = Some(AccessReviews::new(client.clone()));
             let reader = Reader { client: client.clone(), installation: installation.clone() };
-            let (untried, mut tried) = mpsc::channel::<()>(1);
-            let following = reader.follow(engine.wanted_secrets.clone(), engine.sink(), untried);
-            spawn_endless(tasks, "the reading of Secrets", following);
-            if tokio::time::timeout(FIRST_READINGS_DEADLINE, tried.recv()).await.is_err() {
-                tracing::warn!("some Secrets have not been read yet");
-            }
-            engine.query(|_| ()).await;
+            spawn_endless(tasks, activity, reader.follow(wanted, sink, untried));
+        } else if let Some(files) = files {
+            spawn_endless(tasks, activity, files::follow(files, wanted, sink, untried));
         }
+        if tokio::time::timeout(FIRST_READINGS_DEADLINE, tried.recv()).await.is_err() {
+            tracing::warn!("some Secrets have not been read yet");
+        }
+        engine.query(|_| ()).await;
         Arc::new(Self { engine: engine.clone(), reviews, last_id: AtomicU64::new(0) })
     }
 
@@ -74,6 +85,36 @@ impl SecretService {
         Box::new(move |names, shelf| {
             drop(tokio::spawn(service.relay(claims, account, names, shelf)))
         })
+    }
+
+    /// `is_verified` is whether the stream's credential is one of the namespace that it claims.
+    pub(super) fn extension_opener(
+        self: &Arc<Self>,
+        claims: Arc<ProxyClaims>,
+        is_verified: bool,
+    ) -> OpenSecrets {
+        let service = self.clone();
+        Box::new(move |names, shelf| {
+            drop(tokio::spawn(service.relay_extensions(claims, is_verified, names, shelf)))
+        })
+    }
+
+    async fn relay_extensions(
+        self: Arc<Self>,
+        claims: Arc<ProxyClaims>,
+        is_verified: bool,
+        mut asked: watch::Receiver<Vec<Text>>,
+        shelf: SecretShelf,
+    ) {
+        let Ok(_supply) = self.engine.connect(claims.clone()).await else { return };
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        while asked.changed().await.is_ok() {
+            let (claims, shelf) = (claims.clone(), shelf.clone());
+            let (standing, names) =
+                (Standing::Extensions { is_verified }, asked.borrow_and_update().clone());
+            self.engine.ask_for_secrets(id, Some(Asking { claims, standing, names, shelf }));
+        }
+        self.engine.ask_for_secrets(id, None);
     }
 
     async fn relay(
@@ -97,7 +138,8 @@ impl SecretService {
                 None => Some(true),
             };
             let (claims, account, shelf) = (claims.clone(), account.clone(), shelf.clone());
-            let asking = Asking { claims, account, may_list_secrets, names, shelf };
+            let standing = Standing::Secrets { account, may_list_secrets };
+            let asking = Asking { claims, standing, names, shelf };
             self.engine.ask_for_secrets(id, Some(asking));
             tokio::select! {
                 changed = asked.changed() => if changed.is_err() { break },
@@ -120,25 +162,29 @@ pub(super) struct SecretDesk {
 impl SecretDesk {
     pub(super) fn push(&mut self, id: RequestId, asking: Option<Asking>, arrivals: &Arrivals) {
         self.shelves.remove(&id);
-        let request =
-            asking.and_then(|Asking { claims, account, may_list_secrets, names, shelf }| {
-                let proxy = arrivals.id_of(&claims)?;
-                self.shelves.insert(id, shelf);
-                let (namespace, service_account) =
-                    (account.namespace().clone(), account.name().clone());
-                Some(Arc::new(SecretRequest {
-                    proxy,
-                    namespace,
-                    service_account,
-                    may_list_secrets,
-                    names,
-                }))
-            });
+        let request = asking.and_then(|Asking { claims, standing, names, shelf }| {
+            let proxy = arrivals.id_of(&claims)?;
+            self.shelves.insert(id, shelf);
+            Some(match standing {
+                Standing::Secrets { account, may_list_secrets } => {
+                    Requested::Secrets(SecretRequest {
+                        proxy,
+                        namespace: account.namespace().clone(),
+                        service_account: account.name().clone(),
+                        may_list_secrets,
+                        names,
+                    })
+                }
+                Standing::Extensions { is_verified } => {
+                    Requested::Extensions(ExtensionRequest { proxy, is_verified, names })
+                }
+            })
+        });
         self.changes.push((id, request));
     }
 
-    pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>, sds: Sds) {
-        for change in commit.changes(sds.answers) {
+    pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>, sds: Sds, ecds: Ecds) {
+        for change in commit.changes(sds.answers).chain(commit.changes(ecds.answers)) {
             if let Some(shelf) = self.shelves.get(change.key) {
                 shelf.put(change.new.cloned().unwrap_or_default());
             }

@@ -28,22 +28,36 @@ pub enum Peer {
     Tunnelled,
 }
 
-/// External authorization, then tokens, then AUDIT, DENY and ALLOW.
-pub fn http_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<HttpFilter> {
+/// A chain's security filters, in the groups between which plugins can run.
+pub struct Stages<F> {
+    pub external: Vec<F>,
+    pub tokens: Vec<F>,
+    /// AUDIT, DENY and ALLOW.
+    pub local: Vec<F>,
+}
+
+impl<F> Default for Stages<F> {
+    fn default() -> Self {
+        Self { external: Vec::new(), tokens: Vec::new(), local: Vec::new() }
+    }
+}
+
+pub fn http_filters(policies: &WorkloadPolicies, peer: Peer) -> Stages<HttpFilter> {
     guards(policies, peer, false)
 }
 
 /// The same for a gateway or a waypoint, whose routes may go by the claims of a token.
-pub fn gateway_http_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<HttpFilter> {
+pub fn gateway_http_filters(policies: &WorkloadPolicies, peer: Peer) -> Stages<HttpFilter> {
     guards(policies, peer, true)
 }
 
-fn guards(policies: &WorkloadPolicies, peer: Peer, routes_again: bool) -> Vec<HttpFilter> {
-    let mut filters = authorization::custom::<HttpFilter>(policies, peer);
+fn guards(policies: &WorkloadPolicies, peer: Peer, routes_again: bool) -> Stages<HttpFilter> {
     let tokens = jwt::config(&policies.token_rules, routes_again);
-    filters.extend(tokens.map(|jwt| super::filters::http(jwt::FILTER, &jwt)));
-    filters.extend(authorization::local::<HttpFilter>(policies, peer));
-    filters
+    Stages {
+        external: authorization::custom(policies, peer),
+        tokens: Vec::from_iter(tokens.map(|jwt| super::filters::http(jwt::FILTER, &jwt))),
+        local: authorization::local(policies, peer),
+    }
 }
 
 /// For the requests that open tunnels, which are judged as the connections that they stand for.
@@ -53,10 +67,12 @@ pub fn tunnel_filters(policies: &WorkloadPolicies) -> Vec<HttpFilter> {
 }
 
 /// The same for a chain that does not speak HTTP.
-pub fn network_filters(policies: &WorkloadPolicies, peer: Peer) -> Vec<Filter> {
-    let mut filters = authorization::custom::<Filter>(policies, peer);
-    filters.extend(authorization::local::<Filter>(policies, peer));
-    filters
+pub fn network_filters(policies: &WorkloadPolicies, peer: Peer) -> Stages<Filter> {
+    Stages {
+        external: authorization::custom(policies, peer),
+        tokens: Vec::new(),
+        local: authorization::local(policies, peer),
+    }
 }
 
 fn provider_cluster(host: &str, port: u16) -> String {

@@ -6,8 +6,9 @@ use mizzen_collections::Text;
 use mizzen_wire::envoy::config::cluster::v3::cluster::DnsLookupFamily;
 use mizzen_wire::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use mizzen_wire::envoy::config::core::v3::{
-    Address, CidrRange, DataSource, HeaderValue, HeaderValueOption, Metadata, Pipe, SocketAddress,
-    SubstitutionFormatString, TypedExtensionConfig, address, data_source, socket_address,
+    Address, AggregatedConfigSource, ApiVersion, CidrRange, ConfigSource, DataSource, HeaderValue,
+    HeaderValueOption, Metadata, Pipe, SocketAddress, SubstitutionFormatString,
+    TypedExtensionConfig, address, config_source, data_source, socket_address,
     substitution_format_string,
 };
 use mizzen_wire::envoy::extensions::common::dynamic_forward_proxy::v3::DnsCacheConfig;
@@ -26,6 +27,17 @@ pub fn strings(texts: &[Text]) -> Vec<String> {
 
 pub fn extension(name: &str, config: &impl Name) -> TypedExtensionConfig {
     TypedExtensionConfig { name: name.into(), typed_config: Some(pack(config)) }
+}
+
+/// The proxy's own stream, on which it waits for a resource however long that takes.
+pub fn awaited_source() -> ConfigSource {
+    let stream = config_source::ConfigSourceSpecifier::Ads(AggregatedConfigSource {});
+    ConfigSource {
+        config_source_specifier: Some(stream),
+        initial_fetch_timeout: Some(Default::default()),
+        resource_api_version: ApiVersion::V3.into(),
+        ..Default::default()
+    }
 }
 
 /// A TCP address or, with port zero, the path of a Unix socket.

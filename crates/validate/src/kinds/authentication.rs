@@ -1,12 +1,13 @@
 //! PeerAuthentication and RequestAuthentication.
 
+use mizzen_api::url;
+
 use serde_json::{Deserializer, Value};
 
 use super::selection::{SELECTOR, TARGET, TARGETS, one_selection};
 use crate::field::Field;
 use crate::formats::{MILLISECONDS, is_made_of};
 use crate::schema::{BOOL, FILLED_TEXT, Schema, TEXT, choice, list, map, message};
-use crate::url;
 
 const MTLS: Schema = message(&[("mode", choice(&["UNSET", "DISABLE", "PERMISSIVE", "STRICT"]))]);
 

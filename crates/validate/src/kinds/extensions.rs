@@ -1,9 +1,10 @@
 //! WasmPlugin and TrafficExtension.
 
+use mizzen_api::url;
+
 use super::selection::{SELECTOR, TARGET, TARGETS, one_selection};
 use crate::field::Field;
 use crate::schema::{INT32, INTEGER, OPEN, Schema, TEXT, choice, keyed_list, list, message};
-use crate::url;
 
 pub(super) const WASM_PLUGIN: Schema = message(&[
     ("selector", SELECTOR),

@@ -28,7 +28,7 @@ fn admission_warns_of_what_would_not_be_in_force() {
     let expected = "spec.trafficPolicy.loadBalancer.consistentHash.ringHash.minimumRingSize";
     assert_eq!(fields(&verdict.warnings), [expected]);
 
-    let verdict = kind("WasmPlugin").admit(&written("url: plugin"), None);
+    let verdict = kind("WorkloadGroup").admit(&written("template: {}"), None);
     assert_eq!((fields(&verdict.errors), fields(&verdict.warnings)), (vec![], vec![""]));
 }
 

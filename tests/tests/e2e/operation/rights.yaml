@@ -4,7 +4,8 @@ metadata: {name: control-plane}
 rules:
   - apiGroups:
       ["", apiextensions.k8s.io, authentication.k8s.io, discovery.k8s.io, gateway.networking.k8s.io,
-       networking.k8s.io, telemetry.istio.io, $more]
+       networking.k8s.io, extensions.istio.io,
+       telemetry.istio.io, $more]
     resources: ["*"]
     verbs: ["*"]
 ---

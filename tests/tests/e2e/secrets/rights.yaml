@@ -8,7 +8,8 @@ rules:
     verbs: ["*"]
   - apiGroups:
       [apiextensions.k8s.io, authentication.k8s.io, discovery.k8s.io, coordination.k8s.io,
-       admissionregistration.k8s.io, networking.istio.io, security.istio.io, telemetry.istio.io]
+       admissionregistration.k8s.io, networking.istio.io, security.istio.io, extensions.istio.io,
+       telemetry.istio.io]
     resources: ["*"]
     verbs: ["*"]
 ---

@@ -3,10 +3,7 @@
 use mizzen_api::mesh_config::{ClientCertDetails, ForwardClientCert, MetadataExchangeMode, Normalization};
 use mizzen_collections::Text;
 use mizzen_wire::envoy::config::core::v3::http1_protocol_options::{HeaderKeyFormat, header_key_format};
-use mizzen_wire::envoy::config::core::v3::{
-    AggregatedConfigSource, ApiVersion, ConfigSource, Http1ProtocolOptions, HttpProtocolOptions,
-    config_source,
-};
+use mizzen_wire::envoy::config::core::v3::{Http1ProtocolOptions, HttpProtocolOptions};
 use mizzen_wire::envoy::extensions::filters::http::cors::v3::Cors;
 use mizzen_wire::envoy::extensions::filters::http::dynamic_forward_proxy::v3 as forward_proxy;
 use mizzen_wire::envoy::extensions::filters::http::fault::v3::HttpFault;
@@ -28,7 +25,7 @@ use crate::envoy::filters;
 use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::telemetry::tracing::Spans;
-use crate::envoy::values::{dns_cache, duration, extension};
+use crate::envoy::values::{awaited_source, dns_cache, duration, extension};
 
 pub(super) const FILTER_NAME: &str = "envoy.filters.network.http_connection_manager";
 
@@ -91,7 +88,7 @@ pub(super) fn build(
 
     HttpConnectionManager {
         http_filters: http_filters(options, style, security),
-        access_log: options.mesh.logs.build(Logger::Http),
+        access_log: options.reporting.access_logs(Logger::Http),
         common_http_protocol_options: options.idle_timeout().map(|timeout| HttpProtocolOptions {
             idle_timeout: Some(duration(timeout)),
             ..Default::default()
@@ -172,14 +169,7 @@ pub(super) fn upgrade(kind: &str) -> UpgradeConfig {
 
 /// Routes that the proxy asks for by name, and waits for however long they take.
 pub(super) fn discovered_routes(name: &str) -> RouteSpecifier {
-    let source = ConfigSource {
-        config_source_specifier: Some(config_source::ConfigSourceSpecifier::Ads(
-            AggregatedConfigSource {},
-        )),
-        initial_fetch_timeout: Some(Default::default()),
-        resource_api_version: ApiVersion::V3.into(),
-        ..Default::default()
-    };
+    let source = awaited_source();
     RouteSpecifier::Rds(Rds { config_source: Some(source), route_config_name: name.into() })
 }
 
@@ -213,7 +203,7 @@ fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -
     chain.push(filters::http("envoy.filters.http.fault", &HttpFault::default()));
     chain.push(filters::http("envoy.filters.http.cors", &Cors::default()));
     let is_waypoint = options.traits.is_waypoint();
-    chain.extend(istio::http_stats(options.extensions, style.direction).filter(|_| !is_waypoint));
+    chain.extend(options.http_stats(style.direction).filter(|_| !is_waypoint));
     if is_outbound && options.mesh.persistent_sessions {
         chain.push(filters::http(
             "envoy.filters.http.stateful_session",
@@ -230,8 +220,10 @@ fn http_filters(options: &Options, style: &HttpStyle, security: &[HttpFilter]) -
         chain.push(filters::http("envoy.filters.http.dynamic_forward_proxy", &config));
     }
     if is_waypoint {
+        let [_, late] = options.plugins.on_port(0).split();
+        chain.extend(late.filters());
         chain.extend(istio::waypoint_server(options.traits.extensions, options.mesh.baggage));
-        chain.extend(istio::waypoint_http_stats(options.extensions));
+        chain.extend(options.http_stats(style.direction));
     }
     chain.push(filters::router(headers.envoy_debug_headers.disabled));
     chain

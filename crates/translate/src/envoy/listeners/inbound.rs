@@ -21,7 +21,7 @@ use crate::envoy::filters;
 use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::naming::{BLACK_HOLE, INBOUND_PASSTHROUGH, inbound_cluster};
 use crate::envoy::routes::inbound_table;
-use crate::envoy::security::{self, Peer};
+use crate::envoy::security::{self, Peer, Stages};
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::telemetry::tracing::Spans;
 use crate::envoy::tls;
@@ -43,8 +43,8 @@ pub(super) struct Inbound {
 /// A workload's policies as filters, built once for all its chains.
 pub(super) struct Guards {
     peer: Peer,
-    http: Vec<HttpFilter>,
-    network: Vec<Filter>,
+    http: Stages<HttpFilter>,
+    network: Stages<Filter>,
 }
 
 impl InboundPort {
@@ -126,7 +126,7 @@ impl Inbound {
                 .traits
                 .balances_inbound_exactly
                 .then(socket::exact_balance),
-            access_log: options.mesh.logs.build(Logger::Listener),
+            access_log: options.reporting.access_logs(Logger::Listener),
             ..listener
         };
         Resource::new(
@@ -190,11 +190,14 @@ impl Inbound {
                 exchanges_metadata,
                 ..HttpStyle::new(Direction::Inbound, port.protocol)
             };
+            filters.extend(options.plugins.on_port(port.number.unwrap_or(0)).filters());
             filters.push(self.connection_manager(port, &style, guards));
         } else {
             let forwarding =
                 Forwarding::to_cluster(port.cluster(), port.stat_name.clone(), port.protocol);
-            filters.extend_from_slice(&guards.network);
+            // istiod picks these by the service's port, and those for HTTP by the workload's.
+            let plugins = options.plugins.on_port(declared.map_or(0, |it| it.service_port));
+            filters.extend(plugins.around(&guards.network));
             filters.extend(forwarding.filters(options, Direction::Inbound));
         }
         FilterChain {
@@ -223,13 +226,14 @@ impl Inbound {
             None => (format!("{cluster};"), "", 0),
         };
         let routes = inbound_table(&cluster, host, service_port, port.protocol);
+        let guards = self.options.plugins.on_port(port.number.unwrap_or(0)).around(&guards.http);
         let traced = connection_manager::traced(self.spans.as_deref());
         let manager = HttpConnectionManager {
             stat_prefix,
             tracing: traced.tracing,
             request_id_extension: traced.request_id_extension,
             route_specifier: Some(RouteSpecifier::RouteConfig(routes)),
-            ..connection_manager::build(&self.options, style, &guards.http)
+            ..connection_manager::build(&self.options, style, &guards)
         };
         filters::network(connection_manager::FILTER_NAME, &manager)
     }

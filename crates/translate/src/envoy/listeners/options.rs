@@ -1,15 +1,21 @@
 //! The mesh settings and proxy traits that shape every listener, as one cheap key.
 
+use mizzen_api::Duration;
 use mizzen_api::mesh_config::{Normalization, ProxyConfig};
-use mizzen_api::{Duration, Kind};
 use mizzen_collections::{Shared, Singleton, Text};
 use mizzen_mesh::proxies::{Interception, IstioExtensions, ProxyTraits};
 use mizzen_mesh::registry::{Port, Service};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
+use mizzen_wire::envoy::config::listener::v3::Filter;
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use mizzen_wire::stats::PluginConfig;
 
 use super::socket;
+use crate::envoy::filters::{self, istio::Direction};
 use crate::envoy::naming::stat_name;
-use crate::envoy::telemetry::access_log::AccessLogs;
+use crate::envoy::plugins::Plugins;
+use crate::envoy::telemetry::metrics;
+use crate::envoy::telemetry::reporting::Reporting;
 
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct MeshOptions {
@@ -20,9 +26,6 @@ pub(super) struct MeshOptions {
     pub path_normalization: Normalization,
     pub inbound_stat_name: Text,
     pub outbound_stat_name: Text,
-    /// Whether proxies produce the `istio_*` metrics.
-    pub metrics: bool,
-    pub logs: AccessLogs,
     pub hbone: bool,
     pub baggage: bool,
     pub dual_stack: bool,
@@ -40,7 +43,6 @@ impl MeshOptions {
         mesh: Mesh,
     ) -> Singleton<Shared<Self>> {
         let settings = settings.clone();
-        let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
         builder.singleton("listener options", move |context| {
             let config = context.one(mesh.config.whole);
             Shared::new(Self {
@@ -51,10 +53,6 @@ impl MeshOptions {
                 path_normalization: config.path_normalization.normalization,
                 inbound_stat_name: config.inbound_cluster_stat_name.clone(),
                 outbound_stat_name: config.outbound_cluster_stat_name.clone(),
-                metrics: config
-                    .providers(&config.default_providers.metrics)
-                    .any(|provider| provider.prometheus.is_some()),
-                logs: AccessLogs::of_mesh(context, &mesh, &source),
                 hbone: settings.ambient,
                 baggage: settings.ambient && settings.baggage,
                 dual_stack: settings.dual_stack,
@@ -68,13 +66,16 @@ impl MeshOptions {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Options {
     pub mesh: Shared<MeshOptions>,
     pub traits: Shared<ProxyTraits>,
     pub config: Shared<ProxyConfig>,
     /// Those that the proxy has and the mesh wants used.
     pub extensions: IstioExtensions,
+    /// For the direction of the listeners that these options shape.
+    pub reporting: Shared<Reporting>,
+    pub plugins: Plugins,
 }
 
 impl Options {
@@ -83,20 +84,41 @@ impl Options {
         mesh: &Shared<MeshOptions>,
         default_config: Singleton<Shared<ProxyConfig>>,
         traits: &Shared<ProxyTraits>,
+        reporting: Shared<Reporting>,
+        plugins: Plugins,
     ) -> Self {
         let present = traits.extensions;
         Self {
             mesh: mesh.clone(),
             traits: traits.clone(),
+            reporting,
+            plugins,
             config: traits.config.as_ref().unwrap_or_else(|| context.one(default_config)).clone(),
             extensions: IstioExtensions {
                 alpn: present.alpn && mesh.alpn_filter,
-                stats: present.stats && mesh.metrics,
                 http_metadata_exchange: present.http_metadata_exchange && mesh.metadata_exchange,
                 tcp_metadata_exchange: present.tcp_metadata_exchange && mesh.metadata_exchange,
                 ..present
             },
         }
+    }
+
+    /// The same, for another direction or for one of a waypoint's services.
+    pub(super) fn turned(&self, reporting: Shared<Reporting>, plugins: Plugins) -> Shared<Self> {
+        Shared::new(Self { reporting, plugins, ..self.clone() })
+    }
+
+    pub(super) fn http_stats(&self, direction: Direction) -> impl Iterator<Item = HttpFilter> {
+        self.stats(direction).map(|config| filters::http(metrics::FILTER_NAME, &config))
+    }
+
+    pub(super) fn tcp_stats(&self, direction: Direction) -> impl Iterator<Item = Filter> {
+        self.stats(direction).map(|config| filters::network(metrics::FILTER_NAME, &config))
+    }
+
+    fn stats(&self, direction: Direction) -> impl Iterator<Item = PluginConfig> {
+        let all = self.reporting.metrics.iter().filter(|_| self.extensions.stats);
+        all.map(move |own| metrics::config(own, direction, self.traits.is_waypoint()))
     }
 
     pub(super) fn idle_timeout(&self) -> Option<Duration> {

@@ -22,6 +22,7 @@ use super::tcp_proxy::{self, Forwarding};
 use crate::envoy::filters;
 use crate::envoy::filters::istio::Direction;
 use crate::envoy::naming::BLACK_HOLE;
+use crate::envoy::plugins::Plugins;
 use crate::envoy::security::{self, Peer};
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::values::{config_metadata, duration};
@@ -31,10 +32,10 @@ pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_seconds(15);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Chain {
     pub condition: Condition,
-    /// The route set or the service that asks for it.
+    /// The route or the service that asks for it, as a user wrote it.
     pub origin: ObjectRef,
-    /// Whether its metadata says so.
-    pub names_origin: bool,
+    /// The route set that its metadata names.
+    pub named: Option<ObjectRef>,
     pub action: Action,
 }
 
@@ -140,11 +141,9 @@ pub(super) fn encode(Recipe { listener: spec, options, policies }: &Recipe) -> R
     for (condition, origin, action) in &spec.chains {
         let Action::Forward(forwarding) = action else { continue };
         let mut chain = without_filters(condition, origin.as_ref());
-        if let Some(policies) =
-            forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace))
-        {
-            chain.filters = security::network_filters(policies, Peer::Direct);
-        }
+        let policies = forwarding.dynamic.as_ref().and_then(|it| policies.get(&it.namespace));
+        let guards = policies.map(|policies| security::network_filters(policies, Peer::Direct));
+        chain.filters = options.plugins.on_port(spec.port).around(&guards.unwrap_or_default());
         chain.filters.extend(forwarding.filters(options, Direction::Outbound));
         match spec.is_default(condition) {
             true => listener.default_filter_chain = Some(chain),
@@ -158,7 +157,9 @@ pub(super) fn encode(Recipe { listener: spec, options, policies }: &Recipe) -> R
 
 /// A listener's chain for HTTP, up to the settings that its connection manager has in common with
 /// the workload's others. Those take `tail_length` bytes.
-pub(super) fn open_http_chain((spec, tail_length): &(Shared<Outbound>, usize)) -> Resource {
+pub(super) fn open_http_chain(
+    (spec, plugins, tail_length): &(Shared<Outbound>, Plugins, usize),
+) -> Resource {
     let opening = spec.chains.iter().find_map(|(condition, origin, action)| {
         let Action::Http { routes, .. } = action else { return None };
         let own = HttpConnectionManager {
@@ -172,10 +173,14 @@ pub(super) fn open_http_chain((spec, tail_length): &(Shared<Outbound>, usize)) -
             true => splice::LISTENER_DEFAULT_FILTER_CHAIN,
             false => splice::LISTENER_FILTER_CHAINS,
         };
+        let chain = FilterChain {
+            filters: plugins.filters(),
+            ..without_filters(condition, origin.as_ref())
+        };
         let opening = Opening::new(&own, *tail_length)
             .inside(splice::ANY_VALUE, &config)
             .inside(splice::FILTER_TYPED_CONFIG, &filter)
-            .inside(splice::CHAIN_FILTERS, &without_filters(condition, origin.as_ref()));
+            .inside(splice::CHAIN_FILTERS, &chain);
         Some(opening.inside(field, &()))
     });
     opening.unwrap_or_default().into_part()
@@ -201,7 +206,7 @@ pub(super) fn entrance((options, fallback): &(Shared<Options>, Text)) -> Resourc
         transparent: (options.traits.interception == Interception::Tproxy).then(|| true.into()),
         traffic_direction: TrafficDirection::Outbound.into(),
         max_connections_to_accept_per_socket_event: Some(1.into()),
-        access_log: options.mesh.logs.build(Logger::Listener),
+        access_log: options.reporting.access_logs(Logger::Listener),
         ..socket::listener(NAME, &options.capture_addresses(), port)
     };
     let clusters = [BLACK_HOLE.into(), fallback.clone()];

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use mizzen_api::Kind;
+use mizzen_api::extensions::Layer;
 use mizzen_collections::{Collection, Labels, Shared, Text};
 use mizzen_mesh::policies::WorkloadPolicies;
 use mizzen_mesh::proxies::{Proxy, ProxyId};
@@ -20,6 +21,7 @@ use super::outbound::{self, Outbound, Recipe};
 use super::plan::Plan;
 use super::planner::Planner;
 use super::{Profile, hbone, socket, splice};
+use crate::envoy::plugins::{self, Plugins};
 use crate::envoy::telemetry::tracing::Spans;
 use crate::memo::Memo;
 
@@ -68,8 +70,8 @@ struct WorkloadAudience {
 #[derive(Clone)]
 struct Memos {
     listeners: Memo<Recipe, Resource>,
-    http_chains: Memo<(Shared<Outbound>, usize), Resource>,
-    managers: Memo<(Shared<Options>, HttpStyle), Resource>,
+    http_chains: Memo<(Shared<Outbound>, Plugins, usize), Resource>,
+    managers: Memo<(Shared<Options>, HttpStyle, Plugins), Resource>,
     entrances: Memo<(Shared<Options>, Text), Resource>,
     tunnels: Memo<Shared<Options>, Resource>,
 }
@@ -83,8 +85,9 @@ impl OutboundSets {
         let memos = Memos {
             listeners: Memo::new(outbound::encode),
             http_chains: Memo::new(outbound::open_http_chain),
-            managers: Memo::new(|(options, style)| {
-                Resource::encode(Text::default(), &connection_manager::build(options, style, &[]))
+            managers: Memo::new(|(options, style, plugins)| {
+                let manager = connection_manager::build(options, style, &plugins.filters());
+                Resource::encode(Text::default(), &manager)
             }),
             entrances: Memo::new(outbound::entrance),
             tunnels: Memo::new(hbone::originating),
@@ -131,6 +134,7 @@ impl OutboundSets {
                     options: options.clone(),
                     spans: outbound_spans.clone(),
                     policies: BTreeMap::from_iter(shared.guarded_namespaces.iter().map(|theirs| {
+                        plugins::report_foreign(context, &mesh, proxy, theirs);
                         let both = [&proxy.namespace, theirs];
                         (
                             theirs.clone(),
@@ -247,9 +251,11 @@ impl Memos {
                     .collect(),
             });
             let Some((_, style)) = listener.http() else { return start };
-            let manager = self.managers.get((options.clone(), style.clone()));
+            let plugins = |layer| options.plugins.on_port(listener.port).in_layer(layer);
+            let manager = self.managers.get((options.clone(), style.clone(), plugins(Layer::Http)));
             let tail_length = splice::length(&manager) + splice::length(&traced);
-            let chain = self.http_chains.get((listener.clone(), tail_length));
+            let chain =
+                self.http_chains.get((listener.clone(), plugins(Layer::Network), tail_length));
             let parts = [start, chain, manager, traced.clone()];
             Resource::assemble(listener.name.clone(), &(), parts.into())
         });

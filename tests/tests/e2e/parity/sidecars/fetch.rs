@@ -8,7 +8,7 @@ use mizzen_wire::{
         aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
     },
     json,
-    type_url::{ASSIGNMENT, CLUSTER, LISTENER, NAME_TABLE, ROUTE},
+    type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, NAME_TABLE, ROUTE},
 };
 use serde_json::Value;
 use tonic::transport::Channel;
@@ -33,10 +33,10 @@ pub(super) async fn fetch(channel: Channel, node: &Value, after_a_push: bool) ->
     }
 
     let mut sent = Sent::default();
-    for type_url in [CLUSTER, ASSIGNMENT, LISTENER, ROUTE, NAME_TABLE] {
+    for type_url in [CLUSTER, ASSIGNMENT, LISTENER, ROUTE, EXTENSION_CONFIG, NAME_TABLE] {
         let names = sent.references_to(type_url)?;
         let is_wanted = match type_url {
-            ASSIGNMENT | ROUTE => !names.is_empty(),
+            ASSIGNMENT | ROUTE | EXTENSION_CONFIG => !names.is_empty(),
             NAME_TABLE => node["metadata"]["DNS_CAPTURE"] == "true",
             _ => true,
         };

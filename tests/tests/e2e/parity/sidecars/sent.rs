@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use bytes::Bytes;
 use mizzen_inspect::Dump;
+use mizzen_translate::envoy::ecds;
 use mizzen_wire::{
     envoy::{
         config::{
@@ -17,13 +18,17 @@ use mizzen_wire::{
         },
     },
     json,
-    type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE},
+    type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, ROUTE},
 };
 use prost::{
     Message, Name,
     encoding::{WireType, decode_key, decode_varint},
 };
 use serde::{Deserialize, Serialize};
+
+/// Only the objects that istiod reads have been through etcd, and so have a `resourceVersion`.
+const OBJECT_VERSION: &str = "/typedConfig/config/vmConfig/environmentVariables/keyValues\
+                              /ISTIO_META_WASM_PLUGIN_RESOURCE_VERSION";
 
 /// By type URL and name.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +63,8 @@ impl Sent {
                 }
             }
         }
+        let listeners = all(LISTENER).filter(|_| type_url == EXTENSION_CONFIG);
+        names.extend(listeners.flat_map(|body| ecds::named_by(body)));
         Ok(names.into_iter().collect())
     }
 
@@ -76,7 +83,9 @@ impl Sent {
                 for (dump, body) in dumps.iter_mut().zip(bodies) {
                     let Some(body) = body else { continue };
                     let named = dump.0.entry(type_url.clone()).or_default();
-                    named.insert(name.clone(), json::from_encoded(type_url, body)?);
+                    let mut resource = json::from_encoded(type_url, body)?;
+                    resource.pointer_mut(OBJECT_VERSION).map(serde_json::Value::take);
+                    named.insert(name.clone(), resource);
                 }
             }
         }

@@ -18,6 +18,7 @@ use crate::envoy::listeners::options::Options;
 use crate::envoy::listeners::outbound::HANDSHAKE_TIMEOUT;
 use crate::envoy::listeners::splice::LISTENER_FILTER_CHAINS;
 use crate::envoy::listeners::tcp_proxy::Forwarding;
+use crate::envoy::plugins::Plugins;
 use crate::envoy::security::{self, Peer};
 use crate::envoy::telemetry::tracing::Spans;
 use crate::envoy::tls::downstream::{self, OwnCertificate};
@@ -39,6 +40,7 @@ pub(super) struct Chain {
     pub server_names: Vec<Text>,
     pub inspects_tls: bool,
     pub terminates: Option<Shared<ServerTls>>,
+    pub plugins: Plugins,
     pub action: Action,
 }
 
@@ -63,15 +65,18 @@ impl Chain {
         let (mut filters, mut clusters) = (Vec::new(), Vec::new());
         match &self.action {
             Action::Http { table, stat_prefix, protocol } => {
-                filters.push(manager(setting, table, stat_prefix, *protocol));
+                filters = self.plugins.filters();
+                filters.push(manager(setting, &self.plugins, table, stat_prefix, *protocol));
             }
             Action::Forward(_) => {
                 filters
                     .extend(istio::tcp_exchange(options.extensions).filter(|_| self.is_in_mesh()));
-                filters.extend(security::network_filters(&setting.policies, Peer::Direct));
+                let guards = security::network_filters(&setting.policies, Peer::Direct);
+                filters.extend(self.plugins.around(&guards));
             }
             // With the endpoints that have no proxy left out, this keeps other TLS from any workload.
             Action::Relay(_) => {
+                filters = self.plugins.filters();
                 condition.get_or_insert_default().application_protocols =
                     MESH_ANY.iter().copied().map(String::from).collect();
             }
@@ -110,9 +115,15 @@ impl Chain {
     }
 }
 
-fn manager(setting: &Setting, table: &Text, stat_prefix: &Text, protocol: Protocol) -> Filter {
+fn manager(
+    setting: &Setting,
+    plugins: &Plugins,
+    table: &Text,
+    stat_prefix: &Text,
+    protocol: Protocol,
+) -> Filter {
     let Setting { options, spans, policies, .. } = setting;
-    let guards = security::gateway_http_filters(policies, Peer::Direct);
+    let guards = plugins.around(&security::gateway_http_filters(policies, Peer::Direct));
     let style = HttpStyle::new(Direction::Gateway, protocol);
     let (traced, topology) =
         (connection_manager::traced(spans.as_deref()), &options.config.gateway_topology);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use mizzen_api::extensions::Layer;
 use mizzen_api::networking::{ServerTlsMode, StreamMatch, StreamRoute};
 use mizzen_api::{Diagnostic, Kind, ObjectRef, Protocol, Proxies, host};
 use mizzen_collections::{Shared, Text, text};
@@ -17,6 +18,7 @@ use crate::envoy::listeners::condition::{Claims, Condition};
 use crate::envoy::listeners::socket;
 use crate::envoy::listeners::tcp_proxy::{Forwarding, Tuning};
 use crate::envoy::naming::relay_cluster;
+use crate::envoy::plugins::Plugins;
 
 pub(super) struct Planner<'a, 'b> {
     context: &'b Context<'a>,
@@ -42,6 +44,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         // One chain serves all that speak plain HTTP.
         let is_http = port.servers[0].server.protocol().is_http();
         let mut chains = Vec::new();
+        let mut has_http = false;
         for own in port.servers.iter().take(if is_http { 1 } else { usize::MAX }) {
             let clash = || {
                 own.departure(format!(
@@ -57,12 +60,32 @@ impl<'a, 'b> Planner<'a, 'b> {
                     chains.extend(relays.filter_map(|chain| self.claim(listener, chain, clash)));
                 }
                 _ => {
-                    let chain = self.sole(listener, own, port.number);
+                    let mut chain = self.sole(listener, own, port.number);
+                    if let Some(Chain { action: Action::Http { .. }, plugins, .. }) = &mut chain
+                        && std::mem::replace(&mut has_http, true)
+                    {
+                        self.drop_network_plugins(listener, plugins);
+                    }
                     chains.extend(chain.and_then(|chain| self.claim(listener, chain, clash)));
                 }
             }
         }
         chains
+    }
+
+    fn plugins(&self, port: u16) -> Plugins {
+        self.audience.setting.options.plugins.on_port(port)
+    }
+
+    /// istiod gives them to a port's first HTTPS server alone.
+    fn drop_network_plugins(&self, listener: &Text, plugins: &mut Plugins) {
+        for plugin in plugins.in_layer(Layer::Network).iter() {
+            let message =
+                format!("as with istiod, on {listener} it runs only for the first HTTPS server");
+            let warning = Diagnostic::warning(plugin.origin.clone(), "", message);
+            self.context.report(warning.only_for(Proxies::Envoy));
+        }
+        *plugins = plugins.in_layer(Layer::Http);
     }
 
     /// Keeps the names of a chain that are free. Envoy would reject the listener for any other.
@@ -99,7 +122,17 @@ impl<'a, 'b> Planner<'a, 'b> {
             None => Action::Forward(self.first_tcp_route(own)?),
         };
         let server_names = if terminates.is_some() { server_names(own) } else { Vec::new() };
-        Some(Chain { server_names, inspects_tls: terminates.is_some(), terminates, action })
+        let plugins = match action {
+            Action::Http { .. } => self.plugins(port),
+            _ => self.plugins(server.port.number),
+        };
+        Some(Chain {
+            server_names,
+            inspects_tls: terminates.is_some(),
+            terminates,
+            plugins,
+            action,
+        })
     }
 
     fn first_tcp_route(&self, own: &GatewayServer) -> Option<Forwarding> {
@@ -142,6 +175,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                     server_names: names.clone(),
                     inspects_tls: !names.is_empty(),
                     terminates: None,
+                    plugins: self.plugins(own.server.port.number),
                     action: Action::Forward(forwarding),
                 };
                 chains.extend(self.claim(listener, chain, || {
@@ -176,6 +210,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                         server_names: vec![cluster.clone()],
                         inspects_tls: true,
                         terminates: None,
+                        plugins: self.plugins(port.number),
                         action: Action::Relay(Forwarding {
                             tuning: tuning.unwrap_or_default(),
                             ..Forwarding::to_cluster(cluster, stat_name, port.protocol)

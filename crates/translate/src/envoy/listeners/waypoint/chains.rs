@@ -1,5 +1,6 @@
 //! The filter chains on which a waypoint enforces policy and follows routes.
 
+use mizzen_api::extensions::Mode;
 use mizzen_api::{Protocol, host};
 use mizzen_collections::{Shared, Singleton, Text};
 use mizzen_mesh::attachment::Subject;
@@ -26,8 +27,10 @@ use crate::envoy::listeners::options::Options;
 use crate::envoy::listeners::tcp_proxy::Forwarding;
 use crate::envoy::listeners::{socket, splice};
 use crate::envoy::naming::{ENCAPSULATE, Lane, served_cluster};
+use crate::envoy::plugins::Plugins;
 use crate::envoy::routes::{Dispatcher, Style, WaypointTable};
 use crate::envoy::security::{self, Peer};
+use crate::envoy::telemetry::reporting::Reporters;
 use crate::envoy::telemetry::tracing::{Spans, Tracers};
 use crate::envoy::values::overwriting_header;
 use crate::memo::Memo;
@@ -38,6 +41,7 @@ const NAMES_CLIENT: &str = "ambient.istio.io/xfcc-include-client-identity";
 pub(super) struct Chains {
     settings: Settings,
     mesh: Mesh,
+    reporters: Singleton<Reporters>,
     tracers: Singleton<Tracers>,
     built: Memo<Spec, Resource>,
 }
@@ -54,7 +58,7 @@ struct Spec {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Work {
-    Tcp(Forwarding),
+    Tcp(u16, Forwarding),
     Http(HttpWork),
 }
 
@@ -68,8 +72,13 @@ struct HttpWork {
 }
 
 impl Chains {
-    pub(super) fn new(settings: &Settings, mesh: Mesh, tracers: Singleton<Tracers>) -> Self {
-        Self { settings: settings.clone(), mesh, tracers, built: Memo::new(build) }
+    pub(super) fn new(
+        settings: &Settings,
+        mesh: Mesh,
+        reporters: Singleton<Reporters>,
+        tracers: Singleton<Tracers>,
+    ) -> Self {
+        Self { settings: settings.clone(), mesh, reporters, tracers, built: Memo::new(build) }
     }
 
     /// Each as a part of a listener. With no duty, those for workloads' own addresses.
@@ -88,7 +97,10 @@ impl Chains {
             style: Style::of(context, mesh, proxy, self.settings.marks_mirrored_hosts),
             keeps_sessions: self.settings.persistent_sessions,
         };
-        let policies = mesh.policies.of(context, Subject::of(proxy, service));
+        let subject = Subject::of(proxy, service);
+        let policies = mesh.policies.of(context, subject);
+        let reporting = context.one(self.reporters).of(context, mesh, subject, Direction::Inbound);
+        let options = &options.turned(reporting, Plugins::of(context, mesh, subject, Mode::Server));
         let spans = context.one(self.tracers).spans_for(
             context,
             mesh,
@@ -103,9 +115,10 @@ impl Chains {
             let served = service.map(|it| served_cluster(port.number, lane, "", &it.hostname));
             let cluster = served.clone().unwrap_or_else(|| ENCAPSULATE.into());
             let work = match lane {
-                Lane::Tcp => {
-                    Work::Tcp(streams::forwarding(&dispatcher, options, cluster, duty, port))
-                }
+                Lane::Tcp => Work::Tcp(
+                    port.number,
+                    streams::forwarding(&dispatcher, options, cluster, duty, port),
+                ),
                 Lane::Http => Work::Http(HttpWork {
                     port: port.number,
                     style: HttpStyle {
@@ -145,10 +158,11 @@ fn build(spec: &Spec) -> Resource {
     let Spec { options, policies, .. } = spec;
     let mut filters = Vec::from_iter(spec.is_direct.then(keep_destination));
     let clusters = match &spec.work {
-        Work::Tcp(forwarding) => {
+        Work::Tcp(port, forwarding) => {
             filters.extend(istio::tcp_exchange(options.extensions));
-            filters.extend(security::network_filters(policies, Peer::Tunnelled));
-            filters.extend(istio::waypoint_tcp_stats(options.extensions));
+            let guards = security::network_filters(policies, Peer::Tunnelled);
+            filters.extend(options.plugins.on_port(*port).around(&guards));
+            filters.extend(options.tcp_stats(Direction::Inbound));
             filters.extend(forwarding.carriers(options));
             forwarding.clusters().into()
         }
@@ -172,7 +186,9 @@ fn manager(
     work: &HttpWork,
 ) -> HttpConnectionManager {
     let mut guards = Vec::from_iter(work.names_client.then(name_client));
-    guards.extend(security::gateway_http_filters(policies, Peer::Tunnelled));
+    // As with istiod, a plugin that lists ports is for none of these chains.
+    let [early, _] = options.plugins.on_port(0).split();
+    guards.extend(early.around(&security::gateway_http_filters(policies, Peer::Tunnelled)));
     // The connection has no certificate of its own, so Envoy would otherwise drop the header.
     let certificate_header = match work.names_client {
         true => ForwardClientCertDetails::AlwaysForwardOnly,

@@ -1,14 +1,8 @@
 //! URLs as Istio and the API server read them, which is more freely than HTTP libraries do.
 
-use crate::formats::is_made_of;
-
 /// The scheme of an absolute URL in lower case, or an empty one for an absolute path.
-pub(crate) fn scheme(url: &str) -> Option<String> {
-    let is_scheme = |name: &str| {
-        name.starts_with(|first: char| first.is_ascii_alphabetic()) && is_made_of(name, "+-.")
-    };
-    let (scheme, rest) =
-        url.split_once(':').filter(|(name, _)| is_scheme(name)).unwrap_or(("", url));
+pub fn scheme(url: &str) -> Option<String> {
+    let (scheme, rest) = split_scheme(url);
     let rest = rest.split_once('?').map_or(rest, |(before, _)| before);
     let is_valid = match rest.strip_prefix("//") {
         Some(rest) if !scheme.is_empty() => {
@@ -19,6 +13,27 @@ pub(crate) fn scheme(url: &str) -> Option<String> {
     };
     (is_valid && !url.contains(|own: char| own.is_ascii_control()))
         .then(|| scheme.to_ascii_lowercase())
+}
+
+/// What comes before and after the colon. The first is empty if there is no scheme.
+pub(crate) fn split_scheme(url: &str) -> (&str, &str) {
+    let is_scheme = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|own| own.is_ascii_alphanumeric() || "+-.".contains(own))
+    };
+    url.split_once(':').filter(|(name, _)| is_scheme(name)).unwrap_or(("", url))
+}
+
+/// A URL with `default` in place of a missing scheme. Absent if it is malformed.
+pub(crate) fn completed(url: &str, default: &str) -> Option<String> {
+    let (named, rest) = split_scheme(url);
+    let whole = match named {
+        // It could be taken for a scheme and a path as well as for a host and a port.
+        "" if url.is_empty() || url.split('/').next()?.contains(':') => return None,
+        "" => format!("{default}://{}", url.strip_prefix("//").unwrap_or(url)),
+        _ => format!("{}:{rest}", named.to_ascii_lowercase()),
+    };
+    scheme(&whole).map(|_| whole)
 }
 
 fn is_authority(authority: &str) -> bool {
