@@ -53,6 +53,10 @@ rules:
     resources: [tokenreviews]
     verbs: [create]
   {{- if $writes }}
+  # Warnings on the objects behind what a proxy rejects.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   # Conditions and allocated addresses.
   - apiGroups: [""]
     resources: [services/status]

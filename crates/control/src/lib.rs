@@ -7,6 +7,7 @@
 pub mod addresses;
 pub mod ca_store;
 pub mod deployments;
+pub mod events;
 pub mod gateway_classes;
 pub mod gateway_statuses;
 pub mod ingress_statuses;

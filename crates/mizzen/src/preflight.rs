@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Severity, Subject, for_each_kind};
+use mizzen_api::{Diagnostic, Kind, Severity, Subject};
 use mizzen_mesh::Settings;
 use mizzen_source::files::{Contents, Files};
 use mizzen_translate::Pipeline;
@@ -128,21 +128,13 @@ fn check_objects(evaluation: &mut Evaluation, settings: &Settings, report: &mut 
 /// mesh config, of which istiod then takes none, and in an object or a file that is left out.
 fn changes_behaviour(pipeline: &Pipeline, diagnostic: &Diagnostic) -> bool {
     let is_served = match &diagnostic.subject {
-        Subject::Object(object) => object.kind != Kind::MeshConfig && is_read(pipeline, object),
+        Subject::Object(object) => {
+            object.kind != Kind::MeshConfig
+                && mizzen_inspect::metadata_of(pipeline, object).is_some()
+        }
         Subject::Named(_) => false,
     };
     diagnostic.departs
         || diagnostic.is_about_unhonoured_setting()
         || (diagnostic.severity == Severity::Error && !is_served)
-}
-
-fn is_read(Pipeline { graph, mesh, .. }: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> bool {
-    macro_rules! look_up {
-        ($($variant:ident, $input:ident, $type:ty, $info:tt;)*) => {
-            match kind {
-                $(Kind::$variant => graph.view().get(mesh.inputs.$input.collection(), key).is_some(),)*
-            }
-        };
-    }
-    for_each_kind!(look_up)
 }

@@ -14,6 +14,7 @@ mod http2;
 mod istiod_flags;
 mod listen;
 mod metrics;
+mod rejections;
 mod secrets;
 mod security;
 mod shards;
@@ -26,6 +27,7 @@ mod writers;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use mizzen_control::events::Recorder;
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
 use parking_lot::Mutex;
@@ -103,16 +105,12 @@ async fn start(
     let ports = Ports::reserve(arguments, is_local)?;
 
     let loaded = is_local
-        .then(|| Files::load(installation.clone(), arguments.config.clone()))
+        .then(|| Files::load_sparing(installation.clone(), arguments.config.clone()))
         .transpose()?;
     let loaded = loaded.map(|(files, initial)| (Arc::new(Mutex::new(files)), initial));
     let mut registry = Registry::with_prefix("mizzen");
-    let (engine, hub) = Engine::start(
-        &settings,
-        loaded.as_ref().map(|(files, _)| files.clone()),
-        &mut registry,
-        tasks,
-    )?;
+    let files = loaded.as_ref().map(|(files, _)| files.clone());
+    let (engine, hub) = Engine::start(&settings, files.clone(), &mut registry, tasks)?;
     let keys = match loaded {
         Some((files, initial)) => {
             let sink = engine.sink();
@@ -139,7 +137,7 @@ async fn start(
         failure = first_failure(tasks) => return failure,
     }
     token_keys::start(fetcher, &engine, tasks).await;
-    let secrets = SecretService::start(&keys, &installation, &engine, tasks).await;
+    let secrets = SecretService::start(&keys, files, &installation, &engine, tasks).await;
     let security =
         Security::start(arguments, &installation, &keys, &engine, &health, tasks).await?;
     if let (Keys::Cluster(client), false) = (&keys, arguments.read_only) {
@@ -147,6 +145,14 @@ async fn start(
         Writers { client, settings, injector, tasks, stopping, unfinished: connections }
             .start(&engine.desired, &security)?;
     }
+    let recorder = match &keys {
+        Keys::Cluster(client) if !arguments.read_only => {
+            Some(Recorder::new(client.clone(), writers::identity()))
+        }
+        _ => None,
+    };
+    let tracer = rejections::Tracer::new(engine.clone(), recorder, &mut health.registry.lock());
+    spawn_endless(tasks, "the tracing of rejections", tracer.follow(hub.rejections()));
     // What the lists were read into would otherwise become connections' buffers, which are mostly
     // never written and so cost nothing in fresh memory.
     mimalloc::collect(true);

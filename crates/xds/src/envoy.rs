@@ -10,6 +10,7 @@ mod delivery;
 mod holds;
 mod kind;
 mod names;
+mod offer;
 mod roster;
 mod set;
 mod supply;
@@ -17,6 +18,7 @@ mod watch;
 
 pub(crate) use self::delivery::Delivery;
 pub(crate) use self::kind::Kind;
+pub(crate) use self::offer::Offer;
 pub use self::roster::Roster;
 pub(crate) use self::set::digest;
 pub use self::supply::Supply;

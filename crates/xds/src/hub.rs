@@ -15,6 +15,7 @@ use crate::census::Census;
 use crate::feed::Feed;
 use crate::metrics::Metrics;
 use crate::pacing::Pacer;
+use crate::rejections::Sieve;
 use crate::requests;
 use crate::turns::Lanes;
 
@@ -39,6 +40,7 @@ pub struct Hub {
     pub(crate) lanes: Lanes,
     pub(crate) metrics: Metrics,
     pub(crate) census: Mutex<Census>,
+    pub(crate) sieve: Mutex<Sieve>,
 }
 
 impl Hub {
@@ -50,6 +52,7 @@ impl Hub {
             request_budget: Semaphore::new(requests::BUDGET_BYTES),
             metrics: Metrics::register(&types, registry),
             census: Mutex::default(),
+            sieve: Mutex::default(),
             types,
         });
         let staged = hub.types.iter().map(|_| IndexMap::default()).collect();

@@ -4,7 +4,7 @@ mod istiod;
 
 use std::time::Duration;
 
-use mizzen_wire::type_url::{SECRET, short_name};
+use mizzen_wire::type_url::{EXTENSION_CONFIG, SECRET, short_name};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -20,6 +20,7 @@ pub(crate) struct Metrics {
     pub(crate) by_feed: Vec<TypeMetrics>,
     pub(crate) by_kind: [TypeMetrics; Kind::ALL.len()],
     pub(crate) of_secrets: TypeMetrics,
+    pub(crate) of_extensions: TypeMetrics,
     pub(crate) istiod: IstiodMetrics,
 }
 
@@ -89,13 +90,20 @@ impl Metrics {
             by_feed: types.iter().map(|kind| for_type(kind.url)).collect(),
             by_kind: Kind::ALL.map(|kind| for_type(kind.url())),
             of_secrets: for_type(SECRET),
+            of_extensions: for_type(EXTENSION_CONFIG),
             istiod,
         }
     }
 
+    /// For either of the types that may hold secrets.
+    pub(crate) fn of_private(&self, url: &str) -> &TypeMetrics {
+        if url == SECRET { &self.of_secrets } else { &self.of_extensions }
+    }
+
     /// Responses of these `types` have been handed to the transport, so long after being queued.
     pub(crate) fn record_departure(&self, types: u32, took: Duration) {
-        let all = self.by_feed.iter().chain(&self.by_kind).chain([&self.of_secrets]);
+        let all =
+            self.by_feed.iter().chain(&self.by_kind).chain([&self.of_secrets, &self.of_extensions]);
         for metrics in all.filter(|metrics| types & metrics.bit != 0) {
             metrics.istiod.time.observe(took.as_secs_f64());
         }

@@ -122,8 +122,8 @@ impl Outbox {
         }
     }
 
-    pub(crate) fn offer_secrets(&mut self, response: &Response<'_>) -> Option<u64> {
-        self.offer_as(&self.hub.clone().metrics.of_secrets, response, Lane::Urgent)
+    pub(crate) fn offer_secrets(&mut self, url: &str, response: &Response<'_>) -> Option<u64> {
+        self.offer_as(self.hub.clone().metrics.of_private(url), response, Lane::Urgent)
     }
 
     fn offer_as(&mut self, of: &TypeMetrics, response: &Response<'_>, lane: Lane) -> Option<u64> {

@@ -19,12 +19,22 @@ pub struct Proxy {
     pub debugger: Option<Arc<dyn Debugger>>,
     /// Only for an Envoy whose identity has been verified.
     pub secrets: Option<OpenSecrets>,
+    /// Extension configs are delivered as secrets are, since one may hold a pull secret.
+    pub extensions: Option<OpenSecrets>,
 }
 
 impl Proxy {
     /// One of which nothing more is known.
     pub fn new(name: Text, role: Role) -> Self {
-        Self { name, node: None, role, profile: Profile::default(), debugger: None, secrets: None }
+        Self {
+            name,
+            node: None,
+            role,
+            profile: Profile::default(),
+            debugger: None,
+            secrets: None,
+            extensions: None,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! One stream's subscription to secrets.
+//! One stream's subscription to secrets, or to extension configs.
 //!
 //! The stream says which names it asks for, and finds on a shelf those that it may have. Secrets never
 //! enter the sets that streams share, which go by name and hash, or the census, which debug pages read.
@@ -52,6 +52,7 @@ enum Held {
 }
 
 pub(crate) struct SecretDelivery {
+    url: &'static str,
     names: watch::Sender<Vec<Text>>,
     shelf: SecretShelf,
     held: BTreeMap<Text, Held>,
@@ -60,20 +61,60 @@ pub(crate) struct SecretDelivery {
     is_first_answer_owed: bool,
     /// The secrets that `held` was last brought in line with, and when to look again.
     settled: Option<(Arc<ProxySecrets>, Option<Instant>)>,
-    /// By nonce, the responses with several secrets that have had no answer.
+    /// By nonce, the responses that have had no answer.
     in_flight: VecDeque<(u64, Vec<Text>)>,
     /// Envoy stops at the first secret that it rejects, so such a response is sent again in halves.
     halves: Vec<Vec<Text>>,
 }
 
+/// A subscription that a stream may have, and that costs nothing until it asks.
+pub(crate) enum Private {
+    Refused,
+    Unopened(OpenSecrets),
+    Open(Box<SecretDelivery>),
+}
+
+impl Private {
+    pub(crate) fn new(open: Option<OpenSecrets>) -> Self {
+        open.map_or(Self::Refused, Self::Unopened)
+    }
+
+    /// Absent if the stream may not have it.
+    pub(crate) fn open(
+        &mut self,
+        url: &'static str,
+        bell: &Arc<Notify>,
+    ) -> Option<&mut SecretDelivery> {
+        *self = match std::mem::replace(self, Self::Refused) {
+            Self::Unopened(open) => Self::Open(Box::new(SecretDelivery::new(url, open, bell))),
+            other => other,
+        };
+        self.opened()
+    }
+
+    pub(crate) fn opened(&mut self) -> Option<&mut SecretDelivery> {
+        if let Self::Open(delivery) = self { Some(delivery) } else { None }
+    }
+}
+
 impl SecretDelivery {
-    pub(crate) fn new(open: OpenSecrets, bell: &Arc<Notify>) -> Self {
+    fn new(url: &'static str, open: OpenSecrets, bell: &Arc<Notify>) -> Self {
         let shelf = SecretShelf { secrets: Arc::default(), bell: Arc::downgrade(bell) };
         let (names, asked) = watch::channel(Vec::new());
         open(asked, shelf.clone());
         let (held, listed_digest, settled, in_flight, halves) = Default::default();
         let is_first_answer_owed = true;
-        Self { names, shelf, held, listed_digest, is_first_answer_owed, settled, in_flight, halves }
+        Self {
+            url,
+            names,
+            shelf,
+            held,
+            listed_digest,
+            is_first_answer_owed,
+            settled,
+            in_flight,
+            halves,
+        }
     }
 
     pub(crate) fn handle(&mut self, Request { fields, listed }: &Request) -> Result<(), Status> {
@@ -108,6 +149,12 @@ impl SecretDelivery {
         self.settled = None;
         self.names.send_replace(self.held.keys().cloned().collect());
         Ok(())
+    }
+
+    /// The name in the response with this nonce, if it had only one and has had no answer.
+    pub(crate) fn sole_name(&self, nonce: u64) -> Option<Text> {
+        let (_, names) = self.in_flight.iter().find(|(sent, _)| *sent == nonce)?;
+        names.first().filter(|_| names.len() == 1).cloned()
     }
 
     /// Queues what may be sent now. Gives the time at which more may be.
@@ -160,12 +207,12 @@ impl SecretDelivery {
         removed: Vec<&Text>,
     ) -> Option<()> {
         let response = Response { version: digest(resources.iter().copied()), resources, removed };
-        let nonce = outbox.offer_secrets(&response)?;
+        let nonce = outbox.offer_secrets(self.url, &response)?;
         let Response { resources, removed, .. } = response;
         let sent = resources.iter().map(|secret| (secret.name(), Held::Version(secret.version())));
         let gone = removed.into_iter().map(|name| (name, Held::Nothing));
         self.held.extend(sent.chain(gone).map(|(name, held)| (name.clone(), held)));
-        if resources.len() > 1 {
+        if !resources.is_empty() {
             self.in_flight.drain(..self.in_flight.len().saturating_sub(MOST_IN_FLIGHT));
             let names = resources.iter().map(|secret| secret.name().clone());
             self.in_flight.push_back((nonce, names.collect()));
@@ -178,7 +225,9 @@ impl SecretDelivery {
         let is_answered = |(nonce, _): &(u64, _)| request.nonce.parse() == Ok(*nonce);
         let position = self.in_flight.iter().position(is_answered);
         let answered = position.and_then(|position| self.in_flight.remove(position));
-        if let Some((_, mut names)) = answered.filter(|_| request.error.is_some()) {
+        if let Some((_, mut names)) =
+            answered.filter(|(_, names)| request.error.is_some() && names.len() > 1)
+        {
             self.halves.extend([names.split_off(names.len() / 2), names]);
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::OptionFuture;
-use mizzen_wire::type_url::{PROXY_CONFIG, SECRET, short_name};
+use mizzen_wire::type_url::{EXTENSION_CONFIG, PROXY_CONFIG, SECRET, short_name};
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
@@ -12,12 +12,13 @@ use crate::envoy::{Delivery, Kind};
 use crate::follower::Follower;
 use crate::metrics::TypeMetrics;
 use crate::outbox::Outbox;
+use crate::rejections::Response;
 use crate::requests::{DeltaRequest, Protocol, Request};
-use crate::secrets::{SecretDelivery, before_quotation};
-use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, OpenSecrets, Proxy, Role, debug};
+use crate::secrets::{Private, before_quotation};
+use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, Proxy, Rejection, Role, debug};
 
 const LOGGED_REJECTION_BYTES: usize = 2000;
-/// Extensions, trust roots and the secrets of an unverified proxy share a stream with the types that
+/// Envoy's other types, trust roots and an unverified proxy's secrets share a stream with those that
 /// are served, and the proxy must not lose those. They get no answer, since an empty one would tell
 /// it to drop what it has.
 const UNANSWERED_PREFIXES: [&str; 2] = ["type.googleapis.com/envoy.", PROXY_CONFIG];
@@ -32,8 +33,8 @@ pub(crate) struct Session {
     follower: Follower,
     /// Or why the proxy gets no resources of its own.
     delivery: Result<Box<Delivery>, String>,
-    open_secrets: Option<OpenSecrets>,
-    secrets: Option<Box<SecretDelivery>>,
+    secrets: Private,
+    extensions: Private,
     has_warned_of_type: bool,
     pub(crate) outbox: Outbox,
 }
@@ -42,7 +43,7 @@ impl Session {
     pub(crate) fn new(
         hub: Arc<Hub>,
         protocol: Protocol,
-        Proxy { name, node, role, profile, debugger, secrets }: Proxy,
+        Proxy { name, node, role, profile, debugger, secrets, extensions }: Proxy,
     ) -> Self {
         hub.metrics.streams.inc();
         tracing::info!(proxy = name.as_str(), "connected");
@@ -60,8 +61,8 @@ impl Session {
                 Role::Grpc(register) => Ok(Box::new(Delivery::new(register, true))),
                 Role::Ztunnel => Err("ztunnel is not an Envoy".to_owned()),
             },
-            open_secrets: secrets,
-            secrets: None,
+            secrets: Private::new(secrets),
+            extensions: Private::new(extensions),
             has_warned_of_type: false,
             outbox: Outbox::new(hub.clone(), protocol, connection.clone()),
             connection,
@@ -73,7 +74,7 @@ impl Session {
         self.needs_plan = true;
         let url = &request.fields.type_url;
         if let Some(feed) = self.hub.types.iter().position(|kind| kind.url == url) {
-            self.note(&request.fields, &self.hub.metrics.by_feed[feed]);
+            self.note(&request.fields, &self.hub.metrics.by_feed[feed], |_| None);
             if !self.follower.is_listening() {
                 let Connection { number, bell, .. } = &*self.connection;
                 self.hub.census.lock().followers.hang(*number, bell.clone());
@@ -81,7 +82,9 @@ impl Session {
             return self.follower.handle(feed, &request.fields);
         }
         if let Some(kind) = Kind::of(url) {
-            self.note(&request.fields, &self.hub.metrics.by_kind[kind as usize]);
+            let offer =
+                |nonce| self.delivery.as_ref().ok()?.offer(kind, nonce).map(Response::Shared);
+            self.note(&request.fields, &self.hub.metrics.by_kind[kind as usize], offer);
             let refusal = |reason| Status::unimplemented(format!("{url} is not served: {reason}"));
             return self
                 .delivery
@@ -90,12 +93,18 @@ impl Session {
                 .handle(kind, request, &self.connection)
                 .await;
         }
-        if url == SECRET && (self.secrets.is_some() || self.open_secrets.is_some()) {
-            self.note(&request.fields, &self.hub.metrics.of_secrets);
-            if let Some(open) = self.open_secrets.take() {
-                self.secrets = Some(Box::new(SecretDelivery::new(open, &self.connection.bell)));
-            }
-            return self.secrets.as_mut().map_or(Ok(()), |secrets| secrets.handle(request));
+        let private = match url.as_str() {
+            SECRET => self.secrets.open(SECRET, &self.connection.bell),
+            EXTENSION_CONFIG => self.extensions.open(EXTENSION_CONFIG, &self.connection.bell),
+            _ => None,
+        };
+        if let Some(private) = private {
+            let sole = request.fields.nonce.parse().ok().and_then(|nonce| private.sole_name(nonce));
+            let outcome = private.handle(request);
+            self.note(&request.fields, self.hub.metrics.of_private(url), |_| {
+                sole.map(Response::Sole)
+            });
+            return outcome;
         }
         if request.is_health_report() {
             return Ok(());
@@ -132,8 +141,10 @@ impl Session {
         self.held_until = self.follower.plan(&mut self.outbox, now)?;
         if let Ok(delivery) = &mut self.delivery {
             let others = self.outbox.with_turns(|outbox| {
-                let secrets = self.secrets.as_mut().and_then(|secrets| secrets.plan(outbox, now));
-                [secrets, delivery.plan(outbox, now)]
+                let secrets = self.secrets.opened().and_then(|secrets| secrets.plan(outbox, now));
+                let own = delivery.plan(outbox, now);
+                // An extension may name a cluster, so it comes last.
+                [secrets, own, self.extensions.opened().and_then(|it| it.plan(outbox, now))]
             });
             self.held_until = others.into_iter().flatten().chain(self.held_until).min();
         }
@@ -152,21 +163,31 @@ impl Session {
         self.needs_plan = true;
     }
 
-    fn note(&self, request: &DeltaRequest, metrics: &TypeMetrics) {
+    /// `response` looks one up by its nonce.
+    fn note(
+        &self,
+        request: &DeltaRequest,
+        metrics: &TypeMetrics,
+        response: impl FnOnce(u64) -> Option<Response>,
+    ) {
         let reason = request.error.as_ref().map(|error| {
             let reason =
                 &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
-            if metrics.url == SECRET { before_quotation(reason) } else { reason }
+            if [SECRET, EXTENSION_CONFIG].contains(&metrics.url) {
+                before_quotation(reason)
+            } else {
+                reason
+            }
         });
         self.connection.note_request(metrics.url, &request.nonce, reason);
         let Some(reason) = reason else { return };
         metrics.record_rejection();
-        tracing::warn!(
-            proxy = self.connection.name.as_str(),
-            r#type = short_name(&request.type_url),
-            reason,
-            "a response was rejected"
-        );
+        self.hub.report(Rejection {
+            connection: self.connection.clone(),
+            type_url: metrics.url,
+            reason: reason.into(),
+            response: request.nonce.parse().ok().and_then(response).unwrap_or(Response::Unknown),
+        });
     }
 }
 

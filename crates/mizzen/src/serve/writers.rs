@@ -4,7 +4,7 @@ mod deployments;
 mod gateway_statuses;
 mod ingresses;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -71,13 +71,15 @@ impl Desired {
         for (kind, outdated) in self.statuses.iter().flat_map(|statuses| statuses.outdated) {
             for change in commit.changes(outdated) {
                 let object = change.key.of_kind(kind);
-                self.outdated.send_modify(|outdated| {
-                    outdated.remove(&object);
-                    outdated.extend(change.new.map(|wanted| (object, wanted.clone())));
-                });
+                self.outdated.send_modify(|all| set(all, &object, change.new.cloned()));
             }
         }
     }
+}
+
+fn set<K: Ord + Clone, V>(all: &mut BTreeMap<K, V>, key: &K, new: Option<V>) {
+    all.remove(key);
+    all.extend(new.map(|new| (key.clone(), new)));
 }
 
 pub(super) struct Writers<'a> {
@@ -196,7 +198,7 @@ fn publications() -> Result<Vec<Publication>> {
     Ok([roots].into_iter().chain(has_crl.then_some(crl)).collect())
 }
 
-fn identity() -> String {
+pub(super) fn identity() -> String {
     environment::text("POD_NAME").unwrap_or_else(|| {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         format!("mizzen-{}", host.trim())

@@ -101,6 +101,11 @@ impl Delivery {
         Ok(())
     }
 
+    /// What the response with this nonce would change, until it is answered.
+    pub(crate) fn offer(&self, kind: Kind, nonce: u64) -> Option<super::Offer> {
+        self.watches[kind].as_ref()?.offer(nonce)
+    }
+
     /// Takes note of the versions that a reconnecting proxy reports.
     fn resume(
         &mut self,

@@ -10,6 +10,7 @@ use tonic::Status;
 
 use super::kind::{ByKind, Kind};
 use super::names::Names;
+use super::offer::Offer;
 use super::set::Set;
 use crate::requests::{DeltaRequest, HeldVersion, NameList, WILDCARD, check_count, named};
 use crate::subscription::LONGEST_ACK_WAIT;
@@ -181,6 +182,11 @@ impl Watch {
         self.in_flight.reserve_exact(1);
         self.in_flight.push_back((nonce, sent.clone()));
         (self.sent, self.last_response, self.is_owed) = (sent, Some((nonce, now)), false);
+    }
+
+    pub(super) fn offer(&self, nonce: u64) -> Option<Offer> {
+        let (_, after) = self.in_flight.iter().find(|(sent, _)| *sent == nonce)?;
+        Some(Offer { kind: self.kind, before: self.acknowledged.clone(), after: after.clone() })
     }
 
     /// An answer to one response also answers those before it.
