@@ -8,6 +8,8 @@ use crate::ObjectRef;
 
 /// Begins the message about any setting that istiod acts on and Mizzen does not.
 pub(crate) const NOT_HONOURED: &str = "this setting is not honoured";
+/// The message about a setting that Istio still takes, and does not act on.
+pub(crate) const IDLE: &str = "as with istiod, it has no effect";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {

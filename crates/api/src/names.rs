@@ -1,5 +1,8 @@
 //! The labels and annotations that Mizzen reads.
 
+use crate::Kind;
+use crate::diagnostic::{IDLE, NOT_HONOURED};
+
 pub mod label {
     pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
     pub const CLUSTER: &str = "topology.istio.io/cluster";
@@ -58,6 +61,25 @@ pub mod annotation {
     pub const SERVICE_TYPE: &str = "networking.istio.io/service-type";
     pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
     pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
+}
+
+/// The labels and annotations of Istio's that Mizzen only reports, each with what it says of them.
+pub(crate) fn unread(kind: Kind) -> (&'static [&'static str], &'static str) {
+    const OF_REGISTRATION: [&str; 3] =
+        ["istio.io/connectedAt", "istio.io/disconnectedAt", "istio.io/workloadController"];
+    const OF_NETWORK_GATEWAYS: [&str; 2] = [label::GATEWAY_PORT, "traffic.istio.io/nodeSelector"];
+    const RETIRED: [&str; 3] = [
+        "readiness.status.sidecar.istio.io/applicationPorts",
+        "sidecar.istio.io/statsCompression",
+        "sidecar.istio.io/statsHistogramBins",
+    ];
+    match kind {
+        Kind::Namespace => (&["topology.istio.io/controlPlaneClusters"], NOT_HONOURED),
+        Kind::Service => (&OF_NETWORK_GATEWAYS, NOT_HONOURED),
+        Kind::WorkloadEntry => (&OF_REGISTRATION, NOT_HONOURED),
+        Kind::Pod => (&RETIRED, IDLE),
+        _ => (&[], ""),
+    }
 }
 
 /// A boolean as Istio reads it from a label, an annotation or a variable.

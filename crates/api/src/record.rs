@@ -156,8 +156,14 @@ impl Record {
         kind: Kind,
         metadata: Metadata,
         object: Option<Object>,
-        faults: Faults,
+        mut faults: Faults,
     ) -> Self {
+        let (unread, message) = crate::names::unread(kind);
+        for (field, set) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
+            for name in unread.iter().filter(|name| set.get(name).is_some()) {
+                faults.add(Severity::Note, format!("metadata.{field}.{name}"), message);
+            }
+        }
         let namespace = if kind.info().namespaced { metadata.namespace } else { Text::default() };
         let name = ObjectRef { kind, key: installation.key(namespace, metadata.name) };
         if installation.admits(&name, &metadata.labels) {
@@ -172,6 +178,9 @@ impl Record {
                 }
                 Kind::PeerAuthentication => Some("it is STRICT until it can be read"),
                 Kind::RequestAuthentication => Some("it rejects every token until it can be read"),
+                Kind::BackendTlsPolicy => {
+                    Some("connections to its targets fail until it can be read")
+                }
                 _ => None,
             };
             let consequence = consequence.filter(|_| faults.unreadable);

@@ -158,6 +158,14 @@ impl ServiceSpec {
 
 impl Shape for Service {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
+        let network = crate::names::label::NETWORK;
+        // With both, istiod sends other networks' traffic through it.
+        if self.metadata.labels.get(network).is_some()
+            && self.spec.ports.iter().any(|port| port.port == 15443)
+        {
+            let field = format!("metadata.labels.{network}");
+            faults.add(crate::Severity::Note, field, crate::diagnostic::NOT_HONOURED);
+        }
         let spec = &mut self.spec;
         let is_valid = |address: &&Text| {
             matches!(address.as_str(), "" | "None") || address.parse::<IpAddr>().is_ok()

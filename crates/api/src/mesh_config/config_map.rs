@@ -6,14 +6,19 @@ use serde_json::Value;
 use super::{
     CustomTag, ExtensionProvider, LogEncoding, LogFormat, MeshConfig, proxy_config, tolerant,
 };
-use crate::diagnostic::NOT_HONOURED;
+use crate::diagnostic::{IDLE, NOT_HONOURED};
 use crate::record::{Shape, Unreadable};
 use crate::{Duration, Faults, Metadata, Severity, substitution, yaml};
 
-/// Settings that only the injector acts on, or that have no effect in Istio either. The ambient
-/// profile sets `serviceScopeConfigs`, which matter only between clusters.
-const READ_ELSEWHERE: [&str; 4] =
-    ["certificates", "enablePrometheusMerge", "serviceScopeConfigs", "verifyCertificateAtClient"];
+/// Only the injector acts on it.
+const READ_ELSEWHERE: &str = "enablePrometheusMerge";
+
+/// Settings that would change nothing under istiod either. The ambient profile sets the last.
+const WITHOUT_EFFECT: [(&str, &str); 3] = [
+    ("certificates", IDLE),
+    ("verifyCertificateAtClient", IDLE),
+    ("serviceScopeConfigs", "it has no effect in a mesh of one cluster"),
+];
 
 /// The tracers that the agent writes into Envoy's bootstrap.
 const BOOTSTRAP_TRACERS: [&str; 6] =
@@ -70,17 +75,15 @@ impl Shape for MeshConfigMap {
                 let message = "as with istiod, this mode has the effect of REGISTRY_ONLY";
                 faults.add(Severity::Warning, within("outboundTrafficPolicy.mode"), message);
             }
-            if !value["defaultConfig"]["privateKeyProvider"].is_null() {
-                let message = "this applies to workloads' own keys, and not to keys from Secrets";
-                faults.add(Severity::Note, within("defaultConfig.privateKeyProvider"), message);
-            }
             let read = tolerant::read(value, expendable)
                 .map_err(|(field, message)| faults.fatal(within(&field), message))?;
             for (field, message) in read.dropped {
                 faults.error(within(&field), format!("{message}; the setting is ignored"));
             }
             for field in read.unknown {
-                if let Some(severity) = severity_of_unread(&field) {
+                if let Some((_, message)) = WITHOUT_EFFECT.iter().find(|(name, _)| *name == field) {
+                    faults.add(Severity::Note, within(&field), *message);
+                } else if let Some(severity) = severity_of_unread(&field) {
                     faults.add(severity, within(&field), NOT_HONOURED);
                 }
             }
@@ -124,7 +127,7 @@ fn expendable(setting: &str) -> Option<usize> {
 
 fn severity_of_unread(field: &str) -> Option<Severity> {
     match field.split(['.', '[']).collect::<Vec<_>>()[..] {
-        [setting] if READ_ELSEWHERE.contains(&setting) => None,
+        [READ_ELSEWHERE] => None,
         ["defaultConfig", setting] if proxy_config::READ_ELSEWHERE.contains(&setting) => None,
         ["defaultConfig", "tracing", tracer] if BOOTSTRAP_TRACERS.contains(&tracer) => None,
         [setting, ..] if UNSUPPORTED.contains(&setting) => Some(Severity::Warning),

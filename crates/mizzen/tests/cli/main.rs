@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod coverage;
 mod envoy_policy_corpus;
 mod exit_codes;
 mod inject;

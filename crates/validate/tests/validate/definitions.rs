@@ -1,13 +1,12 @@
-//! The generated CRDs, beside the chart's copy, Istio's own and the types that ingest reads.
+//! The generated CRDs, beside the chart's copy and Istio's own.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
 
-use mizzen_api::{Installation, Kind, Record};
 use mizzen_validate::definitions;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::{documents, in_workspace, object, shared};
+use crate::support::{documents, in_workspace, shared};
 
 #[test]
 fn the_chart_has_the_current_definitions() {
@@ -62,56 +61,5 @@ fn flatten(path: String, value: &Value, facts: &mut BTreeMap<String, Value>) {
             }
         }
         _ => _ = facts.insert(path, value.clone()),
-    }
-}
-
-#[test]
-fn ingest_reads_every_field_that_the_definitions_have() {
-    let mut unread = Vec::new();
-    for definition in documents(&definitions()) {
-        let spec = &definition["spec"];
-        let names = [&spec["group"], &spec["names"]["kind"]].map(|name| name.as_str().unwrap());
-        let Some(kind) = Kind::find(names[0], names[1]) else { continue };
-        for example in
-            examples(&spec["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"])
-        {
-            let record = Record::from_value(&Installation::default(), kind, &object(&example));
-            let found = record.diagnostics.into_iter();
-            let failures =
-                found.filter(|it| record.unreadable || it.message.contains("unknown field"));
-            unread.extend(failures.map(|failure| failure.to_string()));
-        }
-    }
-    // Admission refuses a Sidecar that sets it.
-    unread.retain(|failure| !(failure.starts_with("Sidecar") && failure.contains("targetPort")));
-    // istiod reads neither, so the warning that they have no effect is true.
-    let idle = ["spec.servers[0].defaultEndpoint", "spec.servers[0].port.targetPort"];
-    unread.retain(|it| !(it.starts_with("Gateway") && idle.iter().any(|field| it.contains(field))));
-    assert_eq!(unread, [""; 0]);
-}
-
-/// A value for each field and choice of a schema, with only what is required beside it.
-fn examples(schema: &Value) -> Vec<Value> {
-    if let Some(fields) = schema["properties"].as_object() {
-        let required =
-            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let base: Value = required.map(|name| (name, examples(&fields[name]).remove(0))).collect();
-        let each = fields.iter().flat_map(|(name, field)| {
-            examples(field).into_iter().map(|example| {
-                let mut whole = base.clone();
-                whole[name.as_str()] = example;
-                whole
-            })
-        });
-        return each.collect();
-    }
-    let inner = |key: &str| examples(&schema[key]).into_iter();
-    match schema["type"].as_str() {
-        Some("array") => inner("items").map(|item| json!([item])).collect(),
-        Some("object") => inner("additionalProperties").map(|value| json!({"80": value})).collect(),
-        Some("boolean") => vec![json!(true)],
-        Some("integer" | "number") => vec![json!(1)],
-        // It passes for a name, a duration and base64.
-        _ => schema["enum"].as_array().cloned().unwrap_or_else(|| vec![json!("100s")]),
     }
 }
