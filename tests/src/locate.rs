@@ -54,6 +54,16 @@ pub fn bootstrap_template() -> Result<PathBuf> {
     named_by("MIZZEN_BOOTSTRAP_TEMPLATE")
 }
 
+/// Gateway API's conformance suite, as a Go test binary.
+pub fn conformance_suite() -> Result<PathBuf> {
+    named_by("MIZZEN_CONFORMANCE")
+}
+
+/// The suite's backend, `echo-basic`.
+pub fn conformance_echo() -> Result<PathBuf> {
+    named_by("MIZZEN_CONFORMANCE_ECHO")
+}
+
 /// A program of the Python environment that `cargo xtask` installs: `python` or `envoy`.
 pub fn python_tool(name: &str) -> Result<PathBuf> {
     installed(in_workspace("target/tools/python/bin").join(name))

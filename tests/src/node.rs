@@ -5,6 +5,7 @@
 mod audit;
 mod container;
 mod kubelet;
+mod logs;
 mod proxy_image;
 mod routing;
 mod shell;
@@ -22,12 +23,13 @@ use self::routing::Router;
 pub use self::routing::Tunnel;
 use crate::{Bed, Cluster, Network, Process, Program, cluster, controllers::NODE, locate};
 
-const CONTROLLERS: [&str; 8] = [
+const CONTROLLERS: [&str; 9] = [
     "deployment",
     "disruption",
     "endpointslice",
     "garbagecollector",
     "horizontalpodautoscaling",
+    "namespace",
     "replicaset",
     "root-ca-cert-publisher",
     "serviceaccount",
@@ -40,6 +42,7 @@ pub struct Node<'bed> {
     pub pods: Store<Pod>,
     programs: Vec<(&'static str, PathBuf)>,
     router: Router,
+    kubelet_logs: logs::Logs,
 }
 
 impl Node<'_> {
@@ -57,6 +60,8 @@ impl Node<'_> {
             let _controllers = controller_manager(bed, &cluster)?;
             let status = json!({
                 "nodeInfo": {"kubeletVersion": "v1.34.3"},
+                "addresses": [{"type": "InternalIP", "address": logs::ADDRESS.0}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": logs::ADDRESS.1}},
                 "conditions": [{"type": "Ready", "status": "True"}],
             });
             let metadata = json!({"name": NODE});
@@ -65,12 +70,13 @@ impl Node<'_> {
             cluster.apply_object(object).await?;
 
             let (pods, store) = reflector::store();
-            let node =
-                Node { bed, router: Router::new(cluster.client())?, cluster, pods, programs };
+            let (router, kubelet_logs) = (Router::new(cluster.client())?, Default::default());
+            let node = Node { bed, router, kubelet_logs, cluster, pods, programs };
             node.furnish_shell()?;
             tokio::select! {
                 failure = kubelet::run(&node, store, network) => failure,
                 failure = node.router.run() => failure,
+                failure = node.kubelet_logs.serve() => failure,
                 outcome = Box::pin(body(&node)) => outcome,
             }
         })

@@ -99,7 +99,7 @@ impl Program {
 pub struct Process {
     name: String,
     child: Child,
-    log_path: PathBuf,
+    pub(crate) log_path: PathBuf,
 }
 
 impl Process {
@@ -134,6 +134,11 @@ impl Process {
             Some(status) => bail!("{} ended before it was ready: {status}", self.name),
             None => Ok(()),
         }
+    }
+
+    /// How it ended, if it has.
+    pub fn exit(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
     }
 
     pub(crate) fn ensure_running(&mut self) -> Result<()> {

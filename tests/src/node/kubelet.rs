@@ -71,6 +71,7 @@ async fn live(node: &Node<'_>, pod: &Pod, host: Arc<Host>) -> Result<()> {
         let is_ready = match &mut container {
             Some(container) => {
                 container.tend(node).await?;
+                node.kubelet_logs.observe(&name, &container.process.log_path)?;
                 passes(&container.spec["readinessProbe"], &host).await?
             }
             None => true,
@@ -104,6 +105,9 @@ async fn bind(node: &Node<'_>, namespace: &str, name: &str) -> Result<()> {
 }
 
 async fn passes(probe: &Value, host: &Host) -> Result<bool> {
+    if probe.is_null() {
+        return Ok(true);
+    }
     let request = &probe["httpGet"];
     let (path, port) = (request["path"].as_str(), request["port"].as_u64());
     let (path, port) = path.zip(port).context("only HTTP probes of a numbered port are played")?;

@@ -117,7 +117,14 @@ async fn read(source: &Value, pod: &Value, cluster: &Cluster) -> Result<Files> {
         bail!("this kind of volume is not played: {source}")
     };
     ensure!(found.is_some() || source["optional"] == true, "{source} is missing");
-    Ok(found.unwrap_or_default())
+    let found: Files = found.unwrap_or_default();
+    if source["items"].is_null() {
+        return Ok(found);
+    }
+    let renamed = items(&source["items"]).filter_map(|item| {
+        Some((item["path"].as_str()?.to_owned(), found.get(item["key"].as_str()?)?.clone()))
+    });
+    Ok(renamed.collect())
 }
 
 /// A file of a downward API volume.

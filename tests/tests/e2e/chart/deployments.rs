@@ -1,6 +1,7 @@
 //! The objects that run Gateways, under the chart's rights and Kubernetes' own controllers.
 
 mod agent;
+mod conformance;
 mod takeover;
 
 use anyhow::{Result, ensure};
