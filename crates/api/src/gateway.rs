@@ -4,6 +4,7 @@ mod backend_tls_policy;
 mod class;
 mod filter;
 mod listener;
+mod parameters;
 mod reference;
 mod report;
 mod route;
@@ -21,6 +22,8 @@ pub use self::listener::{
     AllowedRoutes, ClientValidation, FromNamespaces, GatewayTls, Listener, ListenerSet,
     ListenerTls, RouteKind, RouteNamespaces, TlsMode,
 };
+pub(crate) use self::parameters::check_patches;
+pub use self::parameters::{Infrastructure, PATCH_KEYS, ParametersRef, read_patch};
 pub use self::reference::{BackendRef, CertificateRef, ParentRef, ReferenceGrant};
 pub use self::report::{ListenerReport, ParentReport, Report, Topic, Verdict};
 pub use self::route::{
@@ -57,6 +60,8 @@ pub struct GatewaySpec {
     pub tls: GatewayTls,
     #[serde(default)]
     pub default_scope: Text,
+    #[serde(default)]
+    pub infrastructure: Infrastructure,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -16,6 +16,7 @@ mod listener_tls;
 mod listeners;
 mod matches;
 mod merging;
+mod parameters;
 mod routes;
 mod statuses;
 mod stream_rules;
@@ -46,7 +47,7 @@ pub struct GatewayApi {
     pub(crate) route_sets: [Collection<ObjectRef, Derived>; 4],
     pub(crate) destination_rules: ByObject<DestinationRuleSpec>,
     /// The Secrets and ConfigMaps that it asks about.
-    pub(crate) wanted_secrets: [Collection<ObjectRef, ()>; 2],
+    pub(crate) wanted_secrets: [Collection<ObjectRef, ()>; 3],
     /// The objects whose stored status is not the one that they should have.
     pub outdated: Collection<ObjectRef, Outdated>,
 }
@@ -127,13 +128,20 @@ impl GatewayApi {
         let listeners = listeners::Listeners::declare(builder, &converter);
         let routes = routes::ConvertedRoutes::declare(builder, &converter, listeners);
         let policies = backend_tls::BackendTls::declare(builder, &converter);
+        let parameters = parameters::Parameters::declare(builder, &converter);
         Self {
             grants,
             servers: listeners.servers,
             route_sets: merging::declare(builder, sources.config, routes),
             destination_rules: policies.destination_rules,
-            wanted_secrets: [listeners.wanted_secrets, policies.wanted_secrets],
-            outdated: statuses::declare(builder, &converter, listeners, routes, policies),
+            wanted_secrets: [
+                listeners.wanted_secrets,
+                policies.wanted_secrets,
+                parameters.wanted_maps,
+            ],
+            outdated: statuses::declare(
+                builder, &converter, listeners, routes, policies, parameters,
+            ),
         }
     }
 }

@@ -3,6 +3,7 @@
 use mizzen_collections::Text;
 use serde::Deserialize;
 
+use super::ParametersRef;
 use crate::record::Shape;
 use crate::{Kind, Metadata};
 
@@ -17,6 +18,7 @@ pub struct GatewayClass {
 #[serde(default, rename_all = "camelCase")]
 pub struct GatewayClassSpec {
     pub controller_name: Text,
+    pub parameters_ref: Option<ParametersRef>,
 }
 
 impl Shape for GatewayClass {}

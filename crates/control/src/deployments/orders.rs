@@ -10,10 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject};
 use kube::runtime::watcher;
-use mizzen_api::gateway::{Gateway, Listener, ListenerSet, Role};
+use mizzen_api::gateway::{Gateway, Listener, ListenerSet, ParametersRef, Role};
 use mizzen_api::kubernetes::Namespace;
 use mizzen_api::{Kind, ObjectKey};
-use mizzen_collections::Text;
 use mizzen_inject::{Order, Parameters, Port};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -86,7 +85,7 @@ impl Orders {
     /// less would roll its pods.
     pub(super) fn current(&mut self) -> Vec<(ObjectKey, Inputs)> {
         let has_parameters = |gateways: &mirror::Objects<Option<Watched>>| {
-            gateways.values().flatten().any(|gateway| !gateway.reference().is_null())
+            gateways.values().flatten().any(|gateway| gateway.reference().is_some())
         };
         if self.parameters.is_none() && self.gateways.peek(has_parameters) == Some(true) {
             let maps = Api::all_with(self.deployer.client.clone(), &resource("", "ConfigMap"));
@@ -173,16 +172,11 @@ impl Orders {
             let own = maps.values().filter(|map| map.class == class);
             Vec::from_iter(own.min_by_key(|map| &map.created).map(|map| map.parameters.clone()))
         })?;
-        let reference = gateway.reference();
-        if reference.is_null() {
-            return Some(Ok(all));
-        }
+        let Some(reference) = gateway.reference() else { return Some(Ok(all)) };
         let fault = |message: &str| Err(format!("spec.infrastructure.parametersRef: {message}"));
-        let word = |field: &str| reference[field].as_str().unwrap_or_default();
-        if (word("group"), word("kind")) != ("", "ConfigMap") {
+        let Some(map) = reference.config_map(key) else {
             return Some(fault("expected a ConfigMap"));
-        }
-        let map = key.sibling(&Text::from(word("name")));
+        };
         let Some(own) = self.parameters.as_ref()?.peek(|maps| maps.get(&map).cloned())? else {
             return Some(fault(&format!("there is no ConfigMap {map}")));
         };
@@ -207,8 +201,8 @@ impl Watched {
         Some(Self { metadata, whole: whole.into(), slim })
     }
 
-    fn reference(&self) -> &Value {
-        &self.whole["spec"]["infrastructure"]["parametersRef"]
+    fn reference(&self) -> Option<&ParametersRef> {
+        self.slim.spec.infrastructure.parameters_ref.as_ref()
     }
 }
 

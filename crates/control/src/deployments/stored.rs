@@ -159,3 +159,18 @@ fn digest(value: &impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_orphan_is_adopted_only_by_the_gateway_that_its_label_names() {
+        let labels = json!({label::GATEWAY_MANAGED: "any", label::GATEWAY_NAME: "edge"});
+        let orphan = serde_json::from_value(json!({"metadata": {"labels": labels}})).unwrap();
+        let adopts = |name: &str| belongs_to(&orphan, &mirror::key("shop".into(), name.into()));
+        assert_eq!(["edge", "rival"].map(adopts), [true, false]);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mizzen_api::yaml;
+use mizzen_api::gateway::{PATCH_KEYS, read_patch};
 use serde_json::Value;
 
 use super::Part;
@@ -34,13 +34,7 @@ impl Parameters {
 }
 
 fn key_of(part: Part) -> &'static str {
-    match part {
-        Part::ServiceAccount => "serviceAccount",
-        Part::Deployment => "deployment",
-        Part::Service => "service",
-        Part::Autoscaler => "horizontalPodAutoscaler",
-        Part::DisruptionBudget => "podDisruptionBudget",
-    }
+    PATCH_KEYS[part as usize]
 }
 
 /// Gives nothing for an optional part that no patch asks for.
@@ -53,17 +47,12 @@ pub(super) fn apply(
     let before = identity(&object);
     for parameters in all {
         let patches = parameters.patches.as_ref().map_err(|key| {
-            parameters.fault(key, format!("expected one of {}", Part::ALL.map(key_of).join(", ")))
+            parameters.fault(key, format!("expected one of {}", PATCH_KEYS.join(", ")))
         })?;
         let Some((_, written)) = patches.iter().find(|(own, _)| *own == part) else { continue };
         is_wanted = true;
         let fault = |message: &str| parameters.fault(key_of(part), message);
-        let patch = yaml::parse_keeping_nulls(written).map_err(|it| fault(&it.to_string()))?;
-        if patch.is_null() {
-            continue;
-        } else if !patch.is_object() {
-            return Err(fault("expected a map"));
-        }
+        let Some(patch) = read_patch(written).map_err(|it| fault(&it))? else { continue };
         // Kubernetes replaces this one map, and merges all others.
         if part == Part::DisruptionBudget && patch["spec"]["selector"].is_object() {
             object.pointer_mut("/spec/selector").map(Value::take);

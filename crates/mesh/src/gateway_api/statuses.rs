@@ -10,6 +10,7 @@ use mizzen_collections::{Collection, Index, Shared};
 use super::Converter;
 use super::backend_tls::BackendTls;
 use super::listeners::{Group, Listeners, Member};
+use super::parameters::Parameters;
 use super::routes::ConvertedRoutes;
 use super::verdicts::verdict;
 use crate::{Builder, Context};
@@ -28,6 +29,7 @@ struct Reporter {
     sets: Index<ObjectKey, ObjectRef, Arc<Group>>,
     routes: ConvertedRoutes,
     policies: BackendTls,
+    parameters: Parameters,
 }
 
 pub(super) fn declare(
@@ -36,12 +38,14 @@ pub(super) fn declare(
     listeners: Listeners,
     routes: ConvertedRoutes,
     policies: BackendTls,
+    parameters: Parameters,
 ) -> Collection<ObjectRef, Outdated> {
     let sets = builder.index("listener sets by gateway", listeners.groups, |object, group| {
         let adds = object.kind == Kind::ListenerSet && !group.members.is_empty();
         adds.then(|| group.gateway.clone())
     });
-    let reporter = Reporter { converter: converter.clone(), listeners, sets, routes, policies };
+    let reporter =
+        Reporter { converter: converter.clone(), listeners, sets, routes, policies, parameters };
     let stored = converter.sources.inputs.statuses.collection();
     builder.map("gateway api statuses", stored, move |context, object, stored| {
         let report = stored.report.as_ref()?;
@@ -75,7 +79,9 @@ impl Reporter {
     fn of_group(&self, context: &Context<'_>, object: &ObjectRef) -> Option<Report> {
         let group = context.get(self.listeners.groups, object)?;
         let Group { gateway, backing, refusal, members, .. } = &**group;
-        if group.certificates.are_pending {
+        let is_gateway = object.kind == Kind::Gateway;
+        let parameters = context.get(self.parameters.standings, gateway).filter(|_| is_gateway);
+        if group.certificates.are_pending || parameters.is_some_and(|it| it.is_pending) {
             return None;
         }
         let verdicts = |refusal, unprogrammed| {
@@ -90,14 +96,14 @@ impl Reporter {
             let (verdicts, addresses) = (verdicts(None, None), spec.addresses.clone());
             return Some(Report { verdicts, addresses, ..Report::default() });
         }
-        let is_gateway = object.kind == Kind::Gateway;
         let sets = if is_gateway { context.lookup(self.sets, gateway) } else { Vec::new() };
         let all = members.iter().chain(sets.iter().flat_map(|(_, set)| &set.members));
         let ports = BTreeSet::from_iter(all.map(|member| member.section.port));
         let assignment = self.converter.assignment(context, &gateway.namespace, backing, &ports);
         let unprogrammed = assignment.fault(backing);
+        let unaccepted = backing.fault.as_ref().or(parameters.and_then(|it| it.fault.as_ref()));
         Some(Report {
-            verdicts: verdicts(backing.fault.as_ref(), unprogrammed.as_ref()),
+            verdicts: verdicts(unaccepted, unprogrammed.as_ref()),
             parents: Vec::new(),
             listeners: members.iter().map(|member| self.of_listener(context, member)).collect(),
             addresses: if is_gateway { assignment.addresses(backing) } else { Vec::new() },
