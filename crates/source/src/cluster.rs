@@ -19,21 +19,16 @@ use self::kind_watch::KindWatch;
 use crate::Sink;
 
 /// Their first lists may be a moment old, which the watches make up for. Policy is never listed so.
-const LARGE_KINDS: &[Kind] = &[Kind::Pod, Kind::EndpointSlice, Kind::Service, Kind::Node];
+const LARGE_KINDS: &[Kind] =
+    &[Kind::Pod, Kind::EndpointSlice, Kind::Service, Kind::Node, Kind::HttpRoute];
 
 /// Lists and watches every kind until the future is dropped. Secrets and ConfigMaps are left to a
 /// [`Reader`].
 pub async fn watch(client: Client, installation: Installation, sink: impl Sink) {
-    watch_with(client, installation, LARGE_KINDS, Severity::Warning, sink).await;
+    watch_with(client, installation, Purpose::Serving, sink).await;
 }
 
-async fn watch_with(
-    client: Client,
-    installation: Installation,
-    cached: &[Kind],
-    of_refusal: Severity,
-    sink: impl Sink,
-) {
+async fn watch_with(client: Client, installation: Installation, purpose: Purpose, sink: impl Sink) {
     let (definitions, keep_definitions) = definitions::watch(client.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keep_definitions);
@@ -50,17 +45,34 @@ async fn watch_with(
             continue;
         }
         let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone())
-            .doing_without(is_only_for_gateways(kind).then_some(of_refusal));
-        tasks.spawn(watch.starting_from_cache(cached.contains(&kind)).run(definitions.clone()));
+            .doing_without(purpose.of_refusal(kind));
+        let is_cached = purpose == Purpose::Serving && LARGE_KINDS.contains(&kind);
+        tasks.spawn(watch.starting_from_cache(is_cached).run(definitions.clone()));
     }
     // A watch ends only by panicking, and carrying on without it would serve stale config.
     tasks.join_next().await;
 }
 
-/// A mesh of sidecars and ztunnels starts without the right to list these.
-fn is_only_for_gateways(kind: Kind) -> bool {
-    kind.info().group.ends_with("networking.k8s.io")
-        && !matches!(kind, Kind::Gateway | Kind::GatewayClass)
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Serving,
+    Reporting,
+}
+
+impl Purpose {
+    /// How to report doing without a kind that may not be listed. With nothing, it is waited for.
+    fn of_refusal(self, kind: Kind) -> Option<Severity> {
+        match (kind, self) {
+            (Kind::Gateway | Kind::GatewayClass, _) => None,
+            // Without it, proxies would send plaintext where it demands TLS.
+            (Kind::BackendTlsPolicy, Self::Serving) => None,
+            (Kind::BackendTlsPolicy, Self::Reporting) => Some(Severity::Warning),
+            // A mesh of sidecars and ztunnels needs none of the routes, and loses no guard with them.
+            _ if !kind.info().group.ends_with("networking.k8s.io") => None,
+            (_, Self::Serving) => Some(Severity::Warning),
+            (_, Self::Reporting) => Some(Severity::Note),
+        }
+    }
 }
 
 /// Zero unless the API server answered.
@@ -103,7 +115,7 @@ pub async fn snapshot(
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let mut watching = JoinSet::new();
     let sink = move |updates| sender.send(updates).is_ok();
-    watching.spawn(watch_with(client, installation, &[], Severity::Note, sink));
+    watching.spawn(watch_with(client, installation, Purpose::Reporting, sink));
     let mut missing = BTreeSet::from_iter(Kind::ALL.iter().copied());
     let (mut updates, mut cause) = (Vec::new(), None);
     let mut deadline = tokio::time::Instant::now() + patience;

@@ -1,5 +1,6 @@
-//! The statuses of Gateway API's kinds.
+//! The statuses of Gateway API's kinds, and what is done without the rights for them.
 
 mod corpus;
 pub(crate) mod inputs;
+mod restraint;
 mod writing;

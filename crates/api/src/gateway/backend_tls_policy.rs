@@ -2,6 +2,7 @@
 
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{CertificateRef, ParentRef};
 use crate::Metadata;
@@ -14,7 +15,17 @@ pub struct BackendTlsPolicy {
     pub spec: BackendTlsPolicySpec,
 }
 
-impl Shape for BackendTlsPolicy {}
+impl Shape for BackendTlsPolicy {
+    /// It has the targets that can be read, and roots that cannot be had.
+    fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
+        let targets = spec["targetRefs"].as_array().into_iter().flatten();
+        let target_refs = targets.filter_map(|it| ParentRef::deserialize(it).ok()).collect();
+        let ca_certificate_refs = vec![CertificateRef::default()];
+        let validation = BackendValidation { ca_certificate_refs, ..Default::default() };
+        let spec = BackendTlsPolicySpec { target_refs, validation, ..Default::default() };
+        Some(Self { metadata, spec })
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -6,7 +6,9 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use kube::api::{ApiResource, GroupVersionKind, WatchEvent};
-use mizzen_api::{Diagnostic, Installation, Kind, Object, ObjectKey, Record, Severity, Update};
+use mizzen_api::{
+    Diagnostic, Installation, Kind, Object, ObjectKey, Proxies, Record, Severity, Update,
+};
 use mizzen_collections::text;
 use mizzen_validate::read_json;
 use tokio::time::timeout;
@@ -129,6 +131,7 @@ impl<S: Sink> KindWatch<S> {
                 // An expired version is routine.
                 (GONE, _) => {}
                 (FORBIDDEN, Some(severity)) => self.do_without(severity, &error),
+                (FORBIDDEN, None) if !self.synced => self.hold_start(&error),
                 _ => self.fail(&error),
             }
             backoff.wait().await;
@@ -226,6 +229,12 @@ impl<S: Sink> KindWatch<S> {
         self.report(Some((Severity::Error, error.to_string())));
     }
 
+    fn hold_start(&mut self, error: &kube::Error) {
+        self.failing = true;
+        let problem = format!("{}; nothing is served until they can be listed", describe(error));
+        self.report(Some((Severity::Error, problem)));
+    }
+
     fn do_without(&mut self, severity: Severity, error: &kube::Error) {
         self.failing = true;
         self.report(Some((severity, format!("{}; none has any effect", describe(error)))));
@@ -246,7 +255,12 @@ impl<S: Sink> KindWatch<S> {
             Some(key) => text!("watch of {}", key.of_kind(self.kind)),
             None => text!("watch of {}", self.kind.info().plural),
         };
-        let diagnose = |(severity, problem)| Diagnostic::new(severity, source.clone(), "", problem);
+        // ztunnel takes no BackendTLSPolicy.
+        let proxies =
+            if self.kind == Kind::BackendTlsPolicy { Proxies::Envoy } else { Proxies::All };
+        let diagnose = |(severity, problem)| {
+            Diagnostic::new(severity, source.clone(), "", problem).only_for(proxies)
+        };
         let diagnostics = Vec::from_iter(problem.map(diagnose));
         (self.sink)(vec![Update::Health { source, diagnostics }]);
     }
