@@ -1,5 +1,6 @@
 //! Objects from YAML and JSON files.
 
+mod by_name;
 mod contents;
 mod defaults;
 mod documents;
@@ -16,11 +17,13 @@ use std::sync::Arc;
 use mizzen_api::{Diagnostic, Installation, Kind, ObjectRef, Record, Update};
 use mizzen_collections::{Text, text};
 
+pub use self::by_name::follow;
 use self::contents::Content;
 pub use self::contents::Contents;
 use self::manifest::Manifest;
 use self::scan::Stamp;
 pub use self::watching::watch;
+use crate::cluster::Wanted;
 use crate::{LAST_GOOD_KEPT, keep_last_good, mesh_layers};
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +40,8 @@ pub struct Files {
     files: BTreeMap<FileId, File>,
     /// The files that define each object. As with `kubectl apply`, the last one counts.
     definers: HashMap<ObjectRef, BTreeSet<FileId>>,
+    /// With any set, the content of other Secrets and ConfigMaps is not kept.
+    wanted: Option<Wanted>,
 }
 
 /// The position of its root, then its path.
@@ -59,7 +64,16 @@ impl Files {
         Self::new(installation, roots).fill(contents)
     }
 
-    /// The same for files that have been read already.
+    /// The same, but a Secret or a ConfigMap is given only once it is [wanted](Self::want).
+    pub fn load_sparing(
+        installation: Installation,
+        roots: Vec<PathBuf>,
+    ) -> Result<(Self, Vec<Update>), Error> {
+        let contents = contents::read_each(&roots);
+        Self { wanted: Some(Wanted::new()), ..Self::new(installation, roots) }.fill(contents)
+    }
+
+    /// Reads files that are in memory already, as `load` does.
     pub fn of(
         installation: Installation,
         contents: Contents,
@@ -114,6 +128,7 @@ impl Files {
                 }
             }
         }
+        self.recall(&mut changed);
         let describe = |Error { path, cause }| {
             Diagnostic::error(display(&path), "", format!("{cause}; {LAST_GOOD_KEPT}"))
         };
@@ -135,7 +150,7 @@ impl Files {
     }
 
     fn new(installation: Installation, roots: Vec<PathBuf>) -> Self {
-        Self { installation, roots, files: BTreeMap::new(), definers: HashMap::new() }
+        Self { installation, roots, files: BTreeMap::new(), definers: HashMap::new(), wanted: None }
     }
 
     fn accept(
@@ -147,6 +162,9 @@ impl Files {
     ) -> Update {
         let source = display(&id.1);
         let mut manifest = Manifest::parse(&self.installation, &source, bytes);
+        if stamp.is_some() {
+            self.forget_unwanted(&mut manifest);
+        }
         let mut diagnostics = std::mem::take(&mut manifest.faults);
         let file = self.files.entry(id.clone()).or_default();
         file.stamp = stamp;
@@ -195,7 +213,9 @@ impl Files {
     fn record(&self, object: &ObjectRef) -> Record {
         let definers = self.definers.get(object).into_iter().flatten().rev();
         let mut definitions = definers.map(|id| (id, &self.files[id].manifest.objects[object].0));
-        let Some((_, last)) = definitions.next() else { return Record::absent(object.clone()) };
+        let Some((_, last)) = definitions.next() else {
+            return self.or_not_found(Record::absent(object.clone()));
+        };
         let mut record = last.clone();
         for (id, _) in definitions.filter(|(_, earlier)| earlier.object != last.object) {
             record.diagnostics.extend(
@@ -203,7 +223,7 @@ impl Files {
                     .map(|location| manifest::redefinition(object, &location)),
             );
         }
-        record
+        self.or_not_found(record)
     }
 
     fn layered_mesh_config(&self) -> Option<[Record; 2]> {

@@ -84,7 +84,7 @@ impl Arguments {
     pub(super) fn settings(&self) -> anyhow::Result<mizzen_mesh::Settings> {
         let mut settings = self.mesh.settings()?;
         settings.derives_endpoints = !self.config.is_empty();
-        settings.reads_secrets_by_name = self.config.is_empty();
+        settings.reads_secrets_by_name = true;
         settings.serves_node_proxies =
             crate::environment::flag("PILOT_ENABLE_AMBIENT", !self.config.is_empty())?;
         if self.config.is_empty() && self.mesh_config_file.try_exists()? {

@@ -1,6 +1,6 @@
 //! The objects in one file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use mizzen_api::yaml::{self, SyntaxError};
@@ -26,6 +26,16 @@ pub(super) struct Manifest {
 
 impl Manifest {
     pub(super) fn parse(installation: &Installation, file: &Text, bytes: &[u8]) -> Self {
+        Self::parse_at(installation, file, bytes, None)
+    }
+
+    /// With `lines`, only the documents that start on one of them.
+    pub(super) fn parse_at(
+        installation: &Installation,
+        file: &Text,
+        bytes: &[u8],
+        lines: Option<&BTreeSet<usize>>,
+    ) -> Self {
         let mut manifest = Self::default();
         let (text, is_malformed) = documents::decode(bytes);
         if is_malformed {
@@ -35,7 +45,8 @@ impl Manifest {
                 "not UTF-8, or UTF-16 with a byte order mark",
             ));
         }
-        let documents = documents::split(&text);
+        let mut documents = documents::split(&text);
+        documents.retain(|document| lines.is_none_or(|it| it.contains(&document.content_line())));
         let read = |documents: &[Document<'_>]| {
             let mut reader =
                 Reader { installation, file, line: 0, records: Vec::new(), faults: Vec::new() };

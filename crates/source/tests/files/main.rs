@@ -6,4 +6,5 @@ mod forms;
 mod malformed;
 mod secrets;
 mod support;
+mod wanted;
 mod watching;
