@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tolerant;
-use crate::{Faults, Percent, substitution};
+use crate::{Duration, Faults, Percent, substitution};
 
 /// Settings that only the agent or the injector acts on.
-pub(super) const READ_ELSEWHERE: [&str; 35] = [
+pub(super) const READ_ELSEWHERE: [&str; 34] = [
     "availabilityZone",
     "binaryPath",
     "caCertificatesPem",
@@ -30,7 +30,6 @@ pub(super) const READ_ELSEWHERE: [&str; 35] = [
     "image",
     "interceptionMode",
     "meshId",
-    "privateKeyProvider",
     "proxyAdminPort",
     "proxyBootstrapTemplatePath",
     "proxyMetadata",
@@ -56,6 +55,23 @@ pub struct ProxyConfig {
     pub tracing: Option<Tracing>,
     pub proxy_headers: ProxyHeaders,
     pub gateway_topology: GatewayTopology,
+    pub private_key_provider: Option<KeyProvider>,
+}
+
+/// The hardware that a proxy leaves its private keys to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KeyProvider {
+    Cryptomb(Accelerator),
+    Qat(Accelerator),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Accelerator {
+    pub poll_delay: Duration,
+    /// Whether Envoy uses the key itself where the hardware is missing.
+    pub fallback: bool,
 }
 
 /// What stands between a router and its clients.

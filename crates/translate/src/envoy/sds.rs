@@ -3,10 +3,13 @@
 //! A name becomes a [`Credential`] only by being granted to a stream. Everything that is read, encoded
 //! or shared is keyed by that.
 
+mod allowance;
 mod grants;
+mod key_provider;
 
 use std::sync::Arc;
 
+use mizzen_api::mesh_config::KeyProvider;
 use mizzen_api::secret::{Entry, Flaw, KeyPair, Roots};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Collection, Input, Text};
@@ -19,6 +22,7 @@ use mizzen_wire::envoy::extensions::transport_sockets::tls::v3::{
 use mizzen_wire::{ProxySecrets, Resource};
 
 pub use self::grants::{SecretRequest, needs_access_review};
+use super::ecds::Ecds;
 
 /// Names a stream that asks for secrets. Whoever serves it chooses the number.
 pub type RequestId = u64;
@@ -40,22 +44,23 @@ struct Credential {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Content {
-    KeyPair(ObjectKey),
+    KeyPair(ObjectKey, Option<KeyProvider>),
     /// From the first of these that exists.
     Roots(Vec<ObjectRef>),
 }
 
 impl Sds {
-    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh, ecds: Ecds) -> Self {
         let (requests, installation) =
             (builder.input("secret requests"), settings.installation.clone());
-        let grants = builder.map(
-            "secret grants",
+        let claims = builder.map(
+            "secret claims",
             requests.collection(),
             move |context, _, request: &Arc<SecretRequest>| {
                 Some(Arc::new(grants::decide(context, &installation, &mesh, request)))
             },
         );
+        let grants = allowance::enforce(builder, claims);
         let credentials =
             builder.distinct("credentials", grants, |_, grants| grants.granted.clone());
         // Absent while it is pending, and empty if it cannot be served.
@@ -79,10 +84,10 @@ impl Sds {
             builder.distinct("credential holders", credentials, |credential, ()| match &credential
                 .content
             {
-                Content::KeyPair(key) => vec![key.of_kind(Kind::Secret)],
+                Content::KeyPair(key, _) => vec![key.of_kind(Kind::Secret)],
                 Content::Roots(holders) => holders.clone(),
             });
-        let wanted = secrets::wanted(builder, [holders, mesh.wanted_secrets]);
+        let wanted = secrets::wanted(builder, [holders, mesh.wanted_secrets, ecds.wanted]);
         let wanted = builder.map("secrets to read", wanted, move |context, object, ()| {
             mesh.secrets.is_read_by_name(context, &object.key).then_some(())
         });
@@ -93,10 +98,15 @@ impl Sds {
 impl Credential {
     fn encode(&self, context: &Context<'_>, secrets: Secrets) -> Option<Option<Resource>> {
         let (holder, content) = match &self.content {
-            Content::KeyPair(key) => (
-                key.of_kind(Kind::Secret),
-                secrets.key_pair_in(context, key)?.and_then(certificate),
-            ),
+            Content::KeyPair(key, provider) => {
+                let (holder, pair) =
+                    (key.of_kind(Kind::Secret), secrets.key_pair_in(context, key)?);
+                let warn = |message: &str| {
+                    context.report(Diagnostic::warning(holder.clone(), "", message));
+                };
+                let content = pair.and_then(|pair| certificate(pair, *provider, warn));
+                (holder, content)
+            }
             Content::Roots(holders) => {
                 let mut found = None;
                 for holder in holders {
@@ -119,16 +129,31 @@ impl Credential {
     }
 }
 
-fn certificate(pair: &KeyPair) -> Result<secret::Type, Flaw> {
+fn certificate(
+    pair: &KeyPair,
+    provider: Option<KeyProvider>,
+    warn: impl Fn(&str),
+) -> Result<secret::Type, Flaw> {
     if pair.is_too_short {
         return Err(Flaw::Malformed("Envoy takes no RSA key of fewer than 2048 bits"));
     }
-    Ok(secret::Type::TlsCertificate(TlsCertificate {
+    let mut certificate = TlsCertificate {
         certificate_chain: Some(inline(&pair.chain)),
-        private_key: Some(inline(&pair.key)),
-        ocsp_staple: pair.ocsp_staple.as_ref().map(inline),
+        private_key_provider: provider.and_then(|it| key_provider::holding(it, inline(&pair.key))),
         ..Default::default()
-    }))
+    };
+    if certificate.private_key_provider.is_none() {
+        certificate.private_key = Some(inline(&pair.key));
+        certificate.ocsp_staple = pair.ocsp_staple.as_ref().map(inline);
+        if provider.is_some() {
+            warn(
+                "a privateKeyProvider needs a pollDelay of 1 to 999 ms, and is not given this key",
+            );
+        }
+    } else if pair.ocsp_staple.is_some() {
+        warn("as with istiod, a proxy with a privateKeyProvider is not sent its OCSP staple");
+    }
+    Ok(secret::Type::TlsCertificate(certificate))
 }
 
 fn validation(roots: &Roots) -> secret::Type {

@@ -3,19 +3,19 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
+use mizzen_api::mesh_config::KeyProvider;
 use mizzen_api::{Diagnostic, Installation, Kind, ObjectKey};
 use mizzen_collections::{Text, text};
 use mizzen_mesh::proxies::ProxyId;
+use mizzen_mesh::secrets::ROOTS_SUFFIX;
 use mizzen_mesh::{Context, Mesh};
 
-use super::{Content, Credential};
+use super::allowance::MOST_UNVETTED_ROOTS;
+use super::{Content, Credential, key_provider};
 
-const ROOTS_SUFFIX: &str = "-cacert";
 /// What listeners and clusters name in place of a reference that has been reported as invalid.
 const INVALID: &str = "invalid://";
 const MOST_REPORTED: usize = 3;
-/// Any account may ask for roots, and each name costs a request to the API server.
-const MOST_UNVETTED_ROOTS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretRequest {
@@ -29,10 +29,14 @@ pub struct SecretRequest {
 }
 
 /// A name is in neither list while its access review is awaited.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Grants {
     pub(super) granted: Vec<Credential>,
     pub(super) refused: Vec<Text>,
+    /// As `namespace/name`.
+    pub(super) account: Text,
+    /// Those of `granted` that are roots which any account may have, unless this one has shown a right.
+    pub(super) unvetted: Vec<Text>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,13 +69,16 @@ pub(super) fn decide(
         let served = context.get(mesh.gateways.served, proxy).into_iter();
         BTreeSet::from_iter(served.flat_map(|it| it.verified_for(namespace, service_account)))
     });
-    let (mut grants, mut reported) = (Grants::default(), 0);
-    let mut room_for_roots = 0..MOST_UNVETTED_ROOTS;
+    let provider = LazyCell::new(|| key_provider::of(context, mesh, proxy));
+    let account = text!("{namespace}/{service_account}");
+    let (mut grants, mut reported) = (Grants { account, ..Grants::default() }, 0);
     for written in names {
         let refusal = match Name::parse(written) {
             None => "it names no Secret or ConfigMap",
             Some(name) => {
                 let is_own = name.namespace.is_none_or(|named| *namespace == named);
+                let is_unvetted =
+                    name.scheme != Scheme::GatewaySecret && *may_list_secrets != Some(true);
                 match name.scheme {
                     Scheme::GatewaySecret if !verified.contains(written) => {
                         "no Gateway of this proxy has a permitted reference to it"
@@ -83,15 +90,15 @@ pub(super) fn decide(
                             Some(_) => "the account may not list the Secrets of its namespace",
                         }
                     }
-                    Scheme::OwnSecret | Scheme::ConfigMap
-                        if *may_list_secrets != Some(true) && room_for_roots.next().is_none() =>
-                    {
+                    _ if is_unvetted && grants.unvetted.len() == MOST_UNVETTED_ROOTS => {
                         "the account has asked for too many sets of roots"
                     }
                     _ => {
                         let namespace =
                             name.namespace.map_or_else(|| namespace.clone(), Text::from);
-                        let content = name.content(installation.key(namespace, name.object.into()));
+                        let key = installation.key(namespace, name.object.into());
+                        let content = name.content(key, || *provider);
+                        grants.unvetted.extend(is_unvetted.then(|| written.clone()));
                         grants.granted.push(Credential { name: written.clone(), content });
                         continue;
                     }
@@ -102,14 +109,15 @@ pub(super) fn decide(
         if !written.starts_with(INVALID) && reported < MOST_REPORTED {
             reported += 1;
             let shown = &written[..written.floor_char_boundary(600)];
-            context.report(Diagnostic::warning(
-                text!("service account {namespace}/{service_account}"),
-                "",
-                format!("the secret {shown:?} is refused: {refusal}"),
-            ));
+            let message = format!("the secret {shown:?} is refused: {refusal}");
+            context.report(warning(&grants.account, message));
         }
     }
     grants
+}
+
+pub(super) fn warning(account: &Text, message: String) -> Diagnostic {
+    Diagnostic::warning(text!("service account {account}"), "", message)
 }
 
 impl<'a> Name<'a> {
@@ -141,7 +149,7 @@ impl<'a> Name<'a> {
         self.scheme == Scheme::ConfigMap || self.object.ends_with(ROOTS_SUFFIX)
     }
 
-    fn content(&self, key: ObjectKey) -> Content {
+    fn content(&self, key: ObjectKey, provider: impl FnOnce() -> Option<KeyProvider>) -> Content {
         let plain =
             key.sibling(&self.object.strip_suffix(ROOTS_SUFFIX).unwrap_or(self.object).into());
         match self.scheme {
@@ -149,7 +157,7 @@ impl<'a> Name<'a> {
             _ if self.is_of_roots() => {
                 Content::Roots(vec![key.of_kind(Kind::Secret), plain.of_kind(Kind::Secret)])
             }
-            _ => Content::KeyPair(key),
+            _ => Content::KeyPair(key, provider()),
         }
     }
 }

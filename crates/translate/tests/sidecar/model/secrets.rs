@@ -1,5 +1,8 @@
 //! Which secrets a stream is granted, and what is read for it.
 
+mod allowance;
+mod key_providers;
+
 use std::sync::Arc;
 
 use mizzen_api::Installation;
@@ -41,7 +44,7 @@ impl World {
             may_list_secrets,
             names: names.iter().map(|&name| name.into()).collect(),
         };
-        self.0.apply_all([], [], [(0, Some(request.into()))]);
+        self.0.apply_all([], [], [(0, Some(mizzen_translate::Requested::Secrets(request)))]);
     }
 
     fn answer(&self) -> Arc<ProxySecrets> {
