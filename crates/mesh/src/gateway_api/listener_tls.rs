@@ -10,7 +10,7 @@ use super::Converter;
 use super::listeners::Holder;
 use super::verdicts::{Fault, without_effect};
 use crate::Context;
-use crate::secrets::Verdict;
+use crate::secrets::{ROOTS_SUFFIX, Verdict};
 
 const CIPHER_SUITES: &str = "gateway.istio.io/tls-cipher-suites";
 const LISTENER_PROTOCOL: &str = "gateway.istio.io/listener-protocol";
@@ -139,7 +139,7 @@ impl Resolver<'_, '_> {
             grants.allows(context, from.kind, &from.key.namespace, &reference.kind, key)
         };
         // istiod looks for a grant of roots under this name, so meshes may have such grants.
-        let roots_key = key.sibling(&text!("{}-cacert", key.name));
+        let roots_key = key.sibling(&text!("{}{ROOTS_SUFFIX}", key.name));
         let is_allowed = allows(&key) || (purpose == Use::Roots && allows(&roots_key));
         if !is_allowed {
             let message = format!("no ReferenceGrant allows the use of {object}");
@@ -148,7 +148,7 @@ impl Resolver<'_, '_> {
         let (verdict, name) = match purpose {
             Use::KeyPair => (sources.secrets.key_pair(context, &key), text!("{scheme}://{key}")),
             Use::Roots => {
-                (sources.secrets.roots(context, &object), text!("{scheme}://{key}-cacert"))
+                (sources.secrets.roots(context, &object), text!("{scheme}://{key}{ROOTS_SUFFIX}"))
             }
         };
         self.certificates.wanted.push(object.clone());

@@ -4,9 +4,9 @@ use mizzen_api::networking::{Server, ServerTlsMode};
 use mizzen_collections::{Text, text};
 
 use super::{GatewayServer, Owner};
+use crate::secrets::ROOTS_SUFFIX;
 
 const SCHEME: &str = "kubernetes-gateway://";
-const ROOTS_SUFFIX: &str = "-cacert";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct VerifiedReference {

@@ -14,7 +14,7 @@ use mizzen_control::leadership::Lock;
 use mizzen_mesh::{ByObject, Inputs, Mesh};
 use tokio::sync::watch;
 
-use super::Writers;
+use super::{Writers, set};
 use crate::environment;
 use crate::serve::spawn_endless;
 
@@ -44,13 +44,17 @@ impl Surroundings {
 
     pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
         for change in commit.changes(self.namespaces) {
-            self.discovered.send_modify(|all| set(all, &change.key.name, change.new));
+            self.discovered.send_modify(|all| set(all, &change.key.name, change.new.cloned()));
         }
         for change in commit.changes(self.classes) {
-            self.scene.send_modify(|scene| set(&mut scene.classes, &change.key.name, change.new));
+            self.scene.send_modify(|scene| {
+                set(&mut scene.classes, &change.key.name, change.new.cloned())
+            });
         }
         for change in commit.changes(self.listener_sets) {
-            self.scene.send_modify(|scene| set(&mut scene.listener_sets, change.key, change.new));
+            self.scene.send_modify(|scene| {
+                set(&mut scene.listener_sets, change.key, change.new.cloned())
+            });
         }
         if commit.changes(self.gateways).next().is_some() {
             self.scene.send_if_modified(|it| !std::mem::replace(&mut it.has_had_gateways, true));
@@ -64,11 +68,6 @@ impl Surroundings {
             self.scene.send_modify(|scene| scene.settings_version += 1);
         }
     }
-}
-
-fn set<K: Ord + Clone, V: Clone>(all: &mut BTreeMap<K, V>, key: &K, new: Option<&V>) {
-    all.remove(key);
-    all.extend(new.map(|new| (key.clone(), new.clone())));
 }
 
 impl Writers<'_> {

@@ -10,7 +10,7 @@ use mizzen_mesh::Mesh;
 use mizzen_mesh::gateway_api::Outdated;
 use tokio::sync::watch;
 
-use super::Writers;
+use super::{Writers, set};
 
 #[derive(Clone)]
 pub(super) struct Reports {
@@ -25,11 +25,8 @@ impl Reports {
 
     pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
         for change in commit.changes(self.found) {
-            self.outdated.send_modify(|all| {
-                all.remove(change.key);
-                let new = change.new.map(|it| (it.generation, it.wanted.clone()));
-                all.extend(new.map(|new| (change.key.clone(), new)));
-            });
+            let new = change.new.map(|it| (it.generation, it.wanted.clone()));
+            self.outdated.send_modify(|all| set(all, change.key, new));
         }
     }
 }

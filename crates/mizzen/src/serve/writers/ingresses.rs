@@ -10,7 +10,7 @@ use mizzen_control::leadership::Lock;
 use mizzen_mesh::Mesh;
 use tokio::sync::watch;
 
-use super::Writers;
+use super::{Writers, set};
 
 #[derive(Clone)]
 pub(super) struct IngressStatuses {
@@ -25,10 +25,7 @@ impl IngressStatuses {
 
     pub(super) fn note(&self, commit: &Commit<'_, Diagnostic>) {
         for change in commit.changes(self.source) {
-            self.outdated.send_modify(|outdated| {
-                outdated.remove(change.key);
-                outdated.extend(change.new.map(|wanted| (change.key.clone(), wanted.clone())));
-            });
+            self.outdated.send_modify(|all| set(all, change.key, change.new.cloned()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mizzen_mesh::secrets::ROOTS_SUFFIX;
 use mizzen_wire::envoy::config::core::v3::config_source::ConfigSourceSpecifier;
 use mizzen_wire::envoy::config::core::v3::{
     AggregatedConfigSource, ApiConfigSource, ApiVersion, ConfigSource, GrpcService,
@@ -10,7 +11,6 @@ use mizzen_wire::envoy::config::core::v3::{
 use mizzen_wire::envoy::extensions::transport_sockets::tls::v3::SdsSecretConfig;
 
 const AGENT_CLUSTER: &str = "sds-grpc";
-const ROOTS_SUFFIX: &str = "-cacert";
 const BUILT_IN: &str = "builtin://";
 
 /// The secret servers that a proxy has beside its agent's usual one.
