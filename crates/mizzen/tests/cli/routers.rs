@@ -22,3 +22,21 @@ fn a_pod_is_a_router_by_its_arguments_or_by_the_template_that_it_asks_for() {
     assert_eq!(first_listener("inject.istio.io/templates: gateway", ""), "0.0.0.0_80");
     assert_eq!(first_listener("", "proxy, sidecar"), "virtualInbound");
 }
+
+#[test]
+fn the_example_of_a_waypoint_renders_as_its_readme_says() {
+    let render = |proxy: &str, type_name: &str| {
+        let mut render = mizzen(&format!("render -f examples/waypoint/mesh -o json {proxy}"));
+        let output = render.env("PILOT_ENABLE_AMBIENT", "true").output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        printed_json(&output)[format!("type.googleapis.com/{type_name}")].take()
+    };
+    let listeners = render("--proxy shop/waypoint", "envoy.config.listener.v3.Listener");
+    let main = listeners.as_array().unwrap().iter().find(|it| it["name"] == "main_internal");
+    let main = main.unwrap().to_string();
+    assert!(main.contains("/admin/") && main.contains("|arrivals.shop.svc.cluster.local"));
+
+    let addresses = render("--ztunnel any", "istio.workload.Address");
+    let shelf = addresses.as_array().unwrap().iter().find(|it| it["service"]["name"] == "shelf");
+    assert!(shelf.unwrap()["service"]["waypoint"].is_object());
+}

@@ -1,5 +1,7 @@
 //! Gateway API's routes: what one change costs, and what one bad route costs the others.
 
+mod guards;
+
 use mizzen_api::gateway::Topic;
 use mizzen_api::{Kind, ObjectRef};
 
@@ -194,4 +196,20 @@ fn a_listener_set_has_its_clients_checked_by_its_gateways_roots() {
     let wanted =
         view.all(world.0.mesh.wanted_secrets).into_iter().map(|(it, ())| it.key.to_string());
     assert_eq!(Vec::from_iter(wanted.filter(|key| key.ends_with("/ca"))), ["shop/ca"]);
+}
+
+#[test]
+fn a_tls_route_without_a_weighted_backend_opens_no_listener_that_ends_tls() {
+    let tls =
+        "tls: {mode: Terminate, options: {gateway.istio.io/tls-terminate-mode: ISTIO_MUTUAL}}";
+    let gateway = gateway(&format!("{{name: db, port: 81, protocol: TLS, {tls}}}"));
+    let listeners = |weight: u8| {
+        let spec = format!(
+            "spec: {{parentRefs: [{{name: door}}], hostnames: [db.example.com],
+            rules: [{{backendRefs: [{{name: db, port: 81, weight: {weight}}}]}}]}}"
+        );
+        let route = object(VERSION, "TLSRoute", "shop/db", "", &spec);
+        router(&[&gateway, &service("shop/db", "10.96.0.1"), &route]).sent(type_url::LISTENER).len()
+    };
+    assert_eq!([listeners(1), listeners(0)], [1, 0]);
 }

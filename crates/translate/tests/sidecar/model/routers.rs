@@ -1,6 +1,7 @@
 //! What routers are sent for Istio's Gateways.
 
 mod faults;
+mod modes;
 mod work;
 
 use super::*;
