@@ -11,6 +11,7 @@ use mizzen_api::{
 };
 use mizzen_collections::text;
 use mizzen_validate::read_json;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::definitions::Defined;
@@ -118,9 +119,17 @@ impl<S: Sink> KindWatch<S> {
         // The resource version to watch from. With none, the kind is listed.
         let mut position = None;
         loop {
-            let outcome = match position {
+            let outcome = match &mut position {
                 None => self.relist(&endpoint).await.map(|listed| position = Some(listed)),
-                Some(_) => self.watch(&endpoint, &mut position).await,
+                Some(version) => {
+                    let mut last = None;
+                    let outcome = self.watch(&endpoint, version, &mut last).await;
+                    // Read only now, since it takes one more pass over the object.
+                    if let Some(object) = last {
+                        position = version_of(&object).ok();
+                    }
+                    outcome
+                }
             };
             let Err(error) = outcome else { continue };
             if !self.failing {
@@ -157,13 +166,15 @@ impl<S: Sink> KindWatch<S> {
         Ok(version)
     }
 
-    /// Follows one watch to its end.
+    /// Follows one watch to its end. It leaves the last object in `last`, unless a bookmark came
+    /// after that and moved `version` on.
     async fn watch(
         &mut self,
         endpoint: &Endpoint,
-        position: &mut Option<String>,
+        version: &mut String,
+        last: &mut Option<Box<RawValue>>,
     ) -> kube::Result<()> {
-        let opening = endpoint.watch(position.as_deref().unwrap_or_default());
+        let opening = endpoint.watch(version);
         let Ok(events) = timeout(LONGEST_SILENCE, opening).await else { return Ok(()) };
         let mut events = events?;
         loop {
@@ -180,14 +191,14 @@ impl<S: Sink> KindWatch<S> {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
                 WatchEvent::Deleted(object) => (object, false),
                 WatchEvent::Bookmark(bookmark) => {
-                    *position = Some(bookmark.metadata.resource_version);
+                    (*version, *last) = (bookmark.metadata.resource_version, None);
                     continue;
                 }
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
             };
-            *position = Some(version_of(&object).inspect_err(|_| *position = None)?);
             let record = read_json(&self.installation, self.kind, &object);
             self.change(if exists { record } else { Record::absent(record.name) });
+            *last = Some(object);
         }
     }
 
