@@ -37,7 +37,7 @@ fn churn_is_spaced_by_how_many_proxies_it_concerns() {
             delay.as_millis()
         }))
     };
-    assert_eq!(gaps(1), [0, 0, 0, 400, 400]);
+    assert_eq!(gaps(1), [0, 0, 0, 500, 500]);
     assert_eq!(gaps(2), [0, 0, 0, 11, 11]);
     assert_eq!(gaps(3), [0; 5]);
 }
