@@ -24,10 +24,11 @@ pub(crate) fn mark(pipeline: &Pipeline, theirs: &Dump, differences: &mut [Differ
 fn absent_collector(pipeline: &Pipeline, difference: &Difference) -> Option<String> {
     let is_left_out = difference.type_url == LISTENER && difference.ours.is_none();
     let provider = difference.theirs.as_ref().filter(|_| is_left_out)?.get("provider")?;
-    let cluster = provider["typedConfig"]["collectorCluster"].as_str()?;
+    let config = &provider["typedConfig"];
+    let places = [&config["collectorCluster"], &config["collectorService"]["httpUri"]["cluster"]];
+    let cluster = places.into_iter().find_map(Value::as_str)?;
     let mut diagnostics = pipeline.graph.diagnostics();
-    let found = diagnostics.find(|found| found.message.ends_with(cluster))?;
-    (provider["name"] == "envoy.tracers.datadog").then(|| found.to_string())
+    diagnostics.find(|found| found.message.ends_with(cluster)).map(ToString::to_string)
 }
 
 fn nameless_forward_proxy(difference: &Difference, theirs: &Dump) -> Option<String> {

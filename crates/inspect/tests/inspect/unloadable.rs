@@ -47,8 +47,8 @@ fn excused(edit: impl FnOnce(&mut Dump)) -> Vec<bool> {
 }
 
 #[test]
-fn only_a_datadog_tracer_whose_cluster_the_proxy_lacks_is_excused() {
-    for (tracer, expected) in [("datadog", true), ("zipkin", false)] {
+fn only_a_tracer_that_demands_a_cluster_which_the_proxy_lacks_is_excused() {
+    for (tracer, expected) in [("datadog", true), ("zipkin", true), ("opentelemetry", false)] {
         let (_, tracing) = evaluate(&MESH.replace("./*", "*/*").replace("datadog", tracer));
         let inbound = tracing.0[LISTENER]["virtualInbound"].clone();
         let marks = excused(|theirs| {

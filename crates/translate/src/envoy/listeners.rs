@@ -25,7 +25,9 @@ mod waypoint;
 
 use std::sync::Arc;
 
+use mizzen_api::extensions::Mode;
 use mizzen_collections::{Collection, Shared, Singleton, Text};
+use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, ProxyId};
 use mizzen_mesh::{Builder, Mesh, Settings};
 use mizzen_wire::{ProxyResources, Resource, ResourceSet};
@@ -37,7 +39,9 @@ use self::options::{MeshOptions, Options};
 use self::outbound_sets::OutboundSets;
 pub(super) use self::waypoint::of_waypoints;
 use super::filters::istio::Direction;
+use super::plugins::Plugins;
 use super::shares::Share;
+use super::telemetry::reporting::Reporters;
 use super::telemetry::tracing::{Spans, Tracers};
 use crate::pieces::Pieces;
 
@@ -51,13 +55,18 @@ pub(super) struct Listeners {
 #[derive(Clone, Copy)]
 pub(super) struct Common {
     mesh_options: Singleton<Shared<MeshOptions>>,
-    tracers: Singleton<Tracers>,
+    reporters: Singleton<Reporters>,
+    tracers: Tracers,
 }
 
 impl Common {
     pub(super) fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
         let mesh_options = MeshOptions::declare(builder, settings, mesh);
-        Self { mesh_options, tracers: Tracers::declare(builder, settings, mesh) }
+        Self {
+            mesh_options,
+            reporters: Reporters::declare(builder, settings, mesh),
+            tracers: Tracers::declare(builder, settings, mesh),
+        }
     }
 }
 
@@ -65,29 +74,38 @@ impl Common {
 #[derive(Clone, Debug, PartialEq)]
 struct Profile {
     proxy: Arc<Proxy>,
+    /// For its outbound listeners.
     options: Shared<Options>,
+    inbound_options: Shared<Options>,
     inbound_spans: Option<Shared<Spans>>,
     outbound_spans: Option<Shared<Spans>>,
 }
 
 impl Listeners {
     pub(super) fn of_sidecars(builder: &mut Builder, mesh: Mesh, common: Common) -> Self {
-        let Common { mesh_options, tracers } = common;
+        let Common { mesh_options, reporters, tracers } = common;
         let profiles =
             builder.map("listener profiles", mesh.proxies.sidecars, move |context, _, proxy| {
+                let reporting = |direction| {
+                    context.one(reporters).of(context, &mesh, Subject::of(proxy, None), direction)
+                };
+                let plugins = |mode| Plugins::of(context, &mesh, Subject::of(proxy, None), mode);
                 let options = Options::new(
                     context,
                     context.one(mesh_options),
                     mesh.config.default_config,
                     &proxy.traits,
+                    reporting(Direction::Outbound),
+                    plugins(Mode::Client),
                 );
-                let spans = |direction| {
-                    context.one(tracers).spans(context, &mesh, proxy, &options.config, direction)
-                };
+                let spans =
+                    |direction| tracers.spans(context, &mesh, proxy, &options.config, direction);
                 Some(Profile {
                     proxy: proxy.clone(),
                     inbound_spans: spans(Direction::Inbound),
                     outbound_spans: spans(Direction::Outbound),
+                    inbound_options: options
+                        .turned(reporting(Direction::Inbound), plugins(Mode::Server)),
                     options: Shared::new(options),
                 })
             });
@@ -137,7 +155,7 @@ fn declare_inbound(
             "inbound listeners by proxy",
         ],
         profiles,
-        move |context, _, Profile { proxy, options, inbound_spans, .. }| {
+        move |context, _, Profile { proxy, inbound_options: options, inbound_spans, .. }| {
             let mtls = mesh.mtls.of_workload(context, &proxy.namespace, &proxy.labels);
             Some(Shared::new(Inbound {
                 options: options.clone(),

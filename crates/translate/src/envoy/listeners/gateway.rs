@@ -5,7 +5,9 @@ mod planner;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mizzen_api::extensions::Mode;
 use mizzen_collections::{Labels, Shared, Text, text};
+use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::gateways::{Post, ServedPort};
 use mizzen_mesh::scopes::ScopeKey;
 use mizzen_mesh::{Builder, Context, Mesh};
@@ -19,6 +21,7 @@ use super::options::Options;
 use super::{Common, Listeners, hbone, socket};
 use crate::envoy::filters;
 use crate::envoy::filters::istio::Direction;
+use crate::envoy::plugins::Plugins;
 use crate::envoy::telemetry::access_log::Logger;
 use crate::memo::Memo;
 
@@ -36,7 +39,7 @@ struct Audience {
 type Chains = Memo<(Shared<Setting>, Chain), Resource>;
 
 pub(in crate::envoy) fn declare(builder: &mut Builder, mesh: Mesh, common: Common) -> Listeners {
-    let Common { mesh_options, tracers } = common;
+    let Common { mesh_options, reporters, tracers } = common;
     let chains = Chains::new(|(setting, chain)| chain.encode(setting));
     let built = builder.map_shared(
         [
@@ -49,8 +52,17 @@ pub(in crate::envoy) fn declare(builder: &mut Builder, mesh: Mesh, common: Commo
         move |context, id, proxy| {
             let (namespace, labels) = (&proxy.namespace, &proxy.labels);
             let (shared, config) = (context.one(mesh_options), mesh.config.default_config);
-            let options = Shared::new(Options::new(context, shared, config, &proxy.traits));
-            let tracers = context.one(tracers);
+            let subject = Subject::of(proxy, None);
+            let reporting = context.one(reporters).of(context, &mesh, subject, Direction::Gateway);
+            let plugins = Plugins::of(context, &mesh, subject, Mode::Client);
+            let options = Shared::new(Options::new(
+                context,
+                shared,
+                config,
+                &proxy.traits,
+                reporting,
+                plugins,
+            ));
             let setting = Setting {
                 spans: tracers.spans(context, &mesh, proxy, &options.config, Direction::Gateway),
                 policies: mesh.policies.of_workload(context, namespace, labels),
@@ -148,7 +160,7 @@ fn without_chains(options: &Options, listener: Listener, chains: &[Chain]) -> Li
         max_connections_to_accept_per_socket_event: Some(1.into()),
         connection_balance_config: (options.traits.balances_outbound_exactly)
             .then(socket::exact_balance),
-        access_log: options.mesh.logs.build(Logger::Listener),
+        access_log: options.reporting.access_logs(Logger::Listener),
         ..listener
     }
 }

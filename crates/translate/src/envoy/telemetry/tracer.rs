@@ -1,9 +1,11 @@
 //! A tracing provider, with all that it refers to looked up.
 
+use mizzen_api::Protocol;
 use mizzen_api::mesh_config::{ExtensionProvider, Naming, ProviderHeader};
 use mizzen_api::security::is_header_name;
 use mizzen_collections::Text;
 use mizzen_mesh::proxies::Proxy;
+use mizzen_mesh::registry::{Resolution, Service};
 use mizzen_mesh::{Context, Mesh};
 
 use super::{Collector, locate};
@@ -42,6 +44,18 @@ impl Tracer {
             }),
         };
         Some(Self { collector, sampler })
+    }
+
+    /// Whether Envoy checks for its cluster while it loads a listener.
+    pub(super) fn demands_cluster(&self) -> bool {
+        self.collector.provider.zipkin.is_some() || self.collector.provider.datadog.is_some()
+    }
+
+    /// `service` is what a proxy has for its host.
+    pub(super) fn has_cluster_in(&self, service: Option<&Service>) -> bool {
+        let number = self.collector.provider.service().and_then(|(_, port)| port.try_into().ok());
+        let service = service.filter(|service| service.resolution != Resolution::Alias);
+        service.and_then(|it| it.port(number?)).is_some_and(|port| port.protocol != Protocol::Udp)
     }
 
     /// Reads the variables that its headers name, and drops the headers that Envoy would reject.

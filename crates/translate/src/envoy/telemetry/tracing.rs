@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
 use mizzen_api::telemetry::{TracingRule, WorkloadMode};
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Percent, Protocol};
-use mizzen_collections::{Shared, Singleton, Text};
+use mizzen_api::{Diagnostic, Kind, ObjectRef, Percent};
+use mizzen_collections::{Collection, Shared, Singleton, Text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, VersionBand};
-use mizzen_mesh::registry::{Resolution, Service};
+use mizzen_mesh::registry::Service;
+use mizzen_mesh::scopes::ScopeKey;
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing;
 use mizzen_wire::envoy::r#type::v3 as envoy;
@@ -19,9 +20,17 @@ use crate::envoy::filters::istio::Direction;
 
 const PROVIDERS_FIELD: &str = "data.mesh.extensionProviders";
 
+#[derive(Clone, Copy)]
+pub struct Tracers {
+    offer: Singleton<Offer>,
+    /// The clusters that tracers demand and a scope lacks. Proxies read this and not their scope,
+    /// which changes far more often.
+    lacking: Collection<ScopeKey, Vec<Text>>,
+}
+
 /// What mesh config offers for tracing.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tracers {
+struct Offer {
     /// Those that take spans, and whose service exists.
     usable: Vec<Shared<Tracer>>,
     default_provider: Option<Text>,
@@ -52,11 +61,23 @@ pub struct Spans {
     pub samples_by_request_id: bool,
 }
 
+impl Offer {
+    fn named(&self, name: &str) -> Option<&Shared<Tracer>> {
+        self.usable.iter().find(|tracer| tracer.collector.provider.name.eq_ignore_ascii_case(name))
+    }
+
+    fn complaint(&self, name: &str) -> Option<String> {
+        let message =
+            || format!("nothing is traced, since {name:?} is not a tracer whose service exists");
+        self.named(name).is_none().then(message)
+    }
+}
+
 impl Tracers {
-    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Singleton<Self> {
+    pub fn declare(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Self {
         let Settings { trace_sampling: sampling, spawns_upstream_spans, variable, .. } = *settings;
         let source = settings.installation.mesh_config_key().of_kind(Kind::MeshConfig);
-        let tracers = builder.singleton("tracers", move |context| {
+        let offer = builder.singleton("tracers", move |context| {
             let config = context.one(mesh.config.whole);
             let locate = |provider: &ExtensionProvider| {
                 let mut tracer = Tracer::locate(context, &mesh, provider)?;
@@ -66,7 +87,7 @@ impl Tracers {
                 }
                 Some(Shared::new(tracer))
             };
-            let tracers = Self {
+            let offer = Offer {
                 usable: config.extension_providers.iter().filter_map(locate).collect(),
                 default_provider: config.default_providers.tracing.first().cloned(),
                 uses_bootstrap: config.enable_tracing,
@@ -74,11 +95,11 @@ impl Tracers {
                 spawns_upstream_spans,
                 source: source.clone(),
             };
-            if let Some(message) = tracers
+            if let Some(message) = offer
                 .default_provider
                 .as_ref()
                 .filter(|_| mesh.registry.is_wanted(context))
-                .and_then(|name| tracers.complaint(name))
+                .and_then(|name| offer.complaint(name))
             {
                 context.report(Diagnostic::warning(
                     source.clone(),
@@ -86,7 +107,7 @@ impl Tracers {
                     message,
                 ));
             }
-            tracers
+            offer
         });
         builder.map(
             "tracing providers in use",
@@ -97,7 +118,7 @@ impl Tracers {
                     let provider =
                         rule.providers.first().filter(|_| mesh.registry.is_wanted(context));
                     if let Some(message) =
-                        provider.and_then(|provider| context.one(tracers).complaint(&provider.name))
+                        provider.and_then(|provider| context.one(offer).complaint(&provider.name))
                     {
                         let field = format!("spec.tracing[{position}].providers");
                         context.report(Diagnostic::warning(
@@ -110,43 +131,40 @@ impl Tracers {
                 None::<()>
             },
         );
-        tracers
+        let lacking =
+            builder.map("tracers' absent clusters", mesh.scopes.all, move |context, _, scope| {
+                let absent = context.one(offer).usable.iter().filter(|tracer| {
+                    let service = || scope.service(&tracer.collector.hostname).map(|it| &**it);
+                    tracer.demands_cluster() && !tracer.has_cluster_in(service())
+                });
+                let clusters =
+                    Vec::from_iter(absent.map(|tracer| tracer.collector.cluster.clone()));
+                (!clusters.is_empty()).then_some(clusters)
+            });
+        Self { offer, lacking }
     }
 
-    fn named(&self, name: &str) -> Option<&Shared<Tracer>> {
-        self.usable.iter().find(|tracer| tracer.collector.provider.name.eq_ignore_ascii_case(name))
-    }
-
-    fn complaint(&self, name: &str) -> Option<String> {
-        let message =
-            || format!("nothing is traced, since {name:?} is not a tracer whose service exists");
-        self.named(name).is_none().then(message)
-    }
-
-    /// Envoy rejects a listener, policies and all, whose Datadog tracer names a cluster that it lacks.
-    fn can_load(
-        &self,
-        context: &Context<'_>,
-        mesh: &Mesh,
-        proxy: &Proxy,
-        collector: &Collector,
-    ) -> bool {
-        let Some(datadog) = &collector.provider.datadog else { return true };
-        let service = match proxy.traits.is_waypoint() {
-            true => mesh.scopes.gateway_service(context, &proxy.namespace, &collector.hostname),
-            false => mesh.scopes.get(context, &proxy.scope).service(&collector.hostname).cloned(),
+    /// Envoy rejects a listener, policies and all, whose tracer demands a cluster that it lacks.
+    fn can_load(&self, context: &Context<'_>, mesh: &Mesh, proxy: &Proxy, tracer: &Tracer) -> bool {
+        if !tracer.demands_cluster() {
+            return true;
+        }
+        let Collector { hostname, cluster, .. } = &tracer.collector;
+        let has_cluster = match proxy.traits.is_waypoint() {
+            true => tracer.has_cluster_in(
+                mesh.scopes.gateway_service(context, &proxy.namespace, hostname).as_deref(),
+            ),
+            false => {
+                context.get(self.lacking, &proxy.scope).is_none_or(|all| !all.contains(cluster))
+            }
         };
-        let port = service
-            .as_ref()
-            .filter(|service| service.resolution != Resolution::Alias)
-            .and_then(|service| service.port(datadog.port.try_into().ok()?));
-        let has_cluster = port.is_some_and(|port| port.protocol != Protocol::Udp);
         if !has_cluster {
             let message = format!(
-                "proxies in {} trace nothing while they have no cluster {}",
-                proxy.namespace, collector.cluster
+                "proxies in {} trace nothing while they have no cluster {cluster}",
+                proxy.namespace
             );
-            context.report(Diagnostic::warning(self.source.clone(), PROVIDERS_FIELD, message));
+            let source = context.one(self.offer).source.clone();
+            context.report(Diagnostic::warning(source, PROVIDERS_FIELD, message));
         }
         has_cluster
     }
@@ -172,6 +190,7 @@ impl Tracers {
         config: &ProxyConfig,
         direction: Direction,
     ) -> Option<Shared<Spans>> {
+        let offer = context.one(self.offer);
         let objects = mesh.telemetries.of(context, Subject::of(proxy, service));
         let all = Vec::from_iter(objects.into_iter().flat_map(|object| &object.spec.tracing));
         let other_side = match direction {
@@ -183,27 +202,27 @@ impl Tracers {
         let flag = |read: fn(&TracingRule) -> Option<bool>| last_first().find_map(read);
         let own = config.tracing.clone().unwrap_or_default();
 
-        let (tracer, has_istio_tags) = if all.is_empty() && self.default_provider.is_none() {
-            self.uses_bootstrap.then_some((None, own.enable_istio_tags))?
+        let (tracer, has_istio_tags) = if all.is_empty() && offer.default_provider.is_none() {
+            offer.uses_bootstrap.then_some((None, own.enable_istio_tags))?
         } else if flag(|rule| rule.disable_span_reporting) == Some(true) {
             return None;
         } else {
             let named = last_first().find_map(|rule| Some(&rule.providers.first()?.name));
-            let tracer = self.named(named.or(self.default_provider.as_ref())?)?;
-            if !self.can_load(context, mesh, proxy, &tracer.collector) {
+            let tracer = offer.named(named.or(offer.default_provider.as_ref())?)?;
+            if !self.can_load(context, mesh, proxy, tracer) {
                 return None;
             }
             (Some(tracer.clone()), flag(|rule| rule.enable_istio_tags))
         };
         let own_sampling = match own.sampling.get() {
-            0.0 => self.sampling,
+            0.0 => offer.sampling,
             0.0..=100.0 => own.sampling,
             _ => Percent::new(1.0),
         };
         let tags =
             last_first().find_map(|rule| rule.custom_tags.as_ref()).filter(|it| !it.is_empty());
         Some(Shared::new(Spans {
-            spawns_upstream: self.spawns_upstream_spans
+            spawns_upstream: offer.spawns_upstream_spans
                 && direction == Direction::Gateway
                 && tracer.is_some(),
             service_name: tracer.as_ref().map(|it| it.service_name(proxy)).unwrap_or_default(),

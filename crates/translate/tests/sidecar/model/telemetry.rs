@@ -175,3 +175,15 @@ fn an_opentelemetry_tracer_takes_its_sampler_its_naming_and_headers_from_variabl
     assert_eq!(headers, [&json!({"key": "key", "value": "open"})]);
     assert_eq!(faulty_fields(&world), ["extensionProviders"]);
 }
+
+#[test]
+fn a_zipkin_tracer_needs_its_cluster_and_other_services_do_not_concern_it() {
+    let settings = format!("{ZIPKIN}, defaultProviders: {{tracing: [spans]}}");
+    let mut world = world(&settings, &[]);
+    assert_eq!(world.put(&service("bank/vault", "10.96.0.2")).get("listener profiles"), None);
+    assert!(manager(&world, "virtualInbound")["tracing"].is_object());
+
+    world.put(&mesh_config(&settings.replace("'80'", "9411")));
+    assert!(manager(&world, "virtualInbound")["tracing"].is_null());
+    assert_eq!(faulty_fields(&world), ["extensionProviders"]);
+}

@@ -42,7 +42,7 @@ pub(super) struct Chains {
     settings: Settings,
     mesh: Mesh,
     reporters: Singleton<Reporters>,
-    tracers: Singleton<Tracers>,
+    tracers: Tracers,
     built: Memo<Spec, Resource>,
 }
 
@@ -76,7 +76,7 @@ impl Chains {
         settings: &Settings,
         mesh: Mesh,
         reporters: Singleton<Reporters>,
-        tracers: Singleton<Tracers>,
+        tracers: Tracers,
     ) -> Self {
         Self { settings: settings.clone(), mesh, reporters, tracers, built: Memo::new(build) }
     }
@@ -101,7 +101,7 @@ impl Chains {
         let policies = mesh.policies.of(context, subject);
         let reporting = context.one(self.reporters).of(context, mesh, subject, Direction::Inbound);
         let options = &options.turned(reporting, Plugins::of(context, mesh, subject, Mode::Server));
-        let spans = context.one(self.tracers).spans_for(
+        let spans = self.tracers.spans_for(
             context,
             mesh,
             (proxy, service),
