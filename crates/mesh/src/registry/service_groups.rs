@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::backends::{self, Backend};
 use super::groups::{Binding, Group, GroupKey, Member};
 use super::{Backends, Catalog, Endpoint, Health, Resolution, Service, Sources};
+use crate::services::ServiceKey;
 use crate::{Builder, Context, Settings};
 
 fn owner(key: &ObjectKey, slice: &EndpointSlice) -> Option<ObjectKey> {
@@ -31,11 +32,11 @@ pub(super) fn declare_slices(
     catalog: Catalog,
     backends: Backends,
 ) -> Collection<GroupKey, Arc<Group>> {
-    let dual_stack = settings.dual_stack;
+    let (dual_stack, domain_suffix) = (settings.dual_stack, settings.domain_suffix.clone());
     let slices = sources.objects.endpoint_slices;
     builder.flat_map("slice endpoints", slices, Contest::default(), move |context, key, slice| {
         let service = (slice.address_type != AddressType::Hostname && sources.is_wanted(context))
-            .then(|| context.get(catalog.of_kubernetes, &owner(key, slice)?));
+            .then(|| served(context, sources, catalog, &owner(key, slice)?, &domain_suffix));
         let Some(Some(service)) = service else { return Vec::new() };
         let bindings = slice.ports.iter().map(|port| Binding {
             name: port.name.clone(),
@@ -43,7 +44,8 @@ pub(super) fn declare_slices(
             target: port.port.unwrap_or(0),
         });
         let bindings = Shared::new(Vec::from_iter(bindings));
-        let joins_families = dual_stack && service.cluster_addresses.len() > 1;
+        let joins_families =
+            dual_stack && service.is_kubernetes() && service.cluster_addresses.len() > 1;
 
         let mut members = Vec::new();
         for listed in slice.endpoints.iter().filter(|listed| listed.ip_addresses().is_some()) {
@@ -63,6 +65,21 @@ pub(super) fn declare_slices(
             }
         }
         vec![(GroupKey::Slice(key.clone()), group(service, members))]
+    })
+}
+
+/// A slice whose Service does not exist goes to the ServiceEntry that has the Service's host name.
+fn served<'a>(
+    context: &Context<'a>,
+    sources: Sources,
+    catalog: Catalog,
+    owner: &ObjectKey,
+    domain_suffix: &str,
+) -> Option<&'a Shared<Service>> {
+    context.get(catalog.of_kubernetes, owner).or_else(|| {
+        let entry =
+            catalog.service(context, &ServiceKey::of_kubernetes_service(owner, domain_suffix));
+        entry.filter(|_| context.get(sources.objects.services, owner).is_none())
     })
 }
 
@@ -89,7 +106,7 @@ fn endpoint(
 fn health(service: &Service, listed: &kubernetes::Endpoint) -> Health {
     if listed.is_ready() {
         Health::Healthy
-    } else if !listed.may_be_terminating() {
+    } else if !listed.may_be_terminating() || !service.is_kubernetes() {
         Health::Unhealthy
     } else if listed.is_serving() && service.keeps_sessions() {
         Health::Draining

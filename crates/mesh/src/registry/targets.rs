@@ -64,7 +64,7 @@ impl Targets {
                     }
                     GroupKey::Slice(_) => catalog
                         .service(context, &group.service)
-                        .filter(|service| service.selector.is_empty()),
+                        .filter(|service| service.is_kubernetes() && service.selector.is_empty()),
                     _ => None,
                 };
                 let mut listings = Vec::new();
