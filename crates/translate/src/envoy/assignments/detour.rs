@@ -1,7 +1,7 @@
 //! The endpoints that a waypoint has for its own services, and those that lead a gateway to it.
 
 use mizzen_collections::{Shared, Text};
-use mizzen_mesh::registry::{Service, UNSPECIFIED_ADDRESS};
+use mizzen_mesh::registry::{Resolution, Service, UNSPECIFIED_ADDRESS};
 use mizzen_mesh::services::ServiceKey;
 use mizzen_mesh::{Context, Mesh};
 
@@ -31,8 +31,12 @@ impl AssignmentSpec {
         let sight = &traits.sight;
         let own = Self::new(context, mesh, destination, sight, viewer);
         if destination.served.is_some() {
-            // A service that is not exported to its waypoint has no endpoints there.
-            let Some(seen) = destination.as_seen() else { return own.of_nothing() };
+            // A service that is not exported to its waypoint has no endpoints there. Nor has one
+            // whose host name the waypoint takes for another namespace's, which is resolved by DNS.
+            let seen = destination.as_seen().filter(|seen| {
+                !matches!(seen.service.resolution, Resolution::Dns | Resolution::DnsRoundRobin)
+            });
+            let Some(seen) = seen else { return own.of_nothing() };
             let found = Self::new(context, mesh, &seen, sight, viewer);
             let mutual_tls = found.mutual_tls.filter(|_| seen.subset.is_some());
             return Self { name: own.name, way: own.way, mutual_tls, ..found };

@@ -142,7 +142,7 @@ impl Planner<'_, '_> {
         let mut claims = Claims::default();
         let mut chains = Vec::new();
         for (position, chain) in draft.chains.into_iter().enumerate() {
-            let named = chain.names_origin.then(|| chain.origin.clone());
+            let named = chain.named;
             if chain.condition.matches_everything() {
                 chains.extend((Some(position) == last_default).then_some((
                     chain.condition,

@@ -204,7 +204,7 @@ impl Planner<'_, '_> {
             chains.push(Chain {
                 condition: Condition { sniffs_http, ..Condition::default() },
                 origin: service.origin.clone(),
-                names_origin: false,
+                named: None,
                 action: Action::Http { routes, style },
             });
         }

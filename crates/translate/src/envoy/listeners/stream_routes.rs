@@ -186,7 +186,7 @@ impl Planner<'_, '_> {
                 sniffs_http: false,
             },
             origin: service.origin.clone(),
-            names_origin: false,
+            named: None,
             action: Action::Forward(forwarding),
         }
     }
@@ -254,8 +254,8 @@ impl Chain {
     ) -> Self {
         Self {
             condition,
-            origin: set.source.clone(),
-            names_origin,
+            origin: set.origin.clone(),
+            named: names_origin.then(|| set.source.clone()),
             action: Action::Forward(forwarding),
         }
     }
@@ -269,5 +269,5 @@ pub(super) fn dynamic_host(service: &Service) -> Option<Text> {
 
 fn subnets_stand_alone(set: &RouteSet) -> Diagnostic {
     let message = "a match without destinationSubnets does not inherit those of an earlier one";
-    Diagnostic::departure(set.source.clone(), "spec.tls", message)
+    Diagnostic::departure(set.origin.clone(), "spec.tls", message)
 }

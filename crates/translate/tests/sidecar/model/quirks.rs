@@ -315,3 +315,30 @@ fn an_entry_without_ports_gives_a_proxy_no_labels() {
     assert_eq!(region("{name: a, number: 81}"), "north");
     assert_eq!(region(""), "");
 }
+
+#[test]
+fn a_slice_without_its_service_goes_to_an_entry_for_that_host_in_its_namespace() {
+    let spec = "hosts: [db.shop.svc.cluster.local], resolution: STATIC,
+        ports: [{name: sql, number: 3306, protocol: TCP}], endpoints: [{address: 10.0.1.1}]";
+    let orphan = slice("shop/db-0", "db", "sql", "{addresses: [10.0.0.1]}");
+    let endpoints = |entry: &str| {
+        World::new(&[&istio("ServiceEntry", entry, spec), &orphan])
+            .endpoints("outbound|3306||db.shop.svc.cluster.local")
+    };
+    assert_eq!(endpoints("shop/db"), ["10.0.0.1:8080", "10.0.1.1:3306"]);
+    assert_eq!(endpoints("bank/db"), ["10.0.1.1:3306"]);
+}
+
+#[test]
+fn a_listener_that_a_tcp_route_cannot_have_is_blamed_on_that_route() {
+    let entry = "hosts: [one.example.com], ports: [{name: a, number: 15001, protocol: TCP}]";
+    let spec = "spec: {parentRefs: [{group: networking.istio.io, kind: ServiceEntry, name: one}],
+        rules: [{backendRefs: [{name: web, port: 81}]}]}";
+    let route = object("gateway.networking.k8s.io/v1alpha2", "TCPRoute", "shop/loop", "", spec);
+    let settings = Settings { alpha_gateway_api: true, ..Settings::default() };
+    let documents =
+        [&*istio("ServiceEntry", "shop/one", entry), &service("shop/web", "10.96.0.1"), &route];
+    let world = World::with(&settings, claims(json!({})), &documents);
+    let departures = world.0.graph.diagnostics().filter(|it| it.departs);
+    assert_eq!(Vec::from_iter(departures.map(|it| it.subject.to_string())), ["TCPRoute shop/loop"]);
+}

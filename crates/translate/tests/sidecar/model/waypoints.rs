@@ -163,6 +163,20 @@ fn telemetry_reaches_only_the_service_that_it_targets() {
 }
 
 #[test]
+fn a_services_logs_survive_a_younger_telemetry_for_its_waypoint() {
+    let telemetry = |path, spec: &str| {
+        object("telemetry.istio.io/v1", "Telemetry", path, "", &format!("spec: {{{spec}}}"))
+    };
+    let logs =
+        "targetRefs: [{kind: Service, name: web}], accessLogging: [{providers: [{name: envoy}]}]";
+    let of_gateway = "targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: gate}]";
+    let world = waypoint(&[&telemetry("shop/a", logs), &telemetry("shop/b", of_gateway)]);
+    assert_eq!(world.chain(WEB)["accessLog"][0]["typedConfig"]["path"], "/dev/stdout");
+    assert!(world.chain("direct-http")["accessLog"].is_null());
+    assert!(world.departs());
+}
+
+#[test]
 fn ingress_goes_through_the_waypoint_only_when_asked_and_never_around_it() {
     let cluster = "outbound|80||web.shop.svc.cluster.local";
     let mut world = world("router", json!([]), &[]);
@@ -192,4 +206,32 @@ fn a_change_rebuilds_only_the_chains_that_it_concerns() {
     ] {
         assert_eq!(world.put(&change).get("waypoint chains"), chains, "{change}");
     }
+}
+
+#[test]
+fn a_tcp_rule_without_a_weight_is_passed_over_as_a_departure() {
+    let to = |host: &str| format!("{{destination: {{host: {host}, port: {{number: 81}}}}}}");
+    let (web, other) = (to("web"), to("other"));
+    let spec = format!("hosts: [web], tcp: [{{route: [{web}, {other}]}}, {{route: [{other}]}}]");
+    let world =
+        waypoint(&[&service("shop/other", "10.96.0.2"), &istio("VirtualService", "shop/a", &spec)]);
+    let chain = world.chain("inbound-vip|81|tcp|web.shop.svc.cluster.local");
+    assert_eq!(chain["cluster"], "inbound-vip|81|tcp|other.shop.svc.cluster.local");
+    assert!(world.departs());
+}
+
+#[test]
+fn a_host_that_the_waypoint_takes_for_one_resolved_by_dns_has_no_endpoints() {
+    let entry = |path: &str, more: &str| {
+        let spec = "hosts: [db.example.com], ports: [{name: sql, number: 80, protocol: TCP}]";
+        istio("ServiceEntry", path, &format!("{spec}, {more}"))
+    };
+    let own = "resolution: STATIC, addresses: [192.0.2.1], endpoints: [{address: 10.0.1.1}]";
+    let own = entry("shop/db", &format!("{own}, exportTo: [other]"));
+    let endpoints = |resolution: &str| {
+        let rival = format!("resolution: {resolution}, endpoints: [{{address: 10.0.1.2}}]");
+        waypoint(&[&own, &entry("bank/db", &rival)]).endpoints("inbound-vip|80|tcp|db.example.com")
+    };
+    assert_eq!(endpoints("STATIC"), ["10.0.1.2:80"]);
+    assert_eq!(endpoints("DNS"), [""; 0]);
 }

@@ -140,8 +140,9 @@ impl<'a, 'b> Planner<'a, 'b> {
             route.matches.is_empty() || route.matches.iter().any(|it| applies(it, own))
         };
         self.sets(own).into_iter().find_map(|set| {
-            // A TLSRoute also serves a listener that ends the TLS.
-            let of_tls = set.tls.iter().filter(|_| set.origin.kind == Kind::TlsRoute);
+            // A TLSRoute also serves a listener that ends the TLS. A rule with no backend has no match.
+            let is_tls_route = set.origin.kind == Kind::TlsRoute;
+            let of_tls = set.tls.iter().filter(move |it| is_tls_route && !it.matches.is_empty());
             set.tcp.iter().chain(of_tls).filter(admits).find_map(|it| self.routed(set, it, own))
         })
     }

@@ -1,8 +1,9 @@
 //! Where a waypoint sends the connections that it does not read as HTTP.
 
-use mizzen_api::host;
 use mizzen_api::networking::{StreamDestination, StreamMatch, StreamRoute};
+use mizzen_api::{Diagnostic, Proxies, host};
 use mizzen_collections::{Labels, Text};
+use mizzen_mesh::Context;
 use mizzen_mesh::registry::{Port, Resolution, Service};
 use mizzen_mesh::routes::Client;
 use mizzen_mesh::waypoints::Duty;
@@ -27,7 +28,8 @@ pub(super) fn forwarding(
     let cluster = |StreamDestination { destination, .. }: &StreamDestination| {
         dispatcher.backend(&destination.host).cluster(destination, port.number)
     };
-    let destinations = route(duty, port.number).map_or(&[][..], |route| &route.route);
+    let route = route(dispatcher.context, duty, port.number);
+    let destinations = route.map_or(&[][..], |route| &route.route);
     let (upstream, subset) = match destinations {
         [] => (standard.upstream.clone(), Text::default()),
         [only] => (Upstream::Cluster(cluster(only)), only.destination.subset.clone()),
@@ -54,19 +56,27 @@ pub(super) fn forwarding(
 
 /// TLS routes come before TCP routes. A port has one chain, so only a match on the service's own
 /// name can hold, and subnets tell nothing apart.
-fn route(Duty { service, routes }: &Duty, port: u16) -> Option<&StreamRoute> {
+fn route<'a>(context: &Context<'_>, duty: &'a Duty, port: u16) -> Option<&'a StreamRoute> {
+    let Duty { service, routes } = duty;
     let (namespace, labels) = (&Text::default(), &Labels::default());
     let anyone = Client { namespace, labels, gateway: None };
     let holds = |route: &StreamRoute, is_for_host: &dyn Fn(&StreamMatch) -> bool| {
         let takes = |written| is_for_host(written) && anyone.takes_stream(written, port);
-        let leads_somewhere =
-            route.route.len() == 1 || route.route.iter().any(|share| share.weight > 0);
-        leads_somewhere && (route.matches.is_empty() || route.matches.iter().any(takes))
+        route.matches.is_empty() || route.matches.iter().any(takes)
     };
     let names_service = |written: &StreamMatch| matches!(&written.sni_hosts[..], [only] if *only == service.hostname);
-    let mut tls = routes.iter().flat_map(|set| &set.tls);
-    let mut tcp = routes.iter().flat_map(|set| &set.tcp);
-    tls.find(|route| holds(route, &names_service)).or_else(|| tcp.find(|it| holds(it, &|_| true)))
+    let tls = routes.iter().flat_map(|set| set.tls.iter().map(move |it| (it, set, "spec.tls")));
+    let tcp = routes.iter().flat_map(|set| set.tcp.iter().map(move |it| (it, set, "spec.tcp")));
+    let tls = tls.filter(|(route, ..)| holds(route, &names_service));
+    for (route, set, field) in tls.chain(tcp.filter(|(route, ..)| holds(route, &|_| true))) {
+        if route.route.len() == 1 || route.route.iter().any(|share| share.weight > 0) {
+            return Some(route);
+        }
+        let message = "waypoints pass over a rule that has no destination with a weight";
+        let departure = Diagnostic::departure(set.origin.clone(), field, message);
+        context.report(departure.only_for(Proxies::Envoy));
+    }
+    None
 }
 
 /// Here a ServiceEntry's short name has its namespace too.
