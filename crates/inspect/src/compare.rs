@@ -10,8 +10,9 @@ use serde_json::Value;
 use crate::Dump;
 
 /// Lists whose order has no effect on a proxy.
-const UNORDERED: [&str; 8] = [
+const UNORDERED: [&str; 9] = [
     "authorizationPolicies",
+    "domains",
     "endpoints",
     "filterChains",
     "ips",

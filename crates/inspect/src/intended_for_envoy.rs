@@ -10,9 +10,11 @@ use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Subject};
 use mizzen_collections::Text;
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_translate::Pipeline;
-use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, NAME_TABLE, ROUTE};
+use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, NAME_TABLE, ROUTE};
 use serde_json::Value;
 
+use crate::intended_for_patches::{mark_twice_patched, patched_types};
+use crate::intended_for_routers::Reach;
 use crate::{Difference, Dump};
 
 /// `dumps` are the two that were compared for `proxy`.
@@ -22,6 +24,7 @@ pub(crate) fn mark_intended_for_envoy(
     dumps: [&Dump; 2],
     differences: &mut [Difference],
 ) {
+    mark_twice_patched(pipeline, proxy, dumps[0], differences);
     let departs =
         |diagnostic: &&Diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Envoy);
     let mut departing = pipeline.graph.diagnostics().filter(departs).peekable();
@@ -44,6 +47,8 @@ pub(crate) fn mark_intended_for_envoy(
             is_origin,
             is_for_router,
             is_for_waypoint,
+            on_router: Reach::of(pipeline, proxy, object, diagnostic),
+            patched_types: patched_types(pipeline, proxy, object, diagnostic),
             marks,
         })
     }));
@@ -52,10 +57,12 @@ pub(crate) fn mark_intended_for_envoy(
         for difference in group {
             let reaches = |departure: &&Departure<'_>| departure.reaches(difference, &surroundings);
             let departure = departures.iter().find(reaches);
-            difference.intended = departure.map(|departure| departure.diagnostic.to_string());
+            let reason = departure.map(|departure| departure.diagnostic.to_string());
+            difference.intended = reason.or(difference.intended.take());
         }
     }
     follow_clusters(differences);
+    follow_listeners(differences);
     follow_domains(differences);
     follow_last_host(differences);
 }
@@ -98,6 +105,26 @@ fn follow_last_host(differences: &mut [Difference]) {
     }
 }
 
+/// A listener or a filter chain that is left out on purpose takes its route table and its extension
+/// configs along.
+fn follow_listeners(differences: &mut [Difference]) {
+    let is_left_out = |it: &Difference, type_url: &str| {
+        it.type_url == type_url && ["", "filterChains[]"].contains(&&*it.field) && it.ours.is_none()
+    };
+    let listeners = differences.iter().filter(|it| is_left_out(it, LISTENER));
+    let reasons = Vec::from_iter(
+        listeners.filter_map(|it| Some((it.theirs.as_ref()?.to_string(), it.intended.clone()?))),
+    );
+    for (type_url, field) in [(ROUTE, "routeConfigName"), (EXTENSION_CONFIG, "name")] {
+        for named in differences.iter_mut().filter(|it| is_left_out(it, type_url)) {
+            let reference = format!(r#""{field}":{}"#, Value::from(named.name.as_str()));
+            if let Some((_, reason)) = reasons.iter().find(|(text, _)| text.contains(&reference)) {
+                named.intended.get_or_insert_with(|| reason.clone());
+            }
+        }
+    }
+}
+
 /// Only one side has a cluster's endpoints where only one side's cluster asks for them.
 fn follow_clusters(differences: &mut [Difference]) {
     let of_clusters = differences.iter().filter(|difference| difference.type_url == CLUSTER);
@@ -118,6 +145,8 @@ struct Departure<'a> {
     is_origin: bool,
     is_for_router: bool,
     is_for_waypoint: bool,
+    on_router: Option<Reach<'a>>,
+    patched_types: &'static [&'static str],
     /// How resources refer to its object.
     marks: Vec<String>,
 }
@@ -133,6 +162,9 @@ impl Departure<'_> {
         {
             return true;
         }
+        if let Some(reach) = &self.on_router {
+            return self.is_origin && reach.covers(difference);
+        }
         let types: &[&str] = match (self.kind, field) {
             (Kind::AuthorizationPolicy | Kind::RequestAuthentication, _) => {
                 // Policies also stand before a host that is resolved by server name.
@@ -147,19 +179,22 @@ impl Departure<'_> {
             }
             // A waypoint's routes are in the filter chains of the hosts that they are for.
             (Kind::VirtualService | Kind::HttpRoute | Kind::GrpcRoute, _)
+            | (Kind::TlsRoute | Kind::TcpRoute, _)
                 if self.is_for_waypoint =>
             {
                 return self.is_origin && difference.field.starts_with("filterChains[inbound-vip|");
             }
-            // A server that is left out takes its route table along, or its part of a shared one.
-            (Kind::IstioGateway, _) => {
-                return self.is_for_router
-                    && self.is_origin
-                    && ([LISTENER, ROUTE].contains(&type_url)
-                        || difference.name.starts_with("outbound_."));
+            (Kind::EnvoyFilter, _) => return self.patched_types.contains(&type_url),
+            (Kind::IstioGateway, _) => return false,
+            (Kind::Telemetry, _) => {
+                let is_reported = [".accessLog", "accessLog[", ".tcpReportingDuration"];
+                return self.is_origin
+                    && is_reported.iter().any(|it| difference.field.contains(it));
             }
-            (Kind::VirtualService, "spec.tls") if self.is_for_router => {
-                return self.is_origin && type_url == LISTENER;
+            (Kind::WasmPlugin | Kind::TrafficExtension, _) => {
+                let is_before_dynamic_host = difference.field.contains(".filters[")
+                    && surroundings.text.contains("sni_dynamic_forward_proxy");
+                return self.is_origin && is_before_dynamic_host;
             }
             (Kind::PeerAuthentication, _) => return is_own_inbound && type_url == LISTENER,
             (Kind::Sidecar, "spec.ingress") => return is_own_inbound,
@@ -182,7 +217,7 @@ impl Departure<'_> {
                 &[CLUSTER]
             }
             (Kind::HttpRoute | Kind::GrpcRoute, _) => &[ROUTE],
-            (Kind::VirtualService, "spec.tls") => &[LISTENER],
+            (_, "spec.tls") | (Kind::TlsRoute | Kind::TcpRoute, _) => &[LISTENER],
             (Kind::VirtualService, _) if field.starts_with("spec.http") => &[ROUTE],
             (_, "spec.ports") => &[NAME_TABLE],
             (_, "spec.addresses") => &[ROUTE, ASSIGNMENT, CLUSTER, NAME_TABLE],
@@ -245,7 +280,9 @@ impl Surroundings {
     fn mentions(&self, mark: &str) -> bool {
         let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || ".-".contains(letter);
         self.text.match_indices(mark).any(|(start, _)| {
-            !self.text[..start].ends_with(is_in_name)
+            // The names of the clusters that routers relay to have `_.` between their parts.
+            let before = &self.text[..start];
+            (!before.ends_with(is_in_name) || before.ends_with("_."))
                 && (mark.ends_with('.') || !self.text[start + mark.len()..].starts_with(is_in_name))
         })
     }
@@ -289,6 +326,8 @@ fn marks(pipeline: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> Vec<String
             marks.extend(rules.map(|rule| rule.name.to_string()));
             marks.push(format!("{}.{}.", key.namespace, key.name));
         }
+        // The VirtualServices that istiod makes of them have names that begin so.
+        Kind::TlsRoute | Kind::TcpRoute => marks.push(path(key, "virtual-service")),
         // A delegate's routes go by the name of each that borrows them.
         Kind::VirtualService => {
             for (root, service) in view.all(objects.virtual_services) {

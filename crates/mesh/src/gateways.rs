@@ -12,7 +12,7 @@ use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies};
 use mizzen_collections::{Collection, Contest, Labels, Shared, Text, text};
 
 pub(crate) use self::from_istio::declare as from_istio;
-pub use self::merging::{Served, ServedPort};
+pub use self::merging::{Served, ServedPort, table_name};
 pub use self::references::VerifiedReference;
 use crate::proxies::{Proxy, ProxyId};
 use crate::routes::Routes;
@@ -185,7 +185,7 @@ impl Post {
     }
 
     /// Where the router listens for a server that names the port `number`.
-    fn listening_ports(&self, selection: &Selection, number: u16) -> BTreeSet<u16> {
+    pub fn listening_ports(&self, selection: &Selection, number: u16) -> BTreeSet<u16> {
         let mut mappings = self.ports.iter().filter(|mapping| mapping.port == number);
         match selection {
             Selection::Labels(_) => {

@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod blame;
 mod fields;
 mod intended;
+mod routers;
 mod sidecars;
 mod unloadable;

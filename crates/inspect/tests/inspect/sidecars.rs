@@ -42,8 +42,9 @@ const MESH: &str = "
   spec: {rules: [{to: [{operation: {ports: ['8080']}}]}]}
 ";
 
-fn evaluate(objects: &str) -> (Pipeline, Dump) {
-    let id = "sidecar~10.0.0.1~web.default~default.svc.cluster.local";
+const SIDECAR: &str = "sidecar~10.0.0.1~web.default~default.svc.cluster.local";
+
+fn evaluate(id: &str, objects: &str) -> (Pipeline, Dump) {
     let node = json::parse(&json!({ "id": id, "metadata": { "LABELS": { "app": "web" } } }));
     let proxy = (0, Some(node::claims(&node.unwrap()).unwrap().into()));
     let mut pipeline = Pipeline::new(&Settings::default());
@@ -53,10 +54,14 @@ fn evaluate(objects: &str) -> (Pipeline, Dump) {
     (pipeline, dump)
 }
 
-/// Whether each difference is excused when the other side sends what we would for an edited mesh.
 fn excused(mesh: &str, written: &str, edited: &str) -> Vec<bool> {
+    excused_for(SIDECAR, mesh, written, edited)
+}
+
+/// Whether each difference is excused when the other side sends what we would for an edited mesh.
+pub(super) fn excused_for(id: &str, mesh: &str, written: &str, edited: &str) -> Vec<bool> {
     let ((pipeline, ours), (_, theirs)) =
-        (evaluate(mesh), evaluate(&mesh.replace(written, edited)));
+        (evaluate(id, mesh), evaluate(id, &mesh.replace(written, edited)));
     let mut differences = compare(&ours, &theirs);
     mark_intended_for_envoy(&pipeline, 0, [&ours, &theirs], &mut differences);
     let mut excused = Vec::from_iter(differences.iter().map(|it| it.intended.is_some()));
@@ -82,17 +87,22 @@ fn what_other_objects_shape_is_not() {
 }
 
 #[test]
-fn a_listener_that_is_left_out_excuses_only_its_own_absence() {
+fn a_listener_that_is_left_out_excuses_only_its_own_absence_and_its_tables() {
     let (pipeline, ours) = evaluate(
+        SIDECAR,
         "{apiVersion: networking.istio.io/v1, kind: ServiceEntry, metadata: {name: loop},
           spec: {hosts: [one.example.com], ports: [{name: tcp, number: 15001, protocol: TCP}]}}",
     );
     let mut theirs = ours.clone();
-    let surplus = ["0.0.0.0_15001", "0.0.0.0_15002"].map(|name| (name.to_owned(), json!({})));
-    theirs.0.entry(LISTENER.into()).or_default().extend(surplus);
+    for port in ["15001", "15002"] {
+        let listener = json!({ "rds": { "routeConfigName": port } });
+        theirs.0.entry(LISTENER.into()).or_default().insert(format!("0.0.0.0_{port}"), listener);
+        theirs.0.entry(ROUTE.into()).or_default().insert(port.into(), json!({}));
+    }
     let mut differences = compare(&ours, &theirs);
     mark_intended_for_envoy(&pipeline, 0, [&ours, &theirs], &mut differences);
-    assert_eq!(Vec::from_iter(differences.iter().map(|it| it.intended.is_some())), [true, false]);
+    let excused = Vec::from_iter(differences.iter().map(|it| it.intended.is_some()));
+    assert_eq!(excused, [true, false, true, false]);
 }
 
 fn fields(type_url: &str, sides: [Value; 2]) -> Vec<String> {
@@ -106,6 +116,13 @@ fn order_is_ignored_in_unordered_lists_at_any_depth_and_so_is_the_form_of_a_numb
     let ours = json!({ "endpoints": [{ "lbEndpoints": [1, 2.0] }, { "lbEndpoints": [3] }] });
     let theirs = json!({ "endpoints": [{ "lbEndpoints": [3] }, { "lbEndpoints": [2, 1] }] });
     assert_eq!(fields(ASSIGNMENT, [ours, theirs]), [""; 0]);
+}
+
+#[test]
+fn a_domain_that_one_side_lacks_is_one_difference_wherever_it_stands() {
+    let table = |domains: &[&str]| json!({ "virtualHosts": [{ "name": "a", "domains": domains }] });
+    let sides = [table(&["b", "c"]), table(&["a", "b", "c"])];
+    assert_eq!(fields(ROUTE, sides), ["virtualHosts[a].domains[]"]);
 }
 
 #[test]

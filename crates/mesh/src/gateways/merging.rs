@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use mizzen_api::networking::ServerTlsMode;
+use mizzen_api::networking::{Server, ServerTlsMode};
 use mizzen_api::{Diagnostic, Protocol};
 use mizzen_collections::{Shared, Text, text};
 
@@ -57,18 +57,20 @@ impl Served {
 impl GatewayServer {
     /// The name of its route table where it listens on `port`. Only one that speaks HTTP has any.
     pub fn table(&self, port: u16) -> Option<Text> {
-        let Self { server, name, namespace, .. } = self;
-        let dot = if server.bind.is_empty() { "" } else { "." };
-        let (declared, bind) = (&server.port, &server.bind);
-        match server.protocol() {
-            protocol if protocol.is_http() => Some(text!("http.{port}{dot}{bind}")),
-            Protocol::Https if server.terminated_tls().is_some() => Some(text!(
-                "https.{}.{}.{name}.{namespace}{dot}{bind}",
-                declared.number,
-                declared.name
-            )),
-            _ => None,
+        table_name(&self.server, &self.name, &self.namespace, port)
+    }
+}
+
+/// The same for any server of the gateway with this name and namespace, even one that is left out.
+pub fn table_name(server: &Server, name: &str, namespace: &str, port: u16) -> Option<Text> {
+    let dot = if server.bind.is_empty() { "" } else { "." };
+    let (declared, bind) = (&server.port, &server.bind);
+    match server.protocol() {
+        protocol if protocol.is_http() => Some(text!("http.{port}{dot}{bind}")),
+        Protocol::Https if server.terminated_tls().is_some() => {
+            Some(text!("https.{}.{}.{name}.{namespace}{dot}{bind}", declared.number, declared.name))
         }
+        _ => None,
     }
 }
 
