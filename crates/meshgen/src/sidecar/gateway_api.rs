@@ -1,6 +1,6 @@
 //! Random meshes with Gateway API's kinds, and a router behind the Services of their Gateways.
 
-mod routes;
+pub(super) mod routes;
 mod rules;
 
 use serde_json::{Value, json};
@@ -127,11 +127,15 @@ fn router_service(dice: &mut Generator, gateway: &str) -> Value {
 fn gateway(dice: &mut Generator) -> Value {
     let name = dice.pick(&GATEWAYS);
     let roots = json!([{"group": "", "kind": "Secret", "name": "cert"}]);
+    let tls = json!({"frontend": {"default": {"validation": {"caCertificateRefs": roots}}}});
+    let tls = dice.maybe(6, &[tls]);
+    // istiod lets a ListenerSet of another namespace bring its own roots, and Mizzen does not.
+    let admitted = if tls.is_null() { namespaces(dice) } else { json!({"from": "Same"}) };
     let spec = json!({
         "gatewayClassName": if dice.one_in(15) { "other" } else { "istio" },
         "addresses": dice.maybe(6, &[json!([{"type": "Hostname", "value": "front-istio"}])]),
-        "allowedListeners": (!dice.one_in(4)).then(|| json!({"namespaces": namespaces(dice)})),
-        "tls": dice.maybe(6, &[json!({"frontend": {"default": {"validation": {"caCertificateRefs": roots}}}})]),
+        "allowedListeners": (!dice.one_in(4)).then(|| json!({"namespaces": admitted})),
+        "tls": tls,
         "listeners": listeners(dice),
     });
     merged(dice.envelope(VERSION, "Gateway", Some(HOME), name), json!({"spec": spec}))

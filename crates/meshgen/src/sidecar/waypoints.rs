@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::gateway_api::routes;
 use super::universe::{PORTS, serial};
 use super::{SidecarMesh, distinct, items, proxies, services, text};
 use crate::universe::{NAMES, NAMESPACES};
@@ -17,6 +18,7 @@ impl Generator {
     pub fn with_waypoints(&mut self, SidecarMesh { mut objects, .. }: SidecarMesh) -> SidecarMesh {
         let hosts = Vec::from_iter(objects.iter().flat_map(hosts));
         let targets = Vec::from_iter(objects.iter().filter_map(as_target));
+        let parents = Vec::from_iter(objects.iter().filter_map(as_parent));
         let mut places = vec![PLACES[0], self.pick(&PLACES)];
         places.dedup();
         for object in &mut objects {
@@ -42,6 +44,12 @@ impl Generator {
         let ingress = objects.iter().find(|object| object["kind"] == "Pod");
         proxies.extend(ingress.filter(|_| self.one_in(2)).map(|pod| node(self, "router", pod)));
         objects.extend((0..self.random.usize(..3)).map(|_| route(self)));
+        for make in [routes::http_route, routes::grpc_route, routes::tls_route, routes::tcp_route] {
+            for _ in 0..self.random.usize(..3) {
+                let route = make(self);
+                objects.push(attached(self, route, &parents));
+            }
+        }
 
         let mut objects = distinct(objects);
         for (seconds, object) in objects.iter_mut().enumerate().skip(known) {
@@ -72,6 +80,21 @@ fn as_target(object: &Value) -> Option<Value> {
         _ => return None,
     };
     Some(json!({"group": group, "kind": kind, "name": name}))
+}
+
+/// With its namespace.
+fn as_parent(object: &Value) -> Option<Value> {
+    Some(merged(as_target(object)?, json!({"namespace": object["metadata"]["namespace"]})))
+}
+
+/// Gives a route a parent that exists, and mostly that parent's namespace.
+fn attached(dice: &mut Generator, mut route: Value, parents: &[Value]) -> Value {
+    let parent = merged(dice.pick(parents), json!({"port": dice.maybe(3, &PORTS)}));
+    if !dice.one_in(6) {
+        route["metadata"]["namespace"] = parent["namespace"].clone();
+    }
+    route["spec"]["parentRefs"] = json!([parent]);
+    route
 }
 
 /// The labels that ask for a waypoint, once in so many times.

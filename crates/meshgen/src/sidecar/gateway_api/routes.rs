@@ -7,24 +7,24 @@ use crate::sidecar::universe::{OUTSIDE_HOSTS, PORTS};
 use crate::universe::{NAMES, NAMESPACES};
 use crate::{Generator, merged};
 
-pub(super) fn http_route(dice: &mut Generator) -> Value {
+pub(in crate::sidecar) fn http_route(dice: &mut Generator) -> Value {
     let spec = json!({"hostnames": hostnames(dice), "rules": dice.list(rules::http)});
     route(dice, VERSION, "HTTPRoute", &["web", "web-b", "site", "page"], spec)
 }
 
 /// Never named as an HTTPRoute is, since istiod then keeps either one.
-pub(super) fn grpc_route(dice: &mut Generator) -> Value {
+pub(in crate::sidecar) fn grpc_route(dice: &mut Generator) -> Value {
     let spec = json!({"hostnames": hostnames(dice), "rules": dice.list(rules::grpc)});
     route(dice, VERSION, "GRPCRoute", &["calls", "web-c"], spec)
 }
 
-pub(super) fn tls_route(dice: &mut Generator) -> Value {
+pub(in crate::sidecar) fn tls_route(dice: &mut Generator) -> Value {
     let rules = json!([{"backendRefs": dice.list(backend)}]);
     let spec = json!({"hostnames": dice.few(&HOSTNAMES), "rules": rules});
     route(dice, VERSION, "TLSRoute", &NAMES, spec)
 }
 
-pub(super) fn tcp_route(dice: &mut Generator) -> Value {
+pub(in crate::sidecar) fn tcp_route(dice: &mut Generator) -> Value {
     let spec = json!({"rules": [{"backendRefs": dice.list(backend)}]});
     route(dice, "gateway.networking.k8s.io/v1alpha2", "TCPRoute", &NAMES, spec)
 }
