@@ -29,6 +29,8 @@ pub(crate) enum Reach<'a> {
         /// It names the listener.
         message: &'a str,
     },
+    /// Gateway API's listeners have one name each, so one that loses it has no filter chain.
+    Listeners { server_names: Vec<&'a str>, message: &'a str },
 }
 
 impl<'a> Reach<'a> {
@@ -64,7 +66,7 @@ impl<'a> Reach<'a> {
                 let all = view.all(mesh.gateways.all).into_iter();
                 let own =
                     all.filter(|(_, it)| it.origin == *object).flat_map(|(_, it)| &it.servers);
-                Some(Self::Names { server_names: own.flat_map(hosts).collect(), message })
+                Some(Self::Listeners { server_names: own.flat_map(hosts).collect(), message })
             }
             _ => None,
         }
@@ -73,7 +75,8 @@ impl<'a> Reach<'a> {
     pub(crate) fn covers(&self, difference: &Difference) -> bool {
         let Difference { type_url, name, field, .. } = difference;
         let (server, ports, tables) = match self {
-            Self::Names { server_names, message } => {
+            Self::Listeners { .. } if difference.ours.is_some() => return false,
+            Self::Names { server_names, message } | Self::Listeners { server_names, message } => {
                 return type_url == LISTENER
                     && message.contains(&format!("on {name} "))
                     && concerns_names(difference, server_names);
