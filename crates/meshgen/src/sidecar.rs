@@ -7,6 +7,7 @@ mod authentication;
 mod authorization;
 mod destination_rule;
 mod entries;
+mod extensions;
 mod gateway_api;
 mod mesh_config;
 mod pods;

@@ -103,6 +103,7 @@ impl MeshArguments {
                 "PILOT_TRACE_SAMPLING",
                 defaults.trace_sampling,
             )?,
+            variable: crate::environment::text,
             alpn_filter: flag("PILOT_ENABLE_ALPN_FILTER", defaults.alpn_filter)?,
             metadata_exchange: flag("PILOT_ENABLE_METADATA_EXCHANGE", defaults.metadata_exchange)?,
             peer_exchange_alpn: !flag("PILOT_DISABLE_MX_ALPN", !defaults.peer_exchange_alpn)?,

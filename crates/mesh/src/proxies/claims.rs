@@ -27,13 +27,15 @@ pub struct ProxyClaims {
     pub labels: Labels,
     /// They hold beside its Pod's.
     pub static_labels: Labels,
-    /// Only Istio's.
+    /// Only Istio's, and the one that names its service to OpenTelemetry.
     pub annotations: Labels,
     pub locality: Locality,
     /// The names and numbers of its containers' TCP ports.
     pub pod_ports: Vec<(Text, u16)>,
     /// As written. See [`ProxyTraits::version`].
     pub istio_version: Text,
+    /// The texts among its metadata that no other field here holds. EnvoyFilters may match any.
+    pub other_metadata: Labels,
     pub traits: Shared<ProxyTraits>,
     /// A gRPC client gets only what it asks for. Empty for other proxies.
     pub requested: RequestedNames,

@@ -29,6 +29,11 @@ fn gateway() {
     check_recordings("parity/gateway");
 }
 
+#[test]
+fn extensions() {
+    check_recordings("parity/extensions");
+}
+
 fn check_recordings(folder: &str) {
     let mut failures = Vec::new();
     for (name, case) in shared_cases(folder, "") {

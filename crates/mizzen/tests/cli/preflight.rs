@@ -71,19 +71,11 @@ fn a_flag_or_a_variable_is_judged_as_serve_would() {
 fn each_thing_in_use_that_is_not_served_is_named() {
     let gateway_api = "gateway.networking.k8s.io/v1";
     for (version, kind, rest, expected) in [
-        ("networking.istio.io/v1alpha3", "EnvoyFilter", "", "its patches are not applied"),
-        ("extensions.istio.io/v1alpha1", "WasmPlugin", "", "plugins are not loaded"),
         (
             gateway_api,
             "Gateway",
             "spec: {gatewayClassName: istio-east-west, listeners: []}",
             "gateways of its class",
-        ),
-        (
-            "telemetry.istio.io/v1",
-            "Telemetry",
-            "spec: {metrics: [{}]}",
-            "spec.metrics: this setting is not",
         ),
         (
             "v1",

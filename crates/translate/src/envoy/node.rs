@@ -15,6 +15,8 @@ use mizzen_wire::google::protobuf::{Struct, Value, value::Kind};
 use prost::Message;
 use serde_json::Value as Json;
 
+use super::telemetry::SERVICE_NAME;
+
 /// What a node says stays in memory for a while after its stream has ended. A pod's annotations,
 /// the largest part, are at most 256 KiB.
 const LARGEST_NODE_BYTES: usize = 1 << 20;
@@ -71,14 +73,31 @@ pub fn claims(node: &Node) -> Result<ProxyClaims, Error> {
         istio_version: metadata.text("ISTIO_VERSION")?.into(),
         labels: metadata.labels("LABELS", |_| true)?,
         static_labels: metadata.labels("STATIC_LABELS", |_| true)?,
-        annotations: metadata.labels("ANNOTATIONS", |key| key.contains("istio.io/"))?,
+        annotations: metadata
+            .labels("ANNOTATIONS", |key| key.contains("istio.io/") || key == SERVICE_NAME)?,
         locality: locality.unwrap_or_default(),
         pod_ports: pod_ports(metadata.text("POD_PORTS")?)
             .ok_or(Error::Metadata { key: "POD_PORTS", expected: "a JSON list of ports" })?,
+        other_metadata: metadata.others(),
         traits: Shared::new(traits(node, metadata, kind, IpMode::of(&addresses))?),
         addresses: addresses.into(),
         requested: Default::default(),
     })
+}
+
+/// Those that differ between replicas. The rest is stored once for all of them.
+const OWN_METADATA: [&str; 3] = ["NAME", "NODE_NAME", "INSTANCE_IPS"];
+
+/// Whether the node that `claims` came from has this text in its metadata.
+pub(super) fn has_metadata(claims: &ProxyClaims, key: &str, text: &str) -> bool {
+    match key {
+        "NAME" => claims.own_name() == text,
+        "NODE_NAME" => claims.node == text,
+        "INSTANCE_IPS" => {
+            Vec::from_iter(claims.addresses.iter().map(IpAddr::to_string)).join(",") == text
+        }
+        _ => claims.other_metadata.get(key).is_some_and(|own| *own == text),
+    }
 }
 
 fn traits(
@@ -204,6 +223,15 @@ impl<'a> Metadata<'a> {
             Some(Kind::StringValue(text)) => Ok(text),
             Some(_) => Err(Error::Metadata { key, expected: "a string" }),
         }
+    }
+
+    fn others(self) -> Labels {
+        let fields = self.0.iter().flat_map(|all| &all.fields);
+        let others = fields.filter(|(key, _)| !OWN_METADATA.contains(&key.as_str()));
+        Labels::from_iter(others.filter_map(|(key, value)| match &value.kind {
+            Some(Kind::StringValue(text)) => Some((key.as_str(), text.as_str())),
+            _ => None,
+        }))
     }
 
     fn flag(self, key: &'static str) -> Result<Option<bool>, Error> {

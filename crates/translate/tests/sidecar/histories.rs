@@ -109,6 +109,36 @@ fn after_every_commit_each_waypoint_has_what_a_fresh_pipeline_gives_it() {
     );
 }
 
+#[test]
+fn after_every_commit_extensions_give_what_they_give_a_fresh_pipeline() {
+    check_histories(
+        |generator| {
+            let (sidecars, routers) = (generator.sidecar_mesh(), generator.router_mesh());
+            let waypoints = generator.with_waypoints(sidecars.clone());
+            let mut all = SidecarMesh::default();
+            for (position, plain) in [sidecars, routers, waypoints].into_iter().enumerate() {
+                let known = plain.objects.len();
+                let mut mesh = generator.with_extensions(plain, |_| true);
+                // The other histories have the rest, among which these would be few.
+                let own = mesh.objects.split_off(known);
+                let is_needed = |kind: &str| ["ConfigMap", "Service", "Gateway"].contains(&kind);
+                mesh.objects
+                    .retain(|it| position > 0 && it["kind"].as_str().is_some_and(is_needed));
+                all.objects.extend(mesh.objects.into_iter().chain(own));
+                all.proxies.extend(mesh.proxies);
+            }
+            all
+        },
+        &[
+            "requests_total",
+            "extension_filters.cel",
+            "envoy.wasm.runtime.v8",
+            "own-",
+            "envoy.tracers.",
+        ],
+    );
+}
+
 /// `features` are parts of encoded resources that the histories must all produce.
 fn check_histories(mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
     let mut unreached = features.to_vec();

@@ -63,6 +63,7 @@ impl Envoy {
         let program = Program::new(locate::python_tool("envoy")?)
             .args(["--config-yaml", &bootstrap])
             .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"])
+            .args(["--file-flush-interval-msec", "100"])
             // An open connection keeps the policy that it began under until it is drained.
             .args(["--drain-time-s", "1", "--drain-strategy", "immediate"]);
         Ok(Self { address, process: host.spawn(&program, bed)? })

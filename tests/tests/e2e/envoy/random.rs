@@ -47,6 +47,14 @@ fn waypoints_accept_their_meshes() -> Result<()> {
     })
 }
 
+#[test]
+fn telemetry_is_accepted() -> Result<()> {
+    all_are_accepted(|generator| {
+        let sidecars = generator.sidecar_mesh();
+        generator.with_extensions(sidecars, |kind| kind == "Telemetry")
+    })
+}
+
 fn all_are_accepted(mesh: fn(&mut Generator) -> SidecarMesh) -> Result<()> {
     let first = number_from("MIZZEN_FIRST_SEED", 0)?;
     let seeds = first..first + number_from("MIZZEN_MESHES", 8)?;

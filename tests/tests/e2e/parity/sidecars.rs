@@ -5,8 +5,10 @@
 mod bookinfo;
 mod case;
 mod coverage;
+mod extensions;
 mod fetch;
 mod gateway_api;
+mod patch_samples;
 mod reference;
 mod routers;
 mod sent;

@@ -68,7 +68,7 @@ pub(super) fn opening(
     }
     filters.push(tcp_proxy::filter(&TcpProxy {
         tunneling_config: Some(tunnel),
-        access_log: options.mesh.logs.build(Logger::TunnelClient),
+        access_log: options.reporting.access_logs(Logger::TunnelClient),
         ..tcp_proxy::bare(name)
     }));
     Listener {
@@ -104,7 +104,7 @@ pub(super) fn terminating(options: &Options, mesh: &MeshTls, guards: Vec<HttpFil
         filter_chains: vec![chain],
         // A few long connections carry all the traffic.
         connection_balance_config: Some(socket::exact_balance()),
-        access_log: options.mesh.logs.build(Logger::Listener),
+        access_log: options.reporting.access_logs(Logger::Listener),
         ..socket::listener(TERMINATE, &socket::wildcards(options.traits.ip_mode), HBONE_PORT)
     };
     Resource::new(TERMINATE.into(), listener.encode_to_vec().into(), [MAIN_INTERNAL.into()].into())
@@ -172,7 +172,7 @@ pub(super) fn internal(name: &str, options: &Options) -> Listener {
         name: name.into(),
         listener_specifier: Some(ListenerSpecifier::InternalListener(Default::default())),
         listener_filters: vec![filters::original_destination()],
-        access_log: options.mesh.logs.build(Logger::Listener),
+        access_log: options.reporting.access_logs(Logger::Listener),
         ..Default::default()
     }
 }
@@ -198,7 +198,7 @@ fn connect_manager(options: &Options) -> HttpConnectionManager {
             connection_keepalive: Some(keepalive),
             ..Default::default()
         }),
-        access_log: options.mesh.logs.build(Logger::TunnelServer),
+        access_log: options.reporting.access_logs(Logger::TunnelServer),
         ..connection_manager::base(options, Direction::Inbound, ClientCertDetails::default())
     }
 }

@@ -16,7 +16,7 @@ use mizzen_wire::envoy::r#type::v3::{HashPolicy, hash_policy};
 
 use super::options::Options;
 use crate::envoy::filters;
-use crate::envoy::filters::istio::{self, Direction};
+use crate::envoy::filters::istio::Direction;
 use crate::envoy::naming::BLACK_HOLE;
 use crate::envoy::telemetry::access_log::Logger;
 use crate::envoy::values::{dns_cache, duration};
@@ -108,7 +108,7 @@ impl Forwarding {
 
     /// The filters that follow those for metadata exchange and security.
     pub(super) fn filters(&self, options: &Options, direction: Direction) -> Vec<Filter> {
-        let mut chain = Vec::from_iter(istio::tcp_stats(options.extensions, direction));
+        let mut chain = Vec::from_iter(options.tcp_stats(direction));
         chain.extend(self.carriers(options));
         chain
     }
@@ -161,7 +161,7 @@ impl Forwarding {
             max_downstream_connection_duration: tuning.longest_connection.map(duration),
             hash_policy: Vec::from_iter(tuning.hashes_source.then_some(by_source)),
             tunneling_config: tuning.tunnel.as_ref().map(tunnelling),
-            access_log: options.mesh.logs.build(Logger::Tcp),
+            access_log: options.reporting.access_logs(Logger::Tcp),
             ..Default::default()
         }
     }
@@ -192,5 +192,5 @@ pub(super) fn filter(proxy: &TcpProxy) -> Filter {
 
 /// Counts a connection and closes it.
 pub(super) fn black_hole(options: &Options, direction: Direction) -> impl Iterator<Item = Filter> {
-    istio::tcp_stats(options.extensions, direction).into_iter().chain([filter(&bare(BLACK_HOLE))])
+    options.tcp_stats(direction).chain([filter(&bare(BLACK_HOLE))])
 }

@@ -21,6 +21,7 @@ use self::chains::Chains;
 use super::options::Options;
 use super::{Common, hbone};
 use crate::envoy::clusters::nests_tunnels;
+use crate::envoy::filters::istio::Direction;
 use crate::envoy::naming::MAIN_INTERNAL;
 use crate::envoy::security;
 
@@ -39,15 +40,24 @@ pub(in crate::envoy) fn of_waypoints(
     builder: &mut Builder,
     settings: &Settings,
     mesh: Mesh,
-    Common { mesh_options, tracers }: Common,
+    Common { mesh_options, reporters, tracers }: Common,
 ) -> Collection<ProxyId, ProxyResources> {
     let profiles =
         builder.map("waypoint profiles", mesh.proxies.waypoints, move |context, id, proxy| {
             let (of_mesh, default_config) = (context.one(mesh_options), mesh.config.default_config);
+            let subject = Subject::of(proxy, None);
+            let reporting = context.one(reporters).of(context, &mesh, subject, Direction::Inbound);
             Some(Profile {
                 proxy: proxy.clone(),
                 post: context.get(mesh.duties.posts, id)?.clone(),
-                options: Shared::new(Options::new(context, of_mesh, default_config, &proxy.traits)),
+                options: Shared::new(Options::new(
+                    context,
+                    of_mesh,
+                    default_config,
+                    &proxy.traits,
+                    reporting,
+                    Default::default(),
+                )),
             })
         });
     let stops_of = builder.map("waypoints' stops", profiles, move |context, &id, profile| {
@@ -58,7 +68,7 @@ pub(in crate::envoy) fn of_waypoints(
     let stops = builder.flat_map("waypoint stops", stops_of, Contest::default(), |_, _, stops| {
         stops.iter().map(|stop| (stop.clone(), ())).collect()
     });
-    let maker = Chains::new(settings, mesh, tracers);
+    let maker = Chains::new(settings, mesh, reporters, tracers);
     let chains = builder.map("waypoint chains", stops, move |context, (id, host), ()| {
         let profile = context.get(profiles, id)?;
         let duty = match host {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use mizzen_api::{Kind, Record, Update};
 use mizzen_mesh::{Settings, policies::KeyFetcher};
 use mizzen_meshgen::SidecarMesh;
+use mizzen_testbed::SYSTEM_NAMESPACE;
 use mizzen_translate::{Pipeline, envoy::node};
 use mizzen_wire::json;
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ impl Variables {
             waypoints_resolve_server_names: self.waypoint_extras,
             key_fetcher: KeyFetcher::Proxies,
             derives_endpoints: false,
+            variable: |name| (name == "POD_NAMESPACE").then(|| SYSTEM_NAMESPACE.into()),
             ..Settings::default()
         }
     }

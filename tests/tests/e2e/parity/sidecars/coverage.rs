@@ -3,24 +3,29 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use mizzen_meshgen::Generator;
 use mizzen_testbed::{Bed, Crds, locate};
 use serde_json::Value;
 
 use super::{random_case, reference::cluster_with_istio_crds};
 
-const KINDS: [&str; 8] = [
+const KINDS: [&str; 9] = [
     "AuthorizationPolicy",
     "DestinationRule",
     "PeerAuthentication",
     "RequestAuthentication",
     "ServiceEntry",
     "Sidecar",
+    "Telemetry",
     "VirtualService",
     "WorkloadEntry",
 ];
 
 fn istio_objects(meshes: u64) -> impl Iterator<Item = Value> {
-    let objects = (0..meshes).flat_map(|seed| random_case(seed).mesh.objects);
+    let extended = |seed| {
+        Generator::new(seed).with_extensions(random_case(seed).mesh, |kind| KINDS.contains(&kind))
+    };
+    let objects = (0..meshes).flat_map(move |seed| extended(seed).objects);
     objects.filter(|object| KINDS.iter().any(|kind| object["kind"] == *kind))
 }
 

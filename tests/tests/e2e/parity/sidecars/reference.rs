@@ -40,16 +40,20 @@ const TUNING: [(&str, &str); 8] = [
 ];
 
 /// Istio's kinds, each with a spec that reaches nothing outside its namespace.
-const SENTINELS: [(&str, &str, &str); 9] = [
-    ("networking", "Gateway", "{selector: {app: none}}"),
-    ("networking", "VirtualService", "{exportTo: [.]}"),
-    ("networking", "DestinationRule", "{host: none, exportTo: [.]}"),
-    ("networking", "ServiceEntry", "{hosts: [none.invalid], exportTo: [.]}"),
-    ("networking", "WorkloadEntry", "{address: 10.255.0.2}"),
-    ("networking", "Sidecar", "{}"),
-    ("security", "PeerAuthentication", "{}"),
-    ("security", "RequestAuthentication", "{}"),
-    ("security", "AuthorizationPolicy", "{}"),
+const SENTINELS: [(&str, &str, &str); 13] = [
+    ("networking.istio.io/v1", "Gateway", "{selector: {app: none}}"),
+    ("networking.istio.io/v1", "VirtualService", "{exportTo: [.]}"),
+    ("networking.istio.io/v1", "DestinationRule", "{host: none, exportTo: [.]}"),
+    ("networking.istio.io/v1", "ServiceEntry", "{hosts: [none.invalid], exportTo: [.]}"),
+    ("networking.istio.io/v1", "WorkloadEntry", "{address: 10.255.0.2}"),
+    ("networking.istio.io/v1", "Sidecar", "{}"),
+    ("security.istio.io/v1", "PeerAuthentication", "{}"),
+    ("security.istio.io/v1", "RequestAuthentication", "{}"),
+    ("security.istio.io/v1", "AuthorizationPolicy", "{}"),
+    ("telemetry.istio.io/v1", "Telemetry", "{}"),
+    ("networking.istio.io/v1alpha3", "EnvoyFilter", "{}"),
+    ("extensions.istio.io/v1alpha1", "WasmPlugin", "{url: 'file:///none'}"),
+    ("extensions.istio.io/v1alpha1", "TrafficExtension", "{lua: {inlineCode: '--'}}"),
 ];
 
 pub(super) struct Reference<'a> {
@@ -230,8 +234,8 @@ pub(super) async fn debug(path: &str) -> Result<String> {
 }
 
 fn sentinels(mark: &str, serial: u8, mesh_config: &Value) -> Result<Vec<Value>> {
-    let mut documents = Vec::from(SENTINELS.map(|(group, kind, spec)| {
-        format!("{{apiVersion: {group}.istio.io/v1, kind: {kind}, spec: {spec}}}")
+    let mut documents = Vec::from(SENTINELS.map(|(version, kind, spec)| {
+        format!("{{apiVersion: {version}, kind: {kind}, spec: {spec}}}")
     }));
     documents.extend([
         "{apiVersion: v1, kind: Service, spec: {clusterIP: 10.96.255.1, ports: [{port: 1}]},

@@ -6,7 +6,7 @@ use mizzen_meshgen::Generator;
 use super::{SEEDS_PER_ISTIOD, case::Case, case::Variables, compare_all, variables_of};
 use crate::support::number_from;
 
-fn random_case(seed: u64) -> Case {
+pub(super) fn random_case(seed: u64) -> Case {
     let turn = seed / SEEDS_PER_ISTIOD;
     let variables = Variables {
         filters_gateway_clusters: turn % 4 >= 2,

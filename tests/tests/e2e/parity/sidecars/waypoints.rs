@@ -9,7 +9,7 @@ use super::{
 };
 use crate::support::number_from;
 
-fn random_case(seed: u64) -> Case {
+pub(super) fn random_case(seed: u64) -> Case {
     let mut generator = Generator::new(seed);
     let sidecars = generator.sidecar_mesh_with_key_servers();
     let usual = variables_of(seed);
