@@ -24,7 +24,7 @@ pub(crate) fn mark_intended_for_envoy(
     dumps: [&Dump; 2],
     differences: &mut [Difference],
 ) {
-    mark_twice_patched(pipeline, proxy, dumps[0], differences);
+    mark_twice_patched(pipeline, proxy, differences);
     let departs =
         |diagnostic: &&Diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Envoy);
     let mut departing = pipeline.graph.diagnostics().filter(departs).peekable();

@@ -1,10 +1,42 @@
 //! Where the departure of an EnvoyFilter's patch can show.
 
-use mizzen_api::networking::envoy_filter::ApplyTo;
+use mizzen_api::networking::envoy_filter::{ApplyTo, ConfigPatch, PatchContext};
 use mizzen_api::{Diagnostic, Kind, ObjectRef};
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_translate::Pipeline;
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, EXTENSION_CONFIG, LISTENER, ROUTE};
+
+use crate::Difference;
+
+/// istiod builds the table `host:port` from the virtual host that it has just patched in the table
+/// `port`, unless that came from its cache.
+pub(crate) fn mark_twice_patched(
+    pipeline: &Pipeline,
+    proxy: ProxyId,
+    differences: &mut [Difference],
+) {
+    let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);
+    let Some(sidecar) = view.get(mesh.proxies.sidecars, &proxy) else { return };
+    let own = mesh.envoy_filters.of(&view, sidecar);
+    let Some((key, _)) = own.iter().find(|(_, filter)| filter.spec.patches.iter().any(edits_hosts))
+    else {
+        return;
+    };
+    let tables = view.get(pipeline.envoy.resources, &proxy).map_or(&[][..], |it| &it.routes);
+    for difference in differences.iter_mut().filter(|it| it.type_url == ROUTE) {
+        let port = difference.name.rsplit_once(':').map(|(_, port)| port);
+        if port.is_some_and(|port| tables.iter().any(|set| set.get(port).is_some())) {
+            let object = key.of_kind(Kind::EnvoyFilter);
+            let reason = format!("{object}: istiod may patch a host that two tables hold twice");
+            difference.intended = Some(reason);
+        }
+    }
+}
+
+fn edits_hosts(patch: &ConfigPatch) -> bool {
+    matches!(patch.apply_to, ApplyTo::VirtualHost | ApplyTo::HttpRoute)
+        && matches!(patch.condition.context, PatchContext::Any | PatchContext::SidecarOutbound)
+}
 
 /// Whole types, since a patch that makes istiod fail costs it the others for that type too.
 pub(crate) fn patched_types(

@@ -31,21 +31,6 @@ impl Pieces {
         let last = Resource::new(Text::default(), Bytes::new(), dependencies);
         Resource::assemble(whole.name().clone(), &(), pieces.chain([last]).collect())
     }
-
-    /// `body` in pieces, taking those that `earlier` has from it.
-    pub(crate) fn share_beside(
-        &self,
-        earlier: &Resource,
-        name: Text,
-        body: &[u8],
-        dependencies: Box<[Text]>,
-    ) -> Resource {
-        let pieces = cut(body).map(|piece| {
-            let known = earlier.parts().iter().find(|part| part.head() == piece);
-            known.cloned().unwrap_or_else(|| self.0.get(Bytes::copy_from_slice(piece)))
-        });
-        Resource::from_parts(name, Vec::new(), pieces.collect(), dependencies)
-    }
 }
 
 fn cut(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {

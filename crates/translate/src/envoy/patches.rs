@@ -17,6 +17,7 @@ mod resources;
 mod route;
 mod run;
 mod selection;
+mod storage;
 mod tally;
 
 use std::collections::BTreeSet;

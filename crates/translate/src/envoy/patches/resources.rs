@@ -8,18 +8,17 @@ use std::sync::Arc;
 use mizzen_api::networking::envoy_filter::{ApplyTo, PatchOperation};
 use mizzen_collections::{Shared, Text};
 use mizzen_reflect::Message;
-use mizzen_wire::{Resource, Samples, Version};
-use parking_lot::Mutex;
+use mizzen_wire::{Resource, Version};
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::cache::Cache;
 use super::patch::{Patch, type_of};
 use super::references::References;
-use super::run::{NAME, admits, settle};
+use super::run::{NAME, settle};
 use super::selection::Task;
+use super::storage::Storage;
 use super::tally::Effects;
 use super::{chain, cluster, listener, route};
-use crate::pieces::Pieces;
 
 pub(super) struct Outcome {
     /// Absent if it is removed.
@@ -31,8 +30,7 @@ pub(super) struct Outcome {
 
 pub(super) struct Editor {
     outcomes: Cache<(Version, Shared<Task>), Outcome>,
-    pieces: Pieces,
-    clusters: Mutex<Samples>,
+    storage: Storage,
 }
 
 /// Resources with their patches applied.
@@ -45,7 +43,7 @@ pub(super) struct Edited {
 
 impl Editor {
     pub(super) fn new() -> Self {
-        Self { outcomes: Cache::new(), pieces: Pieces::new(), clusters: Mutex::new(Samples::new()) }
+        Self { outcomes: Cache::new(), storage: Storage::new() }
     }
 
     pub(super) fn edit_all<'a>(
@@ -74,9 +72,7 @@ impl Editor {
             ApplyTo::Cluster => cluster::matches(whole, patch, name),
             ApplyTo::Listener => listener::matches(patch, name, port_in(name)),
             ApplyTo::RouteConfiguration => route::table_matches(whole, patch, name),
-            ApplyTo::VirtualHost => {
-                route::host_match(patch).is_none_or(|it| admits(&it.name, name))
-            }
+            // The name of a part need not be that of the host or chain in it.
             _ => true,
         };
         let moves = |patch: &Patch| {
@@ -85,7 +81,7 @@ impl Editor {
         };
         let task = Task::narrowed(whole, may_match, moves)?;
         Some(self.outcomes.get((original.version(), task.clone()), || match task.subject {
-            ApplyTo::Cluster => cluster(&task, original, &mut self.clusters.lock()),
+            ApplyTo::Cluster => cluster(&task, original, &self.storage),
             ApplyTo::Listener | ApplyTo::RouteConfiguration => self.composite(&task, original),
             _ => part(&task, original),
         }))
@@ -101,7 +97,11 @@ impl Editor {
             ..Task::default()
         };
         let is_removed = |patches: &[Shared<Patch>], name: &str| {
-            let part = parts.iter().find(|part| *part.name() == name);
+            let removes = |it: &Shared<Patch>| it.is(ApplyTo::VirtualHost, PatchOperation::Remove);
+            let is_named = |part: &&Resource| {
+                decoded(part).child(number).is_ok_and(|host| host.text(NAME) == name)
+            };
+            let part = patches.iter().any(removes).then(|| parts.iter().find(is_named)).flatten();
             let outcome = part.and_then(|part| self.edit(&Shared::new(of_hosts(patches)), part));
             outcome.is_some_and(|outcome| outcome.result.is_none())
         };
@@ -118,9 +118,9 @@ impl Editor {
             original.clone()
         } else {
             let (name, head) = (Text::from(after.text(NAME)), after.encode());
-            if parts.is_empty() {
+            if parts.is_empty() && !is_table {
                 let clusters = clusters(task, &effects, original.dependencies());
-                self.pieces.share_beside(original, name, &head, clusters)
+                self.storage.listener(Resource::new(name, fitted(head).into(), clusters))
             } else {
                 let clusters =
                     clusters(task, &effects, leading.iter().flat_map(Resource::dependencies));
@@ -149,13 +149,13 @@ pub(super) fn added(apply_to: ApplyTo, value: &Message, named: &References) -> O
     Some(Resource::new(value.text(NAME).into(), fitted(value.encode()).into(), dependencies))
 }
 
-fn cluster(task: &Task, original: &Resource, samples: &mut Samples) -> Outcome {
+fn cluster(task: &Task, original: &Resource, storage: &Storage) -> Outcome {
     let before = decoded(original);
     let (after, stays, effects) =
         settle(type_of(task.subject), &before, |run, own| cluster::patch(run, task, own));
     let result = match after == before {
         true => Some(original.clone()),
-        false => added(task.subject, &after, &References::default()).map(|it| samples.condense(it)),
+        false => added(task.subject, &after, &References::default()).map(|it| storage.cluster(it)),
     };
     Outcome::new(result.filter(|_| stays), effects)
 }

@@ -153,7 +153,7 @@ pub(super) fn router_name(name: &str) -> (u32, &str, String) {
     (port.parse().unwrap_or_default(), port_name, gateway)
 }
 
-pub(super) fn host_match(patch: &Patch) -> Option<&HostMatch> {
+fn host_match(patch: &Patch) -> Option<&HostMatch> {
     patch.condition.route_configuration.as_ref()?.vhost.as_ref()
 }
 

@@ -244,17 +244,18 @@ fn only_what_is_touched_is_copied_and_proxies_share_the_copies() {
         [(1, Some(claims(json!({ "ODD": "odd", "DNS_CAPTURE": "true" })).into()))],
     );
 
-    let chunks = |all: &ProxyResources| {
+    // Each resource and part has its name within its own allocation.
+    let held = |all: &ProxyResources| {
         let sets = all.clusters.iter().chain(&all.routes).chain(&all.listeners);
         let all = sets.flat_map(|set| set.iter()).flat_map(|it| it.parts().iter().chain([it]));
-        // Each has its name within its own allocation.
-        BTreeMap::from_iter(all.map(|it| (std::ptr::from_ref(it.name()), it.head().len())))
+        BTreeMap::from_iter(all.map(|it| (std::ptr::from_ref(it.name()), it.name().to_string())))
     };
     let [plain, first, second] =
-        [&before, &world.resources_of(0), &world.resources_of(1)].map(|it| chunks(it));
-    assert!(second.keys().all(|chunk| first.contains_key(chunk)));
-    let own: usize = first.iter().filter(|it| !plain.contains_key(it.0)).map(|it| it.1).sum();
-    assert!(own > 0 && own < plain.values().sum::<usize>() / 4, "{own} bytes are new");
+        [&before, &world.resources_of(0), &world.resources_of(1)].map(|it| held(it));
+    assert!(second.keys().all(|address| first.contains_key(address)));
+    let copied = first.iter().filter(|it| !plain.contains_key(it.0)).map(|it| it.1.as_str());
+    let expected = ["80", WEB, "virtualInbound", "web.shop.svc.cluster.local:80"];
+    assert_eq!(BTreeSet::from_iter(copied), expected.into());
 
     world.delete(&envoy_filter("istio-system/all", "", &[]));
     assert_eq!(world.resources_of(0), before);
