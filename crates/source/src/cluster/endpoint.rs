@@ -47,7 +47,7 @@ impl Endpoint {
     /// is served from memory, several times faster than from etcd.
     pub(super) async fn cached_version(&self) -> Result<Option<String>> {
         let (mut body, nothing) = (Vec::new(), ListParams::default().fields("metadata.name=-"));
-        self.fetch(&nothing.match_any(), false, &mut body).await?;
+        self.fetch(&nothing.match_any(), &mut body).await?;
         Ok(Page::read(&body)?.metadata.resource_version.filter(|it| !matches!(&**it, "" | "0")))
     }
 
@@ -65,15 +65,14 @@ impl Endpoint {
         let version_match = version.is_some().then_some(VersionMatch::Exact);
         let first = ListParams { resource_version: version, version_match, ..page_after(0) };
         let (mut listed, mut body, mut next_body) = (Vec::new(), Vec::new(), Vec::new());
-        self.fetch(&first, true, &mut body).await?;
+        self.fetch(&first, &mut body).await?;
         loop {
             let Page { metadata, items } = Page::read(&body)?;
             let next = metadata.continue_.filter(|token| !token.is_empty());
             let next = next.map(|token| page_after(listed.len()).continue_token(&token));
             let fetching = async {
                 let Some(next) = &next else { return Ok(()) };
-                let is_last = metadata.remaining_item_count <= next.limit.map(i64::from);
-                self.fetch(next, is_last, &mut next_body).await
+                self.fetch(next, &mut next_body).await
             };
             let reading = async {
                 for objects in items.unwrap_or_default().chunks(OBJECTS_AT_A_TIME) {
@@ -100,17 +99,10 @@ impl Endpoint {
         Ok(events.boxed())
     }
 
-    /// A page grows its connection's buffer to 400 KB, which a watch that took it over would keep.
-    async fn fetch(
-        &self,
-        params: &ListParams,
-        may_be_last: bool,
-        body: &mut Vec<u8>,
-    ) -> Result<()> {
+    /// A page grows its connection's buffer to 400 KB, which the pool or a watch would keep.
+    async fn fetch(&self, params: &ListParams, body: &mut Vec<u8>) -> Result<()> {
         let mut request = self.request.list(params).map_err(Error::BuildRequest)?;
-        if may_be_last {
-            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
+        request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         let mut response = Box::pin(self.client.request_stream(request).await?);
         body.clear();
         futures::io::copy_buf(&mut response, body).await.map(drop).map_err(Error::ReadEvents)
