@@ -16,6 +16,7 @@ mod monitoring;
 mod operation;
 mod parity;
 mod proxyless;
+mod pull_secrets;
 mod random_ambient;
 mod read_only;
 mod scope;

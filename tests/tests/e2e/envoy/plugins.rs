@@ -1,17 +1,17 @@
-//! Envoys load Wasm modules and scripts, over both protocols.
+//! Envoys run scripts in order, and take extension configs over both protocols. These Envoys are
+//! built without a Wasm runtime, so a script stands in for a module's config.
 
-mod module;
+mod agent;
 
-use std::{cell::OnceCell, fs, path::Path};
+use std::cell::OnceCell;
 
 use anyhow::{Result, ensure};
 use mizzen_testbed::Bed;
 use serde_json::{Value, json};
 
-use self::module::HEADER;
 use super::mesh::{Mesh, call};
 
-const SCRIPT: &str = "function envoy_on_response(it) it:headers():replace('x-module', 'lua') end";
+const LUA: &str = "type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua";
 
 /// For the servers' inbound traffic.
 pub(super) fn extension(kind: &str, name: &str, mut spec: Value) -> Value {
@@ -25,11 +25,27 @@ pub(super) fn extension(kind: &str, name: &str, mut spec: Value) -> Value {
     })
 }
 
-fn plugin(folder: &Path, file: &str, code: Vec<u8>, fail_strategy: &str) -> Result<Value> {
-    fs::write(folder.join(file), code)?;
-    let url = format!("file://{}", folder.join(file).display());
-    let spec = json!({"url": url, "phase": "AUTHZ", "failStrategy": fail_strategy});
-    Ok(extension("WasmPlugin", "guard", spec))
+/// The first to see a request is the last to see its response, so its stamp stays.
+fn stamping(stamp: &str) -> String {
+    format!("function envoy_on_response(it) it:headers():replace('x-stamp', '{stamp}') end")
+}
+
+fn script(name: &str, phase: &str, priority: i32) -> Value {
+    let spec = json!({"phase": phase, "priority": priority, "lua": {"inlineCode": stamping(name)}});
+    extension("TrafficExtension", name, spec)
+}
+
+fn envoy_filter(name: &str, apply_to: &str, operation: &str, value: Value) -> Value {
+    json!({
+        "apiVersion": "networking.istio.io/v1alpha3",
+        "kind": "EnvoyFilter",
+        "metadata": {"name": name, "namespace": "shop"},
+        "spec": {"configPatches": [{
+            "applyTo": apply_to,
+            "match": {"context": "SIDECAR_INBOUND"},
+            "patch": {"operation": operation, "value": value},
+        }]},
+    })
 }
 
 /// Waits until both servers stamp their answers so. No request may fail meanwhile.
@@ -41,7 +57,7 @@ async fn until_stamped(mesh: &Mesh<'_>, stamp: &str) -> Result<()> {
             if reply.status != 200 {
                 failure.get_or_init(|| format!("{reply:?}"));
             }
-            ensure!(reply.header(HEADER) == stamp, "{reply:?}");
+            ensure!(reply.header("x-stamp") == stamp, "{reply:?}");
         }
         Ok(())
     })
@@ -51,30 +67,40 @@ async fn until_stamped(mesh: &Mesh<'_>, stamp: &str) -> Result<()> {
 }
 
 #[test]
-fn are_loaded_edited_ordered_and_removed_and_fail_as_told() -> Result<()> {
+fn run_in_order_and_keep_a_config_that_is_deleted() -> Result<()> {
     Bed::run(async |bed| {
         let mesh = Mesh::on_files(bed).await?;
-        // The bed's own folder may be under /dev, from where Envoy loads no file.
-        let folder = tempfile::tempdir()?;
-        for stamp in ["one", "two"] {
-            mesh.put(&plugin(folder.path(), stamp, module::stamping(stamp), "FAIL_CLOSE")?).await?;
-            until_stamped(&mesh, stamp).await?;
+        let scripts = [("late", "STATS", 9), ("early", "AUTHN", 0), ("first", "AUTHN", 1)];
+        for (name, phase, priority) in scripts {
+            mesh.put(&script(name, phase, priority)).await?;
+            until_stamped(&mesh, name).await?;
         }
-        // The first to see a request is the last to see its response.
-        let spec = json!({"phase": "AUTHN", "lua": {"inlineCode": SCRIPT}});
-        let script = extension("TrafficExtension", "script", spec);
-        mesh.put(&script).await?;
-        until_stamped(&mesh, "lua").await?;
-        mesh.remove(&script).await?;
-        until_stamped(&mesh, "two").await?;
-        mesh.remove(&extension("WasmPlugin", "guard", json!({}))).await?;
+        for (name, phase, priority) in scripts {
+            mesh.remove(&script(name, phase, priority)).await?;
+        }
         until_stamped(&mesh, "").await?;
 
-        for (fail_strategy, status) in [("FAIL_CLOSE", 503), ("FAIL_OPEN", 200)] {
-            mesh.put(&plugin(folder.path(), "crashing", module::crashing(), fail_strategy)?)
-                .await?;
-            mesh.until_status("/", &[], status).await?;
+        let config = |stamp| {
+            let lua =
+                json!({"@type": LUA, "default_source_code": {"inline_string": stamping(stamp)}});
+            let value = json!({"name": "asked", "typed_config": lua});
+            envoy_filter("config", "EXTENSION_CONFIG", "ADD", value)
+        };
+        let source = json!({"config_source": {"ads": {}}, "type_urls": [LUA]});
+        let asking = json!({"name": "asked", "config_discovery": source});
+        mesh.put(&envoy_filter("asking", "HTTP_FILTER", "INSERT_FIRST", asking)).await?;
+        for stamp in ["one", "two"] {
+            mesh.put(&config(stamp)).await?;
+            until_stamped(&mesh, stamp).await?;
         }
+        // Once the filter that follows is in use, any news of the deletion has come.
+        mesh.remove(&config("")).await?;
+        let refusing = "function envoy_on_request(it) \
+            if it:headers():get('x-probe') then it:respond({[':status'] = '418'}, '') end end";
+        let sentinel = json!({"lua": {"inlineCode": refusing}});
+        mesh.put(&extension("TrafficExtension", "sentinel", sentinel)).await?;
+        mesh.until_status("/", &[("x-probe", "1")], 418).await?;
+        until_stamped(&mesh, "two").await?;
         mesh.rejected_nothing().await
     })
 }

@@ -32,12 +32,14 @@ impl Tally {
     ) {
         self.walked += 1;
         let path = path.trim_start_matches('.');
-        let (mut outcomes, mut said) = (Vec::from_iter(without.iter().map(|it| read(it).0)), Vec::new());
+        let (mut outcomes, mut said) =
+            (Vec::from_iter(without.iter().map(|it| read(it).0)), Vec::new());
         let (mut is_readable, mut is_kept) = (false, false);
         for document in with {
             let (outcome, found) = read(document);
             is_readable |= outcome.is_some();
-            is_kept = outcome.as_ref().is_some_and(|own| outcomes.iter().flatten().any(|it| it != own));
+            is_kept =
+                outcome.as_ref().is_some_and(|own| outcomes.iter().flatten().any(|it| it != own));
             let is_settled = is_kept && !found.iter().any(Diagnostic::is_about_unhonoured_setting);
             outcomes.push(outcome);
             said.push(found);
@@ -103,11 +105,7 @@ fn of_the_definitions() {
         };
         for field in schema::fields(root) {
             tally.walk(name, &field, |spec| {
-                let mut spec = spec.clone();
-                if kind == Kind::TrafficExtension && spec["wasm"].is_null() && spec["lua"].is_null()
-                {
-                    spec["wasm"] = json!({"url": "module"});
-                }
+                let spec = completed(kind, spec.clone());
                 let record = Record::from_value(&Installation::default(), kind, &object(&spec));
                 (record.object.filter(|_| !record.unreadable), record.diagnostics)
             });
@@ -140,6 +138,17 @@ fn of_mesh_config() {
     }
     assert!(tally.walked > 300, "{}", tally.walked);
     tally.check(|kind| kind == "MeshConfig");
+}
+
+/// With what some fields need beside them, though no schema requires it.
+fn completed(kind: Kind, mut spec: Value) -> Value {
+    if kind == Kind::TrafficExtension && spec["wasm"].is_null() && spec["lua"].is_null() {
+        spec["wasm"] = json!({"url": "module"});
+    }
+    if spec.pointer("/accessLogging/0/filter").is_some() {
+        spec["accessLogging"][0]["providers"] = json!([{"name": "envoy"}]);
+    }
+    spec
 }
 
 fn object(spec: &Value) -> Value {

@@ -61,7 +61,11 @@ pub(super) fn fields(schema: &Value) -> Vec<Field> {
         Some("object") => vec![json!({}), json!({"name": "shop"})],
         Some("boolean") => vec![json!(true), json!(false)],
         Some("integer" | "number") => [80, 100, 1, 503].map(Value::from).into(),
-        _ => schema["enum"].as_array().cloned().unwrap_or_else(|| TEXTS.map(Value::from).into()),
+        _ => match schema["enum"].as_array() {
+            // That choice is the same as leaving the field out.
+            Some(choices) => choices.iter().filter(|it| *it != "UNSPECIFIED").cloned().collect(),
+            None => TEXTS.map(Value::from).into(),
+        },
     };
     vec![Field { path: String::new(), with, without: None }]
 }
