@@ -3,12 +3,15 @@
 
 pub mod assignments;
 pub mod clusters;
+pub mod ecds;
 pub mod filters;
 pub mod grpc;
 pub mod listeners;
 mod name_table;
 pub mod naming;
 pub mod node;
+pub mod patches;
+mod plugins;
 pub mod routes;
 pub mod sds;
 pub mod security;
@@ -32,6 +35,8 @@ pub struct Envoy {
     pub resources: Collection<ProxyId, Arc<ProxyResources>>,
     /// Those that some proxy's [`ProxyResources::assignments`] refers to.
     pub assignments: Collection<AssignmentId, Resource>,
+    pub ecds: ecds::Ecds,
+    pub patches: patches::Patches,
 }
 
 impl Envoy {
@@ -41,15 +46,17 @@ impl Envoy {
         let common = listeners::Common::declare(builder, settings, mesh);
         let listeners = listeners::Listeners::of_sidecars(builder, mesh, common);
         let of_routers = listeners::of_routers(builder, mesh, common);
+        let selections = patches::Selections::declare(builder, mesh);
         let generators: Vec<Generator<Arc<Proxy>>> = vec![
             (clusters::declare(builder, settings, mesh, audiences), |it| {
                 it.traits.is_sidecar_or_router() || it.traits.is_waypoint()
             }),
             (assignments.tables, |it| it.traits.takes_endpoints()),
             (listeners.shares, |it| it.traits.is_sidecar()),
-            (routes::declare(builder, settings, mesh, listeners.route_names), |it| {
-                it.traits.is_sidecar()
-            }),
+            (
+                routes::declare(builder, settings, mesh, listeners.route_names, Some(selections)),
+                |it| it.traits.is_sidecar(),
+            ),
             (of_routers.shares, |it| it.traits.is_router()),
             (routes::of_routers(builder, settings, mesh, of_routers.route_names), |it| {
                 it.traits.is_router()
@@ -60,11 +67,12 @@ impl Envoy {
             (stored(name_table::declare(builder, mesh)), |it| it.traits.takes_name_table()),
             (stored(grpc::declare(builder, settings, mesh)), |it| it.traits.is_grpc),
         ];
-        let resources = shares::gather(builder, mesh.proxies.all, generators);
-        Self { resources, assignments: assignments.all }
+        let (patches, resources) = patches::Patches::declare(builder, mesh, selections, generators);
+        let ecds = ecds::Ecds::declare(builder, mesh, patches.extensions);
+        Self { resources, assignments: assignments.all, ecds, patches }
     }
 
-    /// Everything that a connected proxy would be sent, by type URL.
+    /// Everything that a connected proxy would be sent, by type URL, less any pull secret.
     pub fn sent<'a>(
         &self,
         view: &Context<'a>,
@@ -74,15 +82,19 @@ impl Envoy {
         let all = |sets: &'a [ResourceSet]| sets.iter().flat_map(|set| set.iter());
         let listeners =
             all(&own.listeners).filter(|listener| !own.omitted_listeners.contains(listener.name()));
+        let listeners = Vec::from_iter(listeners);
+        let extensions = self.ecds.shown(view, proxy, &listeners);
         let assignments = own.assignments.iter().flat_map(|table| table.iter());
         let assignments = assignments.filter_map(|(_, id)| view.get(self.assignments, id));
         let mut types = vec![
             (type_url::CLUSTER, all(&own.clusters).collect()),
             (type_url::ASSIGNMENT, assignments.collect()),
-            (type_url::LISTENER, listeners.collect()),
+            (type_url::LISTENER, listeners),
             (type_url::ROUTE, all(&own.routes).collect()),
         ];
+        self.patches.drop_unnamed(view, proxy, &mut types);
         types.extend(own.name_table.as_ref().map(|table| (type_url::NAME_TABLE, vec![table])));
+        types.extend((!extensions.is_empty()).then_some((type_url::EXTENSION_CONFIG, extensions)));
         types
     }
 }

@@ -11,19 +11,11 @@ pub(super) struct Unread {
 
 pub(super) fn unread() -> impl Iterator<Item = Unread> {
     [
-        (ISTIO_NETWORKING, "EnvoyFilter", "envoyfilters", "its patches are not applied"),
         (
             ISTIO_NETWORKING,
             "WorkloadGroup",
             "workloadgroups",
             "its workloads are not registered or checked for health",
-        ),
-        ("extensions.istio.io", "WasmPlugin", "wasmplugins", "plugins are not loaded"),
-        (
-            "extensions.istio.io",
-            "TrafficExtension",
-            "trafficextensions",
-            "extensions are not loaded",
         ),
         (
             "gateway.networking.x-k8s.io",

@@ -4,6 +4,7 @@
 mod access;
 mod config_dump;
 mod connections;
+mod patches;
 mod registry;
 
 use std::collections::HashMap;
@@ -15,7 +16,7 @@ use futures::future::BoxFuture;
 use http::StatusCode;
 use mizzen_mesh::Settings;
 use mizzen_wire::google::protobuf::Any;
-use mizzen_wire::type_url;
+use mizzen_wire::{Resource, type_url};
 use mizzen_xds::{Answer, Connection, DEBUG_TYPE_URL, Debugger, Hub, Question};
 use serde::Serialize;
 use serde_json::json;
@@ -24,10 +25,11 @@ use tonic::Status;
 
 pub(super) use self::access::is_local;
 use self::access::{Access, Viewer};
+use super::arrivals::id_of_stream;
 use super::engine::Engine;
 use crate::{ambientz, environment};
 
-const PAGES: [&str; 13] = [
+const PAGES: [&str; 14] = [
     "adsz",
     "ambientz",
     "clusterz",
@@ -39,6 +41,7 @@ const PAGES: [&str; 13] = [
     "mesh",
     "ndsz",
     "networkz",
+    "patchz",
     "registryz",
     "syncz",
 ];
@@ -128,6 +131,7 @@ impl DebugPages {
             "networkz" => {
                 query.write(&self.read(move |it| registry::gateways(it, &settings)).await?)
             }
+            "patchz" => query.write(&self.read(patches::counts).await?),
             "registryz" => {
                 let services = self.read(registry::Services::of).await?;
                 self.in_turn(move || query.write(&services.describe(&settings))).await
@@ -159,9 +163,11 @@ impl DebugPages {
             "config_dump" | "ecdsz" | "edsz" | "ndsz" => {
                 let proxy = self.find(&viewer, query.get("proxyID").unwrap_or_default())?;
                 let types = page.strip_suffix('z').or(query.get("types")).map(str::to_owned);
+                let extensions = self.extensions(&proxy).await?;
                 let page = move || {
                     let has_endpoints = query.get("include_eds").is_some();
-                    let configs = config_dump::of(&hub, &proxy, types.as_deref(), has_endpoints);
+                    let configs =
+                        config_dump::of(&hub, &proxy, &extensions, types.as_deref(), has_endpoints);
                     query.write(&config_dump::Page(configs))
                 };
                 self.in_turn(page).await
@@ -187,6 +193,20 @@ impl DebugPages {
             .into_iter()
             .filter(|it| it.name == id || connections::id(it) == id);
         candidates.max_by_key(|it| it.progress().len()).ok_or(Refusal::NOT_CONNECTED)
+    }
+
+    /// The extension configs that its listeners name, without their pull secrets.
+    async fn extensions(&self, proxy: &Arc<Connection>) -> Result<Vec<Resource>, Refusal> {
+        if proxy.progress().iter().all(|it| it.type_url != type_url::EXTENSION_CONFIG) {
+            return Ok(Vec::new());
+        }
+        let (listeners, proxy) = (self.hub.intended_for(proxy, type_url::LISTENER), proxy.clone());
+        let shown = self.read(move |pipeline| {
+            let (view, id) = (pipeline.graph.view(), id_of_stream(pipeline, &proxy)?);
+            let shown = pipeline.envoy.ecds.shown(&view, id, &Vec::from_iter(&listeners));
+            Some(shown.into_iter().cloned().collect())
+        });
+        Ok(shown.await?.unwrap_or_default())
     }
 
     async fn read<T: Send + 'static>(
@@ -219,7 +239,9 @@ impl DebugPages {
                 let (Ok(proxy), hub) = (self.find(&viewer, &name), self.hub.clone()) else {
                     return Ok(Vec::new());
                 };
-                Ok(self.in_turn(move || Ok(config_dump::of(&hub, &proxy, None, false))).await?)
+                let extensions = self.extensions(&proxy).await?;
+                let dump = move || Ok(config_dump::of(&hub, &proxy, &extensions, None, false));
+                Ok(self.in_turn(dump).await?)
             }
             Some("") => {
                 let (page, query) = name.split_once('?').unwrap_or((&name, ""));
