@@ -139,7 +139,16 @@ impl Resource {
 
     /// `head` followed by `parts`, whose bytes are not copied. Repeated fields concatenate.
     pub fn assemble(name: Text, head: &impl Message, parts: Box<[Resource]>) -> Self {
-        let head = head.encode_to_vec();
+        Self::from_parts(name, head.encode_to_vec(), parts, Box::default())
+    }
+
+    /// The same with a head that is encoded already, and that depends on `dependencies`.
+    pub fn from_parts(
+        name: Text,
+        head: Vec<u8>,
+        parts: Box<[Resource]>,
+        dependencies: Box<[Text]>,
+    ) -> Self {
         let mut digest = head.clone();
         let mut size = 0;
         for part in &parts {
@@ -151,7 +160,7 @@ impl Resource {
             name,
             head: head.into(),
             rest: Rest::Parts(Box::new(Parts { all: parts, size })),
-            dependencies: Names::Others(Box::default()),
+            dependencies: dependencies.into(),
         }))
     }
 
@@ -161,6 +170,11 @@ impl Resource {
 
     pub fn version(&self) -> Version {
         self.0.version
+    }
+
+    /// The encoded fields that come before its [`parts`](Self::parts).
+    pub fn head(&self) -> Cow<'_, [u8]> {
+        Chunk(&self.0).bytes()
     }
 
     /// That of the encoding, in bytes.
@@ -225,7 +239,7 @@ impl Resource {
         Arc::strong_count(&self.0) > 1
     }
 
-    fn parts(&self) -> &[Resource] {
+    pub fn parts(&self) -> &[Resource] {
         match &self.0.rest {
             Rest::Parts(parts) => &parts.all,
             _ => &[],

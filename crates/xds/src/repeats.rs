@@ -28,7 +28,11 @@ thread_local! {
 }
 
 /// The entries of `response`, if this thread has just been offered the same one.
-pub(crate) fn entries(protocol: Protocol, kind: Kind, response: &Response<'_>) -> Option<Rc<Entries>> {
+pub(crate) fn entries(
+    protocol: Protocol,
+    kind: Kind,
+    response: &Response<'_>,
+) -> Option<Rc<Entries>> {
     let resources = || response.resources.iter().copied();
     let removed = || response.removed.iter().copied();
     OFFERED.with_borrow_mut(|recent| {
@@ -42,7 +46,8 @@ pub(crate) fn entries(protocol: Protocol, kind: Kind, response: &Response<'_>) -
             return Some(entries.get_or_insert_with(frame).clone());
         }
         if !response.exceeds(LARGEST_BYTES) {
-            let (resources, removed) = (resources().cloned().collect(), removed().cloned().collect());
+            let (resources, removed) =
+                (resources().cloned().collect(), removed().cloned().collect());
             recent.add(Offered { form: (protocol, kind), resources, removed, entries: None });
         }
         None

@@ -33,7 +33,8 @@ impl Shards {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let count = cores.div_ceil(2).min(MOST_SHARDS);
         let start = |_| {
-            let runtime = Builder::new_current_thread().enable_all().on_thread_park(gather).build()?;
+            let runtime =
+                Builder::new_current_thread().enable_all().on_thread_park(gather).build()?;
             let handle = runtime.handle().clone();
             spawn_thread(tasks, "connections", move || runtime.block_on(std::future::pending()))?;
             Ok(handle)
@@ -60,8 +61,7 @@ impl Shards {
 /// The ACKs of a round trickle in, and being woken for each costs about as much as reading it.
 fn gather() {
     thread_local!(static LAST_WAIT: Cell<Option<Instant>> = const { Cell::new(None) });
-    static CYCLE: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| std::env::var("NAP").map_or(SHORTEST_CYCLE, |it| Duration::from_micros(it.parse().unwrap())));
-    if let Some(rest) = LAST_WAIT.get().and_then(|last| CYCLE.checked_sub(last.elapsed())) {
+    if let Some(rest) = LAST_WAIT.get().and_then(|last| SHORTEST_CYCLE.checked_sub(last.elapsed())) {
         std::thread::sleep(rest);
     }
     LAST_WAIT.set(Some(Instant::now()));

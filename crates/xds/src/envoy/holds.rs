@@ -198,7 +198,8 @@ impl<'a> Needs<'a> {
         }
         // One that was missing before is not the other half of this edit.
         if let Some(old) = change.old.filter(|_| !needs.missing.is_empty()) {
-            let named_before = named_among([old].into_iter(), &needs.missing.iter().copied().collect());
+            let named_before =
+                named_among([old].into_iter(), &needs.missing.iter().copied().collect());
             needs.missing.retain(|cluster| !named_before.contains(cluster));
         }
         (needs.has_one_on_the_way || !needs.missing.is_empty()).then_some(needs)

@@ -43,5 +43,5 @@ impl Opening {
 }
 
 pub(super) fn length(part: &Resource) -> usize {
-    part.chunks().map(|chunk| chunk.len()).sum()
+    part.size()
 }

@@ -83,7 +83,8 @@ async fn streams_that_are_sent_the_same_response_share_its_bytes_and_need_no_tur
     let mut envoys = Vec::from_iter(protocols.take(80).map(|protocol| mesh.started(protocol)));
     let words = "x".repeat(20_000);
     mesh.set(ASSIGNMENT, "old", &words).commit();
-    let last_chunk = |envoy: &mut Envoy| std::iter::from_fn(|| envoy.stream.chunk()).last().unwrap();
+    let last_chunk =
+        |envoy: &mut Envoy| std::iter::from_fn(|| envoy.stream.chunk()).last().unwrap();
     let unread = Vec::from_iter(envoys[..40].iter_mut().map(last_chunk));
     let bodies = BTreeSet::from_iter(unread.iter().map(|chunk| chunk.as_ptr()));
     assert_eq!(bodies.len(), 4, "the first stream of each protocol, and then the others");
