@@ -33,10 +33,10 @@ fn preflight_reads_a_live_installation() -> Result<()> {
         let printed = String::from_utf8(output.stdout)?;
         let subjects = Vec::from_iter(printed.lines().filter_map(|line| line.split(": ").nth(1)));
         let expected = [
-            "EnvoyFilter shop/patch",
             "Gateway shop/east-west",
             "Pod shop/client",
             "Secret istio-system/east",
+            "WorkloadGroup shop/machines",
         ];
         assert_eq!((&subjects[..], output.status.code()), (&expected[..], Some(1)), "{printed}");
         Ok(())

@@ -7,10 +7,10 @@ kind: Gateway
 metadata: {name: east-west, namespace: shop}
 spec: {gatewayClassName: istio-east-west, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}
 ---
-apiVersion: networking.istio.io/v1alpha3
-kind: EnvoyFilter
-metadata: {name: patch, namespace: shop}
-spec: {}
+apiVersion: networking.istio.io/v1
+kind: WorkloadGroup
+metadata: {name: machines, namespace: shop}
+spec: {template: {}}
 ---
 apiVersion: v1
 kind: Pod

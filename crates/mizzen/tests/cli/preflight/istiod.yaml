@@ -36,6 +36,6 @@ kind: HTTPRoute
 metadata: {name: of-another-controller, namespace: shop}
 spec: {parentRefs: [{name: of-another-controller}]}
 ---
-apiVersion: networking.istio.io/v1alpha3
-kind: EnvoyFilter
+apiVersion: networking.istio.io/v1
+kind: WorkloadGroup
 metadata: {name: of-another-revision, namespace: shop, labels: {istio.io/rev: canary}}

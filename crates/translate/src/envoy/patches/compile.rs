@@ -111,6 +111,10 @@ impl Compiler<'_, '_> {
         }
         let is_whole = !is_merge && operation != PatchOperation::Remove;
         let flaw = is_whole.then(|| check(of, &value).err()).flatten();
+        // Istio's agent fetches such a module, and hands Envoy a file in its place.
+        let flaw = flaw.filter(|flaw| {
+            *apply_to != ApplyTo::ExtensionConfig || !flaw.field.contains(".vm_config.code.remote")
+        });
         if let Some(flaw) = &flaw {
             if !is_filter(*apply_to) && operation != PatchOperation::Replace {
                 self.refuse(flaw, true, "Envoy would reject it, so the patch is not applied");

@@ -314,3 +314,14 @@ fn random_meshes_have_every_operation_match_and_break_no_constraint() {
     assert_eq!(BTreeSet::from_iter(matched.iter().map(|it| it.0)).len(), 10, "{matched:?}");
     assert_eq!(BTreeSet::from_iter(matched.iter().map(|it| it.1)).len(), 7, "{matched:?}");
 }
+
+#[test]
+fn a_module_that_the_agent_fetches_needs_only_its_address() {
+    let code = "{vm_config: {code: {remote: {http_uri: {uri: 'https://example.com/own.wasm'}}}}}";
+    let value =
+        format!("name: own, typed_config: {{'@type': {HTTP}.wasm.v3.Wasm, config: {code}}}");
+    let asking = first("name: own, config_discovery: {config_source: {ads: {}}, type_urls: [a]}");
+    let world = world(&[patch("EXTENSION_CONFIG", "", "ADD", &value), asking]);
+    assert_eq!(world.findings_of_patches(), []);
+    assert!(world.sent(type_url::EXTENSION_CONFIG).contains_key("own"));
+}

@@ -52,7 +52,7 @@ fn read(path: &Path) -> Result<Vec<Value>> {
 }
 
 /// The objects of the running application, and its proxies.
-fn workloads(folder: &Path) -> Result<(Vec<Value>, Vec<Value>)> {
+pub(super) fn workloads(folder: &Path) -> Result<(Vec<Value>, Vec<Value>)> {
     let (mut pods, mut services) = (Vec::new(), Vec::new());
     for file in APPLICATION {
         for mut object in read(&folder.join(file))? {
