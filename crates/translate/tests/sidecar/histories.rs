@@ -111,9 +111,7 @@ fn after_every_commit_each_waypoint_has_what_a_fresh_pipeline_gives_it() {
 
 #[test]
 fn after_every_commit_extensions_give_what_they_give_a_fresh_pipeline() {
-    // Patching makes each fresh pipeline costly.
-    check_some_histories(
-        SEEDS / 2,
+    check_histories(
         |generator| {
             let (sidecars, routers) = (generator.sidecar_mesh(), generator.router_mesh());
             let waypoints = generator.with_waypoints(sidecars.clone());
@@ -143,12 +141,8 @@ fn after_every_commit_extensions_give_what_they_give_a_fresh_pipeline() {
 
 /// `features` are parts of encoded resources that the histories must all produce.
 fn check_histories(mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
-    check_some_histories(SEEDS, mesh, features);
-}
-
-fn check_some_histories(seeds: u64, mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
     let mut unreached = features.to_vec();
-    for seed in 0..seeds {
+    for seed in 0..SEEDS {
         let settings = Settings {
             ambient: seed % 2 == 0,
             dual_stack: seed % 3 == 0,
