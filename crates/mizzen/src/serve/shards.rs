@@ -61,7 +61,8 @@ impl Shards {
 /// The ACKs of a round trickle in, and being woken for each costs about as much as reading it.
 fn gather() {
     thread_local!(static LAST_WAIT: Cell<Option<Instant>> = const { Cell::new(None) });
-    if let Some(rest) = LAST_WAIT.get().and_then(|last| SHORTEST_CYCLE.checked_sub(last.elapsed())) {
+    if let Some(rest) = LAST_WAIT.get().and_then(|last| SHORTEST_CYCLE.checked_sub(last.elapsed()))
+    {
         std::thread::sleep(rest);
     }
     LAST_WAIT.set(Some(Instant::now()));
