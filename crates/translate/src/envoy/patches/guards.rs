@@ -5,6 +5,7 @@ use mizzen_reflect::Message;
 use mizzen_wire::envoy::config::rbac::v3::Rbac;
 use mizzen_wire::envoy::extensions::filters::{http, network};
 use prost::Message as _;
+use serde_json::Value;
 
 use crate::envoy::filters;
 
@@ -19,14 +20,28 @@ pub(super) fn within(filter: &Message) -> Option<&'static str> {
     GUARDS.into_iter().find(|kind| text.contains(&format!(".{kind}.v")))
 }
 
+fn names_guard(name: &str) -> bool {
+    GUARDS.iter().any(|kind| name.contains(kind))
+}
+
+/// Whether a filter, as it was written, is a guard or has one among its HTTP filters.
+fn holds_guard(filter: &Value) -> bool {
+    let configs = [&filter["typed_config"], &filter["typedConfig"]];
+    let fields = |keys: &'static [&'static str]| {
+        configs.into_iter().flat_map(move |config| keys.iter().map(move |key| &config[key]))
+    };
+    let names = fields(&["@type", "type_url", "typeUrl"]).chain([&filter["name"]]);
+    let inner = fields(&["http_filters", "httpFilters"]).filter_map(Value::as_array);
+    names.filter_map(Value::as_str).any(names_guard) || inner.flatten().any(holds_guard)
+}
+
+pub(super) fn is_stand_in(filter: &Message) -> bool {
+    filter.text(super::run::NAME) == STAND_IN
+}
+
 /// A filter that denies everything, if `written` was meant to add a guard. None is needed where it
 /// was to replace one, since that one then stays.
 pub(super) fn stand_in(written: &ConfigPatch) -> Option<Message> {
-    let names_guard = |name: &str| GUARDS.iter().any(|kind| name.contains(kind));
-    let value = &written.patch.value;
-    let configs = [&value["typed_config"], &value["typedConfig"]].into_iter();
-    let types = configs.flat_map(|config| ["@type", "type_url", "typeUrl"].map(|key| &config[key]));
-    let is_guard = types.chain([&value["name"]]).filter_map(|it| it.as_str()).any(names_guard);
     let is_needed = match written.patch.operation {
         PatchOperation::Merge | PatchOperation::Remove => false,
         PatchOperation::Replace => {
@@ -37,7 +52,7 @@ pub(super) fn stand_in(written: &ConfigPatch) -> Option<Message> {
     // No policy allows anything.
     let rules = Some(Rbac::default());
     let encoded = match written.apply_to {
-        _ if !(is_guard && is_needed) => return None,
+        _ if !(is_needed && holds_guard(&written.patch.value)) => return None,
         ApplyTo::HttpFilter => {
             let config = http::rbac::v3::Rbac { rules, ..Default::default() };
             filters::http(STAND_IN, &config).encode_to_vec()

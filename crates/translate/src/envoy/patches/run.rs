@@ -19,6 +19,8 @@ pub(super) struct Run {
     is_strict: bool,
     /// Whether one has been made.
     is_suspect: bool,
+    /// What was kept out of lists, each with the item that it would have come before.
+    left_out: Vec<(Message, Option<Message>)>,
 }
 
 /// Gives what `edit` makes of a message, with what it returns.
@@ -141,9 +143,25 @@ impl Run {
             (PatchOperation::InsertFirst, _) | (PatchOperation::InsertBefore, None) => 0,
             (PatchOperation::InsertBefore, Some(Some(place))) => place,
             (PatchOperation::InsertAfter, Some(Some(place))) => place + 1,
+            (PatchOperation::InsertBefore | PatchOperation::InsertAfter, Some(None)) => {
+                // A patch that is left out must not take along those that are placed beside it.
+                let is_anchor = |item: &Message| anchor.as_ref().is_some_and(|is| is(item));
+                let Some((_, next)) = self.left_out.iter().find(|(item, _)| is_anchor(item)) else {
+                    return;
+                };
+                let place = list.iter().position(|item| Some(item) == next.as_ref());
+                place.unwrap_or(if next.is_some() { 0 } else { list.len() })
+            }
             (PatchOperation::Replace, Some(Some(place))) => {
-                if let Some(value) = self.value(patch) {
-                    self.note_loss(patch, &std::mem::replace(&mut list[place], value));
+                match self.value_for(patch, list.get(place)) {
+                    // The last filter ends the chain, and Envoy would reject one without it.
+                    Some(value) if guards::is_stand_in(&value) && place + 1 == list.len() => {
+                        list.insert(place, value);
+                    }
+                    Some(value) => {
+                        self.note_loss(patch, &std::mem::replace(&mut list[place], value))
+                    }
+                    None => {}
                 }
                 return;
             }
@@ -156,9 +174,17 @@ impl Run {
             }
             _ => return,
         };
-        if let Some(value) = self.value(patch) {
+        if let Some(value) = self.value_for(patch, list.get(place)) {
             list.insert(place, value);
         }
+    }
+
+    /// The [`value`](Self::value) for the place in a list that `next` has now.
+    fn value_for(&mut self, patch: &Patch, next: Option<&Message>) -> Option<Message> {
+        if patch.is_flawed && self.is_strict {
+            self.left_out.push((patch.value.clone(), next.cloned()));
+        }
+        self.value(patch)
     }
 
     fn note_loss(&mut self, patch: &Patch, filter: &Message) {

@@ -207,6 +207,37 @@ fn a_security_filter_that_cannot_be_added_gives_way_to_one_that_denies() {
 }
 
 #[test]
+fn a_filter_keeps_its_place_when_the_one_that_it_is_placed_beside_is_left_out() {
+    let flawed = format!("name: flawed, typed_config: {{'@type': {HTTP}.buffer.v3.Buffer}}");
+    let patches =
+        [beside(RBAC, "INSERT_AFTER", &flawed), beside("flawed", "INSERT_AFTER", &script("own"))];
+    let names = world(&patches).http_filter_names();
+    assert!(names.windows(2).any(|pair| pair == [RBAC, "own"]), "{names:?}");
+    assert!(!names.contains(&"flawed".into()));
+}
+
+#[test]
+fn a_manager_whose_security_filter_is_unusable_is_not_replaced_and_lets_nothing_in() {
+    let of = "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3";
+    let condition = format!(
+        "context: SIDECAR_INBOUND, listener: {{filterChain: {{filter: {{name: {MANAGER}}}}}}}"
+    );
+    for service in ["1", "{}"] {
+        let config = format!("'@type': {HTTP}.ext_authz.v3.ExtAuthz, grpc_service: {service}");
+        let filters = format!("http_filters: [{{name: own, typed_config: {{{config}}}}}]");
+        let value =
+            format!("name: own, typed_config: {{'@type': {of}.HttpConnectionManager, {filters}}}");
+        let sent = world(&[patch("NETWORK_FILTER", &condition, "REPLACE", &value)])
+            .sent(type_url::LISTENER);
+        let filters =
+            list(&sent["virtualInbound"]["filterChains"]).flat_map(|it| list(&it["filters"]));
+        let names = Vec::from_iter(filters.map(|filter| filter["name"].as_str().unwrap()));
+        let before = Vec::from_iter(names.windows(2).filter(|pair| pair[1] == MANAGER));
+        assert!(!before.is_empty() && before.iter().all(|pair| pair[0] == STAND_IN), "{names:?}");
+    }
+}
+
+#[test]
 fn taking_a_security_filter_away_is_obeyed_and_reported() {
     for operation in ["REMOVE", "REPLACE"] {
         let world = world(&[beside(RBAC, operation, &script("own"))]);
