@@ -1,7 +1,8 @@
 //! Tracing what a proxy rejected to objects.
 //!
 //! The graph knows the objects that all of a proxy's config came from. Those are then looked for in
-//! the rejected part, so no text of a user's or a proxy's can point at any other object.
+//! the rejected part, so no text of a user's or an Envoy's can point at any other object. ztunnel is
+//! sent every workload, so it can point at any of those.
 
 mod evidence;
 

@@ -21,6 +21,8 @@ use crate::{Hub, Supply};
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub namespace: Text,
+    /// Whether a credential has proved its namespace.
+    pub is_verified: bool,
     pub cluster: Text,
     pub version: Text,
     /// As in its node's ID.

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::envoy::Offer;
-use crate::{Connection, Hub};
+use crate::{Connection, Hub, Profile};
 
 const WINDOW: Duration = Duration::from_secs(60);
 const MOST_IN_WINDOW: usize = 32;
@@ -84,7 +84,10 @@ impl Hub {
         let name = if let Response::Sole(name) = response { name.as_str() } else { "" };
         let digest = foldhash::fast::FixedState::default().hash_one((type_url, reason, name));
         let mut sieve = self.sieve.lock();
-        if !sieve.admits(&connection.profile.namespace, digest, Instant::now()) {
+        // A client without a credential could claim many namespaces, so all such count as one.
+        let Profile { namespace, is_verified, .. } = &connection.profile;
+        let namespace = if *is_verified { namespace } else { &Text::default() };
+        if !sieve.admits(namespace, digest, Instant::now()) {
             return;
         }
         let reader = sieve.reader.clone();

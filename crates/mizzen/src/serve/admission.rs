@@ -54,6 +54,7 @@ impl Admission {
         let node = Some(claims.node.clone()).filter(|node| !node.is_empty());
         let profile = Profile {
             namespace: claims.namespace.clone(),
+            is_verified: verified.is_some(),
             cluster: claims.traits.cluster.clone(),
             version: claims.istio_version.clone(),
             kind: match claims.traits.kind {

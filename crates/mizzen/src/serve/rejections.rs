@@ -8,7 +8,7 @@ use mizzen_collections::Text;
 use mizzen_control::events::{Recorder, Warning};
 use mizzen_inspect::{Charge, Evidence, metadata_of};
 use mizzen_wire::type_url::short_name;
-use mizzen_xds::{Rejected, Rejection};
+use mizzen_xds::{Profile, Rejected, Rejection};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
@@ -51,7 +51,8 @@ impl Tracer {
     pub(super) async fn follow(mut self, mut rejections: Receiver<Rejection>) {
         while let Some(rejection) = rejections.recv().await {
             let (proxy, reason) = (rejection.connection.name.clone(), rejection.reason.clone());
-            let r#type = short_name(rejection.type_url);
+            let (r#type, sender) =
+                (short_name(rejection.type_url), rejection.connection.profile.clone());
             let Some(Trace { resources, objects, took }) = self.trace(rejection).await else {
                 continue;
             };
@@ -64,11 +65,16 @@ impl Tracer {
                 reason = &*reason,
                 "a rejection was traced"
             );
-            let message = format!("{proxy} rejected {type} {resources}: {reason}");
+            let quotation = format!("{proxy} rejected {type} {resources}: {reason}");
+            let notice =
+                format!("A proxy rejected a {type}. The control plane's log has its reason.");
             for (object, uid) in objects.iter().take(MOST_NAMED) {
                 self.count(r#type, object);
                 if let Some(recorder) = &mut self.recorder {
-                    let (message, cause) = (&message, &reason);
+                    let (message, cause) = match may_be_quoted(&sender, &object.key.namespace) {
+                        true => (&quotation, &*reason),
+                        false => (&notice, r#type),
+                    };
                     let reason = "RejectedByProxy";
                     recorder.record(Warning { object, uid, reason, message, cause }).await;
                 }
@@ -123,9 +129,28 @@ impl Tracer {
     }
 }
 
+/// A proxy's words may quote one namespace's config to another, or be made up to mislead it.
+fn may_be_quoted(proxy: &Profile, namespace: &Text) -> bool {
+    proxy.is_verified && proxy.namespace == *namespace
+}
+
 fn listed(items: &[impl ToString]) -> String {
     let mut shown = Vec::from_iter(items.iter().take(MOST_NAMED).map(ToString::to_string));
     let rest = items.len() - shown.len();
     shown.extend((rest > 0).then(|| format!("and {rest} more")));
     shown.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_is_quoted_only_in_the_namespace_that_it_has_proved() {
+        let proxy =
+            |is_verified| Profile { namespace: "shop".into(), is_verified, ..<_>::default() };
+        assert!(may_be_quoted(&proxy(true), &"shop".into()));
+        assert!(!may_be_quoted(&proxy(true), &"bank".into()));
+        assert!(!may_be_quoted(&proxy(false), &"shop".into()));
+    }
 }
