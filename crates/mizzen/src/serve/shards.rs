@@ -3,10 +3,8 @@
 //! A connection wakes itself several times for each response. On a work-stealing runtime each of
 //! those also wakes an idle worker, which costs more than the response does.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::net::TcpStream;
@@ -17,8 +15,6 @@ use super::{Tasks, spawn_thread};
 
 /// On a large node with no CPU limit, more would only cost memory.
 const MOST_SHARDS: usize = 8;
-/// The least time between two waits for the sockets.
-const SHORTEST_CYCLE: Duration = Duration::from_micros(500);
 
 #[derive(Clone)]
 pub(super) struct Shards {
@@ -33,8 +29,7 @@ impl Shards {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let count = cores.div_ceil(2).min(MOST_SHARDS);
         let start = |_| {
-            let runtime =
-                Builder::new_current_thread().enable_all().on_thread_park(gather).build()?;
+            let runtime = Builder::new_current_thread().enable_all().build()?;
             let handle = runtime.handle().clone();
             spawn_thread(tasks, "connections", move || runtime.block_on(std::future::pending()))?;
             Ok(handle)
@@ -56,14 +51,4 @@ impl Shards {
             Err(error) => tracing::warn!(%error, "cannot take on a connection"),
         }
     }
-}
-
-/// The ACKs of a round trickle in, and being woken for each costs about as much as reading it.
-fn gather() {
-    thread_local!(static LAST_WAIT: Cell<Option<Instant>> = const { Cell::new(None) });
-    if let Some(rest) = LAST_WAIT.get().and_then(|last| SHORTEST_CYCLE.checked_sub(last.elapsed()))
-    {
-        std::thread::sleep(rest);
-    }
-    LAST_WAIT.set(Some(Instant::now()));
 }
