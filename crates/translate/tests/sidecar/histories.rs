@@ -100,6 +100,12 @@ fn after_every_commit_each_waypoint_has_what_a_fresh_pipeline_gives_it() {
             for object in mesh.objects.iter_mut().filter(|it| it["kind"] == "Service") {
                 object["metadata"]["labels"]["istio.io/use-waypoint"] = "gate".into();
             }
+            mesh.objects.push(serde_json::json!({
+                "apiVersion": "networking.istio.io/v1",
+                "kind": "DestinationRule",
+                "metadata": {"name": "gate", "namespace": "shop"},
+                "spec": {"host": "*.local", "subsets": [{"name": "v1", "labels": {"version": "v1"}}]},
+            }));
             let own = mesh.objects.iter().filter(|it| it["metadata"]["name"] == "gate");
             let own = Vec::from_iter(own.cloned());
             mesh.objects.extend([&own[..]; 2].concat());
