@@ -59,6 +59,7 @@ fn workload_name(run: &Value) -> &'static str {
         Some("ambient") => "Ambient",
         Some("sidecar") => "Sidecars, scoped",
         Some("sidecar-unscoped") => "Sidecars, unscoped",
+        Some("gateway") => "Gateway",
         _ => "Small",
     }
 }
