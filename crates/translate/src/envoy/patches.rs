@@ -39,7 +39,8 @@ use super::shares::{self, Generator};
 #[derive(Clone, Copy)]
 pub(super) struct Selections {
     compiled: mizzen_mesh::ByObject<Compiled>,
-    of_proxy: Collection<ProxyId, Shared<Selection>>,
+    /// Holds nothing for a proxy whose patches are not known, after a panic.
+    of_proxy: Collection<ProxyId, Option<Shared<Selection>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,13 +57,20 @@ impl Selections {
             builder.map("compiled patches", mesh.objects.envoy_filters, |context, key, object| {
                 Some(Arc::new(Compiled::new(context, key, object)))
             });
-        let of_proxy = builder.map("patch selections", mesh.proxies.all, move |context, id, it| {
-            let objects = mesh.envoy_filters.of(context, it);
-            let own = objects.iter().filter_map(|(key, _)| context.get(compiled, key));
-            let patches = Vec::from_iter(own.flat_map(|object| object.for_proxy(it)));
-            (!patches.is_empty())
-                .then(|| Shared::new(Selection::new(context, &mesh, id, it, patches)))
-        });
+        let of_proxy = builder.map_with_fallback(
+            "patch selections",
+            mesh.proxies.all,
+            move |context, id, it| {
+                let mut patches = Vec::new();
+                for (key, _) in mesh.envoy_filters.of(context, it) {
+                    let Some(object) = context.get(compiled, key) else { return Some(None) };
+                    patches.extend(object.for_proxy(it));
+                }
+                (!patches.is_empty())
+                    .then(|| Some(Shared::new(Selection::new(context, &mesh, id, it, patches))))
+            },
+            |_, _| Some(None),
+        );
         Self { compiled, of_proxy }
     }
 
@@ -73,7 +81,7 @@ impl Selections {
         id: &ProxyId,
         names: &Shared<Vec<Text>>,
     ) -> Shared<Vec<Text>> {
-        let all = context.get(self.of_proxy, id).into_iter().flat_map(|it| &it.all);
+        let all = context.get(self.of_proxy, id).into_iter().flatten().flat_map(|it| &it.all);
         let mut more = all.flat_map(|patch| &patch.references.tables).peekable();
         if more.peek().is_none() {
             return names.clone();
@@ -95,7 +103,7 @@ impl Patches {
         let patched = builder.map("patched resources", of_proxy, {
             let generators = generators.clone();
             move |context, id, selection| {
-                let proxy = context.get(mesh.proxies.all, id)?;
+                let (selection, proxy) = (selection.as_ref()?, context.get(mesh.proxies.all, id)?);
                 Some(patcher.apply(selection, shares::gather(context, id, proxy, &generators)?))
             }
         });
@@ -109,7 +117,7 @@ impl Patches {
             });
         tally::declare(builder, mesh, compiled, patched);
         let extensions = builder.map("patched extensions", of_proxy, |_, _, selection| {
-            let added = selection.extensions().filter_map(|patch| patch.added.clone());
+            let added = selection.as_ref()?.extensions().filter_map(|patch| patch.added.clone());
             Some(ResourceSet::from_iter(added)).filter(|set| !set.is_empty())
         });
         (Self { selections, patched, extensions }, resources)
