@@ -1,14 +1,14 @@
 //! Waking every stream that follows a feed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-/// By the number of their connection.
-type Bells = Arc<Mutex<HashMap<u64, Arc<Notify>>>>;
+/// By the number of their connection, which is about their order in memory.
+type Bells = Arc<Mutex<BTreeMap<u64, Arc<Notify>>>>;
 
 /// Each runtime rings its own bells, since waking a task from another thread costs much more.
 #[derive(Default)]

@@ -30,7 +30,7 @@ struct Round {
 }
 
 impl Pacer {
-    pub(crate) const FOR_ENDPOINTS: Self = Self::new(1, 180, 500);
+    pub(crate) const FOR_ENDPOINTS: Self = Self::new(1, 180, 430);
 
     /// The two halves of an edit may fall in different rounds, and one waits a second for the other.
     pub const FOR_ROUTING: Self = Self::new(2, 750, 750);
@@ -80,7 +80,7 @@ mod tests {
         };
         assert_eq!([100; 6].map(&mut round), [0, 0, 0, 110, 110, 110]);
         assert_eq!([800; 9].map(&mut round).into_iter().max(), Some(397));
-        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(500));
+        assert_eq!([100_000; 9].map(&mut round).into_iter().max(), Some(430));
     }
 
     #[test]
@@ -91,6 +91,6 @@ mod tests {
         while !pacer.delay(now, 40).is_zero() {
             now += pacer.delay(now, 40);
         }
-        assert_eq!((now - start).as_millis(), 500);
+        assert_eq!((now - start).as_millis(), 430);
     }
 }

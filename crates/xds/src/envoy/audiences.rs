@@ -1,14 +1,16 @@
 //! The proxies that get the same endpoints, and which of them each load assignment concerns.
 
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use mizzen_collections::Change;
 use mizzen_wire::{AssignmentId, AssignmentTable, Resource};
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::set::Set;
+use super::supply::Latest;
 
 pub(super) type AudienceId = u32;
 
@@ -17,14 +19,18 @@ pub(super) struct Audiences<K> {
     all: Slab<Audience<K>>,
     by_tables: HashMap<Tables, AudienceId>,
     watchers: HashMap<AssignmentId, SmallVec<[AudienceId; 4]>>,
-    /// Those whose assignments have changed since the last round.
-    with_news: HashSet<AudienceId>,
+    /// Those whose assignments have changed since the last round. In order, so that a proxy keeps its
+    /// place from round to round and waits no longer than their gap.
+    with_news: BTreeSet<AudienceId>,
 }
 
 pub(super) struct Audience<K> {
     tables: Tables,
-    pub(super) assignments: Set,
-    pub(super) members: HashSet<K>,
+    assignments: Set,
+    pub(super) latest: Latest,
+    /// In the order of their arrival, and so of their connections in memory. A round visits each
+    /// once, and most of its cost is finding them outside the processor's caches.
+    pub(super) members: BTreeSet<K>,
 }
 
 /// Known by their addresses, since the graph builds each table once.
@@ -62,11 +68,12 @@ impl<K> Default for Audiences<K> {
     }
 }
 
-impl<K: Eq + Hash> Audiences<K> {
+impl<K: Ord> Audiences<K> {
+    /// Gives those that are then to be [published](Self::publish).
     pub(super) fn update<'a>(
         &mut self,
         changes: impl Iterator<Item = Change<'a, AssignmentId, Resource>>,
-    ) {
+    ) -> Vec<AudienceId> {
         let mut edits = HashMap::<AudienceId, Vec<_>>::default();
         for Change { key, old, new } in changes {
             match new {
@@ -78,10 +85,18 @@ impl<K: Eq + Hash> Audiences<K> {
                 edits.entry(id).or_default().extend(edit);
             }
         }
-        for (id, edits) in edits {
+        Vec::from_iter(edits.into_iter().filter_map(|(id, edits)| {
             let assignments = &mut self.all[id as usize].assignments;
             let edited = assignments.edited(edits);
-            if std::mem::replace(assignments, edited) != *assignments {
+            (std::mem::replace(assignments, edited) != *assignments).then_some(id)
+        }))
+    }
+
+    pub(super) fn publish(&mut self, edited: Vec<AudienceId>) {
+        for id in edited {
+            // Its last member may have left since.
+            if let Some(audience) = self.all.get(id as usize) {
+                *audience.latest.lock() = audience.assignments.clone();
                 self.with_news.insert(id);
             }
         }
@@ -91,8 +106,10 @@ impl<K: Eq + Hash> Audiences<K> {
         let id = *self.by_tables.entry(Tables(tables.to_vec())).or_insert_with_key(|tables| {
             let entries = tables.0.iter().flat_map(|table| table.iter());
             let edits = entries.map(|(name, id)| (name, self.assignments.get(id)));
-            let (assignments, members) = (Set::default().edited(edits), HashSet::default());
-            let id = self.all.insert(Audience { tables: tables.clone(), assignments, members });
+            let (assignments, members) = (Set::default().edited(edits), BTreeSet::new());
+            let latest = Latest::new(assignments.clone().into());
+            let audience = Audience { tables: tables.clone(), assignments, latest, members };
+            let id = self.all.insert(audience);
             for assignment in tables.ids() {
                 self.watchers.entry(assignment).or_default().push(id as AudienceId);
             }
@@ -125,6 +142,6 @@ impl<K: Eq + Hash> Audiences<K> {
     }
 
     pub(super) fn clear_news(&mut self) {
-        self.with_news = HashSet::default();
+        self.with_news.clear();
     }
 }

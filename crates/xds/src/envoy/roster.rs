@@ -41,7 +41,7 @@ impl<K> Default for Roster<K> {
     }
 }
 
-impl<K: Clone + Eq + Hash> Roster<K> {
+impl<K: Clone + Ord + Hash> Roster<K> {
     /// Takes in one whole commit. A proxy whose own resources changed hears of it at once, with the
     /// endpoints of the same commit. Other proxies' endpoints wait for [`release`](Self::release).
     /// A proxy whose resources have gone keeps the last ones.
@@ -52,7 +52,7 @@ impl<K: Clone + Eq + Hash> Roster<K> {
     ) where
         K: 'a,
     {
-        self.audiences.update(assignments);
+        let edited = self.audiences.update(assignments);
         let mut converted = Converted::default();
         for change in proxies {
             if let Some(resources) = change.new {
@@ -61,6 +61,8 @@ impl<K: Clone + Eq + Hash> Roster<K> {
                 self.update_member(change.key, resources, keeps_clusters, &mut converted);
             }
         }
+        // Last, so that no proxy sees this commit's endpoints beside the one before's clusters.
+        self.audiences.publish(edited);
     }
 
     /// Absent if no commit has given the proxy any resources.
@@ -80,10 +82,7 @@ impl<K: Clone + Eq + Hash> Roster<K> {
         }
         for audience in self.audiences.with_news() {
             for member in audience.members.iter().filter_map(|proxy| self.members.get(proxy)) {
-                member.supply.edit(|snapshot| {
-                    let new = audience.assignments.clone();
-                    std::mem::replace(&mut snapshot[Kind::Assignment], new) != audience.assignments
-                });
+                member.supply.release(&audience.latest);
             }
         }
         self.audiences.clear_news();
@@ -148,7 +147,7 @@ impl<K: Clone + Eq + Hash> Roster<K> {
             self.members.insert(proxy.clone(), member);
             return;
         };
-        member.supply.edit(|old| std::mem::replace(old, snapshot) != *old);
+        member.supply.replace(snapshot);
         if member.audience != audience {
             self.audiences.leave(proxy, std::mem::replace(&mut member.audience, audience));
         }

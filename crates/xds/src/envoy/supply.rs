@@ -17,18 +17,37 @@ pub(super) type Snapshot = ByKind<Set>;
 #[derive(Clone)]
 pub struct Supply(Arc<Mutex<Shelf>>);
 
+/// An audience's endpoints, as of the last whole commit.
+pub(super) type Latest = Arc<Mutex<Set>>;
+
 struct Shelf {
     snapshot: Arc<Snapshot>,
+    /// Read only when the stream gets to it, so that the end of a long round carries later changes too.
+    released: Option<Latest>,
     bells: SmallVec<[Weak<Notify>; 1]>,
+}
+
+impl Shelf {
+    fn snapshot(&mut self) -> &mut Arc<Snapshot> {
+        if let Some(latest) = self.released.take() {
+            Arc::make_mut(&mut self.snapshot)[Kind::Assignment] = latest.lock().clone();
+        }
+        &mut self.snapshot
+    }
+
+    fn ring(&self) {
+        self.bells.iter().filter_map(Weak::upgrade).for_each(|bell| bell.notify_one());
+    }
 }
 
 impl Supply {
     pub(super) fn new(snapshot: Snapshot) -> Self {
-        Self(Arc::new(Mutex::new(Shelf { snapshot: Arc::new(snapshot), bells: SmallVec::new() })))
+        let shelf = Shelf { snapshot: Arc::new(snapshot), released: None, bells: SmallVec::new() };
+        Self(Arc::new(Mutex::new(shelf)))
     }
 
     pub(super) fn current(&self) -> Arc<Snapshot> {
-        self.0.lock().snapshot.clone()
+        self.0.lock().snapshot().clone()
     }
 
     pub(crate) fn resources(&self, kind: Kind) -> Vec<Resource> {
@@ -42,11 +61,17 @@ impl Supply {
         bells.push(bell);
     }
 
-    pub(super) fn edit(&self, edit: impl FnOnce(&mut Snapshot) -> bool) {
-        let Shelf { snapshot, bells } = &mut *self.0.lock();
-        if edit(Arc::make_mut(snapshot)) {
-            bells.iter().filter_map(Weak::upgrade).for_each(|bell| bell.notify_one());
+    pub(super) fn replace(&self, new: Snapshot) {
+        let shelf = &mut *self.0.lock();
+        if std::mem::replace(Arc::make_mut(shelf.snapshot()), new) != *shelf.snapshot {
+            shelf.ring();
         }
+    }
+
+    pub(super) fn release(&self, endpoints: &Latest) {
+        let shelf = &mut *self.0.lock();
+        shelf.released = Some(endpoints.clone());
+        shelf.ring();
     }
 
     pub(super) fn has_streams(&self) -> bool {

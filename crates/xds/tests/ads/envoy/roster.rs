@@ -37,7 +37,7 @@ fn churn_is_spaced_by_how_many_proxies_it_concerns() {
             delay.as_millis()
         }))
     };
-    assert_eq!(gaps(1), [0, 0, 0, 500, 500]);
+    assert_eq!(gaps(1), [0, 0, 0, 430, 430]);
     assert_eq!(gaps(2), [0, 0, 0, 11, 11]);
     assert_eq!(gaps(3), [0; 5]);
 }
@@ -51,6 +51,22 @@ async fn endpoints_wait_for_their_round_unless_the_proxy_has_other_news() {
     mesh.set(CLUSTER, "new", "v1").stage();
     let whole = ["Cluster +new", "ClusterLoadAssignment +old", "ClusterLoadAssignment +new"];
     assert_eq!(envoy.settle(), whole);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_that_reaches_a_proxy_late_carries_what_has_changed_since_it_began() {
+    let mut mesh = Mesh::new();
+    let mut envoy = mesh.set(CLUSTER, "new", "v1").started(Protocol::Delta);
+    mesh.commit();
+    envoy.settle();
+    let stage = |mesh: &Mesh, id, name| {
+        let change = Change { key: &id, old: None, new: Some(&resource(ASSIGNMENT, name, "v2")) };
+        mesh.roster.lock().commit([change].into_iter(), [].into_iter());
+    };
+    stage(&mesh, 0, "old");
+    assert_eq!(mesh.roster.lock().release(Instant::now() + Duration::from_secs(9)), None);
+    stage(&mesh, 1, "new");
+    assert_eq!(envoy.settle(), ["ClusterLoadAssignment +new +old"]);
 }
 
 #[tokio::test(start_paused = true)]
