@@ -6,8 +6,10 @@ mod handles;
 mod policy_rules;
 
 use bytes::Buf;
+use mizzen_api::ObjectRef;
+use mizzen_api::security::AuthorizationPolicy;
 use mizzen_collections::{Contest, text};
-use mizzen_mesh::{Builder, Mesh};
+use mizzen_mesh::{Builder, Context, Mesh};
 use mizzen_wire::{Resource, type_url};
 use prost::Message;
 
@@ -82,4 +84,15 @@ impl Ztunnel {
     pub fn subscribed(&self) -> [(&'static str, Resources); 2] {
         [(type_url::ADDRESS, self.addresses), (type_url::AUTHORIZATION, self.authorizations)]
     }
+}
+
+/// For each group that a policy is sent as, the position of its rule.
+pub fn rule_positions(
+    context: &Context<'_>,
+    mesh: &Mesh,
+    origin: &ObjectRef,
+    policy: &AuthorizationPolicy,
+) -> Vec<usize> {
+    let groups = policy_rules::groups(context, mesh.ambient_reach, origin, policy);
+    groups.into_iter().map(|(position, _)| position).collect()
 }

@@ -38,7 +38,7 @@ use mizzen_wire::{ProxyResources, ResourceSet};
 use self::candidates::Viewer;
 pub use self::domains::host_variants;
 pub(super) use self::gateway::declare as of_routers;
-pub use self::rules::routes;
+pub use self::rules::{route_match, routes};
 pub use self::session::Session;
 pub use self::site::{Backend, Site, Style};
 pub use self::standard::inbound_table;

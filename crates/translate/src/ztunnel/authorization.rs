@@ -19,6 +19,7 @@ pub(super) fn lower(
     match &authorization.rule {
         Rule::Written(origin, policy) => {
             let groups = policy_rules::groups(context, reach, origin, policy);
+            let groups = groups.into_iter().map(|(_, group)| group).collect();
             let message = if policy.spec.action == Action::Allow {
                 allowing(groups)
             } else {

@@ -7,7 +7,7 @@ use mizzen_api::address::parse_range;
 use mizzen_api::security::{
     Action, AuthorizationPolicy, Condition, Operation, PolicySelector, Rule, Source,
 };
-use mizzen_api::{Diagnostic, ObjectRef, Proxies, Severity};
+use mizzen_api::{Concern, Diagnostic, ObjectRef, Proxies, Severity};
 use mizzen_collections::Text;
 use mizzen_mesh::{AmbientReach, Context};
 use mizzen_wire::istio::security::string_match::MatchType;
@@ -18,12 +18,13 @@ use mizzen_wire::istio::security::{
 use super::address::octets;
 use super::authorization::string_match;
 
+/// Each with the position of the rule that it came from.
 pub(super) fn groups(
     context: &Context<'_>,
     reach: AmbientReach,
     origin: &ObjectRef,
     policy: &AuthorizationPolicy,
-) -> Vec<Group> {
+) -> Vec<(usize, Group)> {
     // ztunnel is sent every policy, but one that is only for sidecars has nothing to mend.
     let report = |mut diagnostic: Diagnostic| {
         if !reach.includes(context, &origin.key, policy) {
@@ -58,13 +59,15 @@ pub(super) fn groups(
             let message = format!(
                 "ztunnel cannot evaluate HTTP fields and {effect}; a waypoint can enforce them"
             );
-            report(Diagnostic::warning(origin.clone(), field(), message));
+            report(
+                Diagnostic::warning(origin.clone(), field(), message).about(Concern::Unenforceable),
+            );
         }
         if denies || !needs_http {
             lowering.departure.inspect(|&message| {
                 report(Diagnostic::departure(origin.clone(), field(), message))
             });
-            groups.extend(lowered);
+            groups.extend(lowered.into_iter().map(|group| (position, group)));
         }
     }
     groups

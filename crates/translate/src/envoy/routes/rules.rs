@@ -1,10 +1,10 @@
 //! HTTP rules as Envoy's routes: one for each way in which a rule can match.
 
 use mizzen_api::networking::{HttpMatch, HttpRoute};
-use mizzen_mesh::routes::HttpRules;
+use mizzen_mesh::routes::{Dialect, HttpRules};
 use mizzen_wire::envoy::config::route::v3::route::Action;
 use mizzen_wire::envoy::config::route::v3::route_action::ClusterSpecifier;
-use mizzen_wire::envoy::config::route::v3::{Decorator, Route};
+use mizzen_wire::envoy::config::route::v3::{Decorator, Route, RouteMatch};
 
 use super::session::Session;
 use super::{Site, answering, filter_configs, forwarding, headers, matching};
@@ -29,14 +29,18 @@ pub fn routes(http: &HttpRules, site: &Site) -> Vec<Route> {
     routes
 }
 
+/// The requests that one way of matching takes, or a rule that has none.
+pub fn route_match(condition: Option<&HttpMatch>, dialect: Dialect) -> RouteMatch {
+    condition.map_or_else(matching::everything, |it| matching::requests(it, dialect))
+}
+
 fn route(
     HttpRules { source, dialect, .. }: &HttpRules,
     rule: &HttpRoute,
     condition: Option<&HttpMatch>,
     site: &Site,
 ) -> Route {
-    let matcher =
-        condition.map_or_else(matching::everything, |it| matching::requests(it, *dialect));
+    let matcher = route_match(condition, *dialect);
     let action = match (&rule.redirect, &rule.direct_response) {
         (Some(redirect), _) => Action::Redirect(answering::redirect(redirect, site)),
         (None, Some(response)) => Action::DirectResponse(answering::direct(response)),

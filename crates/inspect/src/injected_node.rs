@@ -18,7 +18,7 @@ const STAND_IN_ADDRESS: &str = "192.0.2.1";
 const MERGED_SETTINGS: [&str; 2] = ["proxyMetadata", "proxyHeaders"];
 
 /// `path` is `namespace/pod`.
-pub(crate) fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result<Node> {
+pub fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result<Node> {
     let (namespace, name) =
         path.split_once('/').with_context(|| format!("{path:?} is not NAMESPACE/POD"))?;
     let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);

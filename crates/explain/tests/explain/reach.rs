@@ -1,0 +1,49 @@
+use std::collections::BTreeSet;
+
+use mizzen_explain::{Focus, Verdict, inputs_of, reach};
+use mizzen_meshgen::Generator;
+use mizzen_translate::Pipeline;
+use serde_json::Value;
+
+use crate::support::{Mesh, SHOP, policy, request};
+
+#[test]
+fn a_rule_on_requests_depends_and_one_on_clients_decides() {
+    let rules = "rules: [{from: [{source: {serviceAccounts: [client]}}], to: [{operation: {methods: [GET]}}, {operation: {ports: ['8082']}}]}]";
+    let Mesh { pipeline, settings } = Mesh::of(&[SHOP, &policy("web", rules)]);
+    let mut copy = Pipeline::new(&settings);
+    copy.apply(inputs_of(&pipeline));
+    let all = reach(&mut copy, &settings, &Focus::default());
+    assert_eq!(
+        Vec::from_iter(all.sources.iter().map(|it| &it.name)),
+        ["client", "web-v1", "web-v2"]
+    );
+    let web = all.services.iter().filter(|service| service.name == "web");
+    let from = |client| [client, Verdict::Deny, Verdict::Deny];
+    let expected = [Verdict::Depends, Verdict::Deny, Verdict::Allow].map(from);
+    assert_eq!(Vec::from_iter(web.map(|service| all.verdicts(service))), expected);
+}
+
+/// A verdict that was found for one source, and for any request, holds for each in its group.
+#[test]
+fn grouping_sources_changes_no_verdict() {
+    let mut seen = BTreeSet::new();
+    for seed in 0..6 {
+        let mut generator = Generator::new(seed);
+        let objects =
+            if seed % 2 == 0 { generator.sidecar_mesh().objects } else { generator.mesh() };
+        let documents = Vec::from_iter(objects.iter().map(Value::to_string));
+        let mut mesh = Mesh::of(&Vec::from_iter(documents.iter().map(String::as_str)));
+        let all = reach(&mut mesh.pipeline, &mesh.settings, &Focus::default());
+        for service in all.services.iter().filter(|it| it.host.contains(".svc.")).take(6) {
+            for (source, verdict) in all.sources.iter().zip(all.verdicts(service)) {
+                let from = format!("{}/{}", source.namespace, source.pod);
+                let one = mesh.ask(&request(&from, &service.url)).unwrap();
+                let is_settled = verdict != Verdict::Depends && one.verdict != Verdict::Fail;
+                assert!(!is_settled || one.verdict == verdict, "seed {seed}: {verdict}, but {one}");
+                seen.insert(verdict);
+            }
+        }
+    }
+    assert!(seen.contains(&Verdict::Allow) && seen.contains(&Verdict::Deny), "{seen:?}");
+}

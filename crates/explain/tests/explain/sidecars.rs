@@ -1,0 +1,227 @@
+use mizzen_api::Kind;
+use mizzen_explain::{Request, Verdict};
+use serde_json::json;
+
+use crate::support::{Mesh, SHOP, ending, mesh_config, object, policy, request};
+
+const CLIENT: &str = "shop/client";
+const SUBSETS: &str =
+    "host: web, subsets: [{name: v1, labels: {version: v1}}, {name: v2, labels: {version: v2}}]";
+
+#[test]
+fn a_split_is_told_once_for_each_side() {
+    let to = |subset, weight| {
+        format!("{{destination: {{host: web, subset: {subset}}}, weight: {weight}}}")
+    };
+    let routes = format!(
+        "hosts: [web], http: [
+          {{match: [{{sourceLabels: {{app: other}}}}], route: [{}]}},
+          {{timeout: 2s, retries: {{attempts: 3, perTryTimeout: 500ms, retryOn: '5xx'}}, route: [{}, {}]}}]",
+        to("v1", 100), to("v1", 90), to("v2", 10),
+    );
+    let closed = "selector: {matchLabels: {version: v2}}, action: DENY, rules: [{to: [{operation: {ports: ['1']}}]}, {}]";
+    let mut mesh = Mesh::of(&[
+        SHOP,
+        &object(Kind::VirtualService, "web", &routes),
+        &object(Kind::DestinationRule, "web", SUBSETS),
+        &object(Kind::AuthorizationPolicy, "closed", closed),
+    ]);
+    let expected = "\
+GET http://web/ from shop/client
+
+sidecar shop/client
+  route     VirtualService shop/web spec.http[1]
+  timeout   2s
+  retries   3 of 500ms each, on 5xx
+
+90% of requests:
+  cluster   outbound|80|v1|web.shop.svc.cluster.local, by DestinationRule shop/web spec.subsets[0]
+  endpoint  10.0.0.2:8080
+  tls       mutual, as cluster.local/ns/shop/sa/client
+sidecar shop/web-v1
+  mtls      PERMISSIVE
+  policy    none refuses it
+ALLOWED: it reaches the application on port 8080
+
+10% of requests:
+  cluster   outbound|80|v2|web.shop.svc.cluster.local, by DestinationRule shop/web spec.subsets[1]
+  endpoint  10.0.0.3:8080
+  tls       mutual, as cluster.local/ns/shop/sa/client
+sidecar shop/web-v2
+  mtls      PERMISSIVE
+DENIED (403): a DENY rule matches
+  see       AuthorizationPolicy shop/closed spec.rules[1]
+
+DEPENDS: 90% allowed, 10% denied
+";
+    assert_eq!(mesh.text(CLIENT, "http://web/"), expected);
+}
+
+#[test]
+fn replicas_that_agree_share_a_path() {
+    let paths = Mesh::of(&[SHOP]).ask(&request(CLIENT, "web")).unwrap().paths;
+    let [path] = &paths[..] else { panic!("{paths:?}") };
+    assert_eq!((path.share, path.endpoints.len()), (1.0, 2));
+    assert_eq!(path.hops[1].name, "shop/web-v1, shop/web-v2");
+}
+
+#[test]
+fn a_denial_names_the_nearest_rule_and_what_it_lacks() {
+    let rules = "rules: [
+      {from: [{source: {namespaces: [bank]}}], to: [{operation: {methods: [PUT]}}]},
+      {from: [{source: {namespaces: [shop]}}], to: [{operation: {methods: [POST, PUT], notPaths: ['/admin*']}}]}]";
+    let mut mesh = Mesh::of(&[SHOP, &policy("writers", rules)]);
+    let expected = "\
+DENIED (403): no ALLOW rule matches
+  nearest   AuthorizationPolicy shop/writers spec.rules[1]
+  but       the method is GET; the rule wants POST or PUT";
+    assert_eq!(mesh.ending(CLIENT, "http://web/cart"), expected);
+
+    let post = Request { method: "POST".into(), ..request(CLIENT, "http://web/x/../admin") };
+    assert!(
+        ending(&mesh.ask(&post).unwrap())
+            .ends_with("the path is /admin; the rule excludes /admin*")
+    );
+    let plain = Request { from: "192.0.2.1".into(), url: "web.shop/cart".into(), ..post };
+    assert!(
+        ending(&mesh.ask(&plain).unwrap()).ends_with("there is no namespace; the rule wants shop")
+    );
+    assert!(mesh.ending(CLIENT, "tcp://web:81").ends_with("the proxy reads this port as TCP"));
+}
+
+#[test]
+fn istios_envoy_tells_the_server_that_http_is_inside_mutual_tls() {
+    let mut mesh =
+        Mesh::of(&[SHOP, &policy("readers", "rules: [{to: [{operation: {methods: [GET]}}]}]")]);
+    assert!(mesh.ending(CLIENT, "http://web:82").starts_with("ALLOWED"));
+    assert!(mesh.ending(CLIENT, "tcp://web:82").starts_with("DENIED"));
+}
+
+#[test]
+fn a_token_is_judged_by_its_claims() {
+    let tokens = "jwtRules: [{issuer: login, jwksUri: 'https://login.invalid/keys'}]";
+    let mut mesh = Mesh::of(&[
+        SHOP,
+        &object(Kind::RequestAuthentication, "login", tokens),
+        &policy(
+            "staff",
+            "rules: [{when: [{key: 'request.auth.claims[groups]', values: [staff]}]}]",
+        ),
+    ]);
+    assert!(
+        mesh.ending(CLIENT, "web")
+            .ends_with("no verified token gives groups; the rule wants staff")
+    );
+    for (issuer, group, expected) in [
+        ("login", "staff", "it reaches the application on port 8080"),
+        ("login", "guests", "the claim groups is [\"guests\"]; the rule wants staff"),
+        ("other", "staff", "RequestAuthentication shop/login spec.jwtRules[0]"),
+    ] {
+        let claims = json!({"iss": issuer, "groups": [group]}).as_object().cloned();
+        let text = ending(&mesh.ask(&Request { claims, ..request(CLIENT, "web") }).unwrap());
+        assert!(text.ends_with(expected), "{text}");
+    }
+    let headers = vec![("Authorization".into(), "Bearer a.b.c".into())];
+    assert_eq!(
+        mesh.ask(&Request { headers, ..request(CLIENT, "web") }).unwrap().verdict,
+        Verdict::Unknown
+    );
+}
+
+#[test]
+fn an_external_authorizer_leaves_only_a_denial_certain() {
+    let provider = "extensionProviders: [{name: opa, envoyExtAuthzGrpc: {service: web.shop.svc.cluster.local, port: 81}}]";
+    let mut mesh = Mesh::of(&[
+        SHOP,
+        &mesh_config(provider),
+        &policy(
+            "asked",
+            "action: CUSTOM, provider: {name: opa}, rules: [{to: [{operation: {paths: ['/a*']}}]}]",
+        ),
+        &policy("closed", "action: DENY, rules: [{to: [{operation: {paths: [/admin]}}]}]"),
+    ]);
+    let expected = "\
+UNKNOWN: allowed, unless the external authorizer refuses it
+  see       AuthorizationPolicy shop/asked spec.rules[0]";
+    assert_eq!(mesh.ending(CLIENT, "web/api"), expected);
+    assert!(mesh.ending(CLIENT, "web/admin").starts_with("DENIED (403)"));
+    assert!(mesh.ending(CLIENT, "web/cart").starts_with("ALLOWED"));
+}
+
+#[test]
+fn scripts_and_modules_leave_the_verdict_unknown() {
+    let lua = "{name: tweak, typed_config: {'@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua, inlineCode: '-- nothing'}}";
+    let patch = format!(
+        "configPatches: [{{applyTo: HTTP_FILTER, match: {{context: SIDECAR_INBOUND}}, patch: {{operation: INSERT_FIRST, value: {lua}}}}}]"
+    );
+    let mut mesh = Mesh::of(&[
+        SHOP,
+        &object(Kind::EnvoyFilter, "lua", &patch),
+        &policy("closed", "action: ALLOW"),
+    ]);
+    let expected = "\
+UNKNOWN (403): denied, since no ALLOW rule matches, unless the Lua script tweak changes that
+  see       EnvoyFilter shop/lua spec.configPatches[0]
+  nearest   AuthorizationPolicy shop/closed
+  but       it has no rules, so it allows nothing";
+    assert_eq!(mesh.ending(CLIENT, "web"), expected);
+
+    let plugin = object(Kind::WasmPlugin, "gate", "url: 'oci://registry.invalid/gate'");
+    let text = Mesh::of(&[SHOP, &plugin]).ending(CLIENT, "web");
+    assert!(
+        text.starts_with("UNKNOWN: allowed, unless the Wasm module")
+            && text.contains("WasmPlugin shop/gate"),
+        "{text}"
+    );
+}
+
+#[test]
+fn what_cannot_arrive_fails_with_its_cause() {
+    let routes = "hosts: [web], http: [{match: [{uri: {prefix: /new}}], route: [{destination: {host: web, subset: v3}}]}]";
+    let mut mesh = Mesh::of(&[SHOP, &object(Kind::VirtualService, "web", routes)]);
+    for (url, expected) in [
+        (
+            "web/new",
+            "FAILS (503): the proxy knows no subset v3 of web.shop.svc.cluster.local:80\n  see       VirtualService shop/web spec.http[0]",
+        ),
+        (
+            "web/old",
+            "FAILS (404): no route matches\n  nearest   VirtualService shop/web spec.http[0]\n  but       the path is /old; the rule wants /new*",
+        ),
+        ("wbe", "FAILS: its host has no address in the cluster"),
+        (
+            "web:83",
+            "FAILS: Service shop/web has no port 83\n  see       Service shop/web spec.ports",
+        ),
+    ] {
+        assert_eq!(mesh.ending(CLIENT, url), expected);
+    }
+}
+
+#[test]
+fn a_port_that_is_not_captured_escapes_policy() {
+    let excluding = SHOP.replace("metadata: {name: web-", "metadata: {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '8081'}, name: web-");
+    let mut mesh = Mesh::of(&[&excluding, &policy("closed", "action: ALLOW")]);
+    assert!(mesh.ending("192.0.2.1", "10.0.0.2:8080").starts_with("DENIED"));
+    let text = mesh.text("192.0.2.1", "tcp://10.0.0.2:8081");
+    assert!(text.contains("excludeInboundPorts") && text.contains("ALLOWED"), "{text}");
+}
+
+#[test]
+fn outside_hosts_follow_the_registry() {
+    let entry =
+        "hosts: [pay.example], resolution: DNS, ports: [{name: tls, number: 443, protocol: TLS}]";
+    let policy = mesh_config("outboundTrafficPolicy: {mode: REGISTRY_ONLY}");
+    let mut mesh = Mesh::of(&[SHOP, &policy, &object(Kind::ServiceEntry, "pay", entry)]);
+    assert!(
+        mesh.text(CLIENT, "https://pay.example").contains("outside pay.example:443\n\nALLOWED")
+    );
+    assert!(mesh.ending(CLIENT, "https://other.example").ends_with("is REGISTRY_ONLY"));
+}
+
+#[test]
+fn no_proxy_stays_connected() {
+    let mut mesh = Mesh::of(&[SHOP]);
+    mesh.text(CLIENT, "web");
+    assert!(mesh.pipeline.graph.view().all(mesh.pipeline.mesh.proxies.all).is_empty());
+}
