@@ -43,8 +43,11 @@ impl Issuer {
     /// An Authorization header for a member of `group`.
     pub(super) fn bearer(&self, group: &str) -> Result<String> {
         let claims = json!({"iss": self.name, "sub": "someone", "groups": [group]});
+        Ok(format!("Bearer {}", self.sign(&claims)?))
+    }
+
+    pub(super) fn sign(&self, claims: &impl serde::Serialize) -> Result<String> {
         let key = EncodingKey::from_ec_der(&self.key.serialize_der());
-        let token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &key)?;
-        Ok(format!("Bearer {token}"))
+        Ok(jsonwebtoken::encode(&Header::new(Algorithm::ES256), claims, &key)?)
     }
 }
