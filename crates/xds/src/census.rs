@@ -82,6 +82,10 @@ impl Census {
         self.followers.take_down(connection.number);
     }
 
+    pub(crate) fn has(&self, connection: &Connection) -> bool {
+        self.connections.contains_key(&connection.number)
+    }
+
     pub(crate) fn ring_all(&self) {
         self.connections.values().for_each(|connection| connection.bell.notify_one());
     }
@@ -131,11 +135,12 @@ impl Connection {
     pub(crate) fn note_request(&self, url: &'static str, nonce: &str, rejection: Option<&str>) {
         let mut state = self.state.lock();
         let progress = state.progress_of(url);
-        let latest = progress.sent.map(|(sent, _)| sent).filter(|&sent| nonce.parse() == Ok(sent));
+        let (latest, answered) = (progress.sent.map(|(sent, _)| sent), nonce.parse().ok());
         if rejection.is_some() {
             progress.rejection = rejection.map(Arc::from);
-        } else if latest.is_some() {
-            (progress.acknowledged, progress.rejection) = (latest, None);
+        } else if answered.is_some() && answered <= latest {
+            progress.acknowledged = progress.acknowledged.max(answered);
+            progress.rejection.take_if(|_| answered == latest);
         }
     }
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use mizzen_collections::Text;
+use mizzen_wire::Version;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -35,6 +37,25 @@ impl Follower {
 
     pub(crate) fn is_listening(&self) -> bool {
         !self.subscriptions.is_empty()
+    }
+
+    /// Whether the client is to be sent more of a feed.
+    pub(crate) fn is_due(&self, feed: FeedId) -> bool {
+        let subscription = self.subscriptions.get(feed).and_then(Option::as_ref);
+        subscription
+            .is_some_and(|it| !it.due.is_empty() || it.is_behind(&self.hub.feeds.read()[feed]))
+    }
+
+    /// The resources that a rejection names, as ztunnel's do, unless they have changed since.
+    pub(crate) fn named_in(&self, feed: FeedId, reason: &str) -> HashMap<Text, Version> {
+        let (feeds, subscription) = (self.hub.feeds.read(), self.subscriptions.get(feed));
+        let words = reason.split_whitespace().filter_map(|word| word.strip_suffix(':'));
+        let found = words.filter_map(|name| feeds[feed].get(name));
+        let mut named = HashMap::from_iter(found.map(|it| (it.name().clone(), it.version())));
+        for subscription in subscription.into_iter().flatten() {
+            subscription.unsent(&feeds[feed]).for_each(|name| _ = named.remove(name));
+        }
+        named
     }
 
     pub(crate) fn handle(&mut self, feed: FeedId, request: &DeltaRequest) -> Result<(), Status> {

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::census::Census;
 use crate::feed::Feed;
+use crate::inquiry::Inquiries;
 use crate::metrics::Metrics;
 use crate::pacing::Pacer;
 use crate::rejections::Sieve;
@@ -41,6 +42,7 @@ pub struct Hub {
     pub(crate) metrics: Metrics,
     pub(crate) census: Mutex<Census>,
     pub(crate) sieve: Mutex<Sieve>,
+    pub(crate) inquiries: Inquiries,
 }
 
 impl Hub {
@@ -53,6 +55,7 @@ impl Hub {
             metrics: Metrics::register(&types, registry),
             census: Mutex::default(),
             sieve: Mutex::default(),
+            inquiries: Inquiries::default(),
             types,
         });
         let staged = hub.types.iter().map(|_| IndexMap::default()).collect();

@@ -92,6 +92,10 @@ impl Private {
         self.opened()
     }
 
+    pub(crate) fn get(&self) -> Option<&SecretDelivery> {
+        if let Self::Open(delivery) = self { Some(delivery) } else { None }
+    }
+
     pub(crate) fn opened(&mut self) -> Option<&mut SecretDelivery> {
         if let Self::Open(delivery) = self { Some(delivery) } else { None }
     }
@@ -155,6 +159,27 @@ impl SecretDelivery {
     pub(crate) fn sole_name(&self, nonce: u64) -> Option<Text> {
         let (_, names) = self.in_flight.iter().find(|(sent, _)| *sent == nonce)?;
         names.first().filter(|_| names.len() == 1).cloned()
+    }
+
+    /// Of what the proxy was last sent under a name. Absent while a response with it is in flight,
+    /// other than the one that is `answered`.
+    pub(crate) fn version(&self, name: &Text, answered: Option<u64>) -> Option<Version> {
+        let Held::Version(version) = *self.held.get(name)? else { return None };
+        let mut others = self.in_flight.iter().filter(|(nonce, _)| Some(*nonce) != answered);
+        others.all(|(_, names)| !names.contains(name)).then_some(version)
+    }
+
+    /// Whether the shelf may have something that the proxy lacks.
+    pub(crate) fn is_due(&self) -> bool {
+        let is_current = |(settled, _): &(_, _)| Arc::ptr_eq(settled, &self.shelf.secrets.lock());
+        !self.settled.as_ref().is_some_and(is_current) || !self.halves.is_empty()
+    }
+
+    /// A name that the proxy has asked for and had no answer about.
+    pub(crate) fn awaited(&self) -> Option<Text> {
+        let mut unanswered =
+            self.held.iter().filter(|(_, held)| matches!(held, Held::Unanswered(_)));
+        unanswered.next().map(|(name, _)| name.clone())
     }
 
     /// Queues what may be sent now. Gives the time at which more may be.

@@ -1,5 +1,7 @@
 //! One stream of an admitted proxy: which part answers each request, and when there is more to do.
 
+mod accounts;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -36,6 +38,7 @@ pub(crate) struct Session {
     secrets: Private,
     extensions: Private,
     has_warned_of_type: bool,
+    refusals: Option<Box<accounts::Refusals>>,
     pub(crate) outbox: Outbox,
 }
 
@@ -64,6 +67,7 @@ impl Session {
             secrets: Private::new(secrets),
             extensions: Private::new(extensions),
             has_warned_of_type: false,
+            refusals: None,
             outbox: Outbox::new(hub.clone(), protocol, connection.clone()),
             connection,
             hub,
@@ -72,6 +76,7 @@ impl Session {
 
     pub(crate) async fn handle(&mut self, request: &Request) -> Result<(), Status> {
         self.needs_plan = true;
+        self.review(&request.fields);
         let url = &request.fields.type_url;
         if let Some(feed) = self.hub.types.iter().position(|kind| kind.url == url) {
             self.note(&request.fields, &self.hub.metrics.by_feed[feed], |_| None);
@@ -148,6 +153,7 @@ impl Session {
             });
             self.held_until = others.into_iter().flatten().chain(self.held_until).min();
         }
+        self.hub.inquiries.hear(&self.connection, || self.accounts());
         Ok(())
     }
 
@@ -170,15 +176,7 @@ impl Session {
         metrics: &TypeMetrics,
         response: impl FnOnce(u64) -> Option<Response>,
     ) {
-        let reason = request.error.as_ref().map(|error| {
-            let reason =
-                &error.message[..error.message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
-            if [SECRET, EXTENSION_CONFIG].contains(&metrics.url) {
-                before_quotation(reason)
-            } else {
-                reason
-            }
-        });
+        let reason = reason_of(request, metrics.url);
         self.connection.note_request(metrics.url, &request.nonce, reason);
         let Some(reason) = reason else { return };
         metrics.record_rejection();
@@ -189,6 +187,14 @@ impl Session {
             response: request.nonce.parse().ok().and_then(response).unwrap_or(Response::Unknown),
         });
     }
+}
+
+/// As much of a rejection's message as may be shown.
+fn reason_of<'a>(request: &'a DeltaRequest, type_url: &str) -> Option<&'a str> {
+    let message = &request.error.as_ref()?.message;
+    let reason = &message[..message.floor_char_boundary(LOGGED_REJECTION_BYTES)];
+    let may_quote_secret = [SECRET, EXTENSION_CONFIG].contains(&type_url);
+    Some(if may_quote_secret { before_quotation(reason) } else { reason })
 }
 
 impl Drop for Session {

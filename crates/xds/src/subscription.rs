@@ -83,6 +83,11 @@ impl Subscription {
         self.cursor != feed.head()
     }
 
+    /// The names of what has changed since it last caught up.
+    pub(crate) fn unsent<'a>(&self, feed: &'a Feed) -> impl Iterator<Item = &'a Text> {
+        feed.changed_since(self.cursor).into_iter().flatten()
+    }
+
     /// Whether the client lacks a change of policy, or of who lists one.
     pub(crate) fn is_urgent(&self, feed: &Feed) -> bool {
         feed.is_rewired_since(self.cursor)

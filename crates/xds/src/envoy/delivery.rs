@@ -1,7 +1,7 @@
 //! Bringing one proxy from what it has to its snapshot.
 
 use mizzen_collections::Text;
-use mizzen_wire::Resource;
+use mizzen_wire::{Resource, Version};
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -104,6 +104,32 @@ impl Delivery {
     /// What the response with this nonce would change, until it is answered.
     pub(crate) fn offer(&self, kind: Kind, nonce: u64) -> Option<super::Offer> {
         self.watches[kind].as_ref()?.offer(nonce)
+    }
+
+    /// Whether the proxy is to be sent more of a kind. Absent if it does not ask for the kind.
+    pub(crate) fn is_due(&self, kind: Kind) -> Option<bool> {
+        let (watch, target) = (self.watches[kind].as_ref()?, self.supply.as_ref()?.current());
+        let gets_placeholder = |change: &Change<'_>| {
+            self.watches.all_clusters().is_none()
+                && change.old != Some(&kind.placeholder(change.key))
+        };
+        let is_news = |change: Change<'_>| {
+            watch.wants(change.key)
+                && (change.new.is_some() || !kind.is_named() || gets_placeholder(&change))
+        };
+        let is_due = watch.is_owed || watch.sent.changes(&target[kind]).any(is_news);
+        Some(is_due)
+    }
+
+    /// Of what was last sent under a name.
+    pub(crate) fn version(&self, kind: Kind, name: &Text) -> Option<Version> {
+        self.watches[kind].as_ref()?.sent.get(name).map(Resource::version)
+    }
+
+    pub(crate) fn repeat<'a>(&mut self, kind: Kind, names: impl Iterator<Item = &'a Text>) {
+        if let Some(watch) = &mut self.watches[kind] {
+            watch.repeat(names);
+        }
     }
 
     /// Takes note of the versions that a reconnecting proxy reports.

@@ -39,7 +39,7 @@ impl Kind {
 
     /// Whether clients ask for these by the names that other resources give. No names then means
     /// none, and a resource that a response leaves out is not removed.
-    pub(super) fn is_named(self) -> bool {
+    pub(crate) fn is_named(self) -> bool {
         matches!(self, Self::Assignment | Self::Route)
     }
 

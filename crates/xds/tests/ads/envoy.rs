@@ -4,6 +4,7 @@ mod client;
 mod convergence;
 mod flow;
 mod holds;
+mod inquiry;
 mod mesh;
 mod roster;
 mod secrets;

@@ -6,6 +6,7 @@ mod census;
 mod convergence;
 mod envoy;
 mod flow;
+mod inquiry;
 mod on_demand;
 mod ordering;
 mod requests;

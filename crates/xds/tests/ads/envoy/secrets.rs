@@ -7,12 +7,13 @@ use mizzen_collections::Text;
 use mizzen_wire::ProxySecrets;
 use mizzen_wire::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use mizzen_wire::type_url::SECRET;
-use mizzen_xds::{Protocol, Proxy, Role, SecretShelf};
+use mizzen_xds::{Lag, Protocol, Proxy, Role, SecretShelf, Standing};
 use tokio::sync::watch;
 use tokio::time::advance;
 
 use super::client::Envoy;
 use super::mesh::{Mesh, PROTOCOLS, resource};
+use crate::inquiry::{behind, inquire, standing};
 
 struct Stream {
     envoy: Envoy,
@@ -142,4 +143,23 @@ async fn a_proxy_that_reconnects_is_sent_what_differs_and_loses_what_it_may_not_
     let (asked, shelf) = opened.try_recv().unwrap();
     let mut stream = Stream { envoy, asked, shelf };
     assert_eq!(stream.offer(&["current=1", "stale=2"], &["revoked"]), ["Secret +stale -revoked"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_secret_is_not_accepted_with_the_other_half_of_its_response() {
+    let mesh = Mesh::new();
+    let mut stream = Stream::asking(&mesh, Protocol::Delta, &["a", "b"]);
+    let inquiry = inquire(&mesh.server);
+    stream.envoy.read();
+    assert_eq!(standing(&inquiry), behind(SECRET, Lag::Awaited("a".into())));
+    stream.offer(&["a=bad", "b=1"], &[]);
+    for error in [Some("both"), Some("no key"), None] {
+        stream.envoy.respond(SECRET, &stream.envoy.nonces[SECRET], error);
+        stream.envoy.step();
+        assert_ne!(standing(&inquiry), Standing::Accepted);
+    }
+    assert_eq!(standing(&inquiry), behind(SECRET, Lag::Rejected("no key".into())));
+    stream.offer(&["a=good", "b=1"], &[]);
+    stream.envoy.settle();
+    assert_eq!(standing(&inquiry), Standing::Accepted);
 }
