@@ -3,7 +3,20 @@ WORKDIR /source
 COPY . .
 RUN cargo build --locked --release --package mizzen && strip target/release/mizzen
 
-# glibc, libgcc and the public roots that fetches of token keys need, with no shell.
+# The agent copies its binary to the node as the CNI plugin, so that must not need the node's C library.
+FROM build AS build-static
+RUN cargo rustc --locked --release --package mizzen --bin mizzen -- -C target-feature=+crt-static \
+    && strip target/release/mizzen
+
+# The node agent: docker build --target node. It runs iptables only to remove istio-cni's rules.
+FROM debian:bookworm-slim AS node
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends iptables netbase nftables \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build-static /source/target/release/mizzen /usr/local/bin/mizzen
+ENTRYPOINT ["/usr/local/bin/mizzen"]
+
+# The control plane: glibc, libgcc and the public roots that fetches of token keys need, with no shell.
 FROM gcr.io/distroless/cc-debian12
 COPY --from=build /source/target/release/mizzen /usr/local/bin/mizzen
 # A number, so that the kubelet can check runAsNonRoot.

@@ -23,6 +23,8 @@ pub(crate) enum Command {
     /// Run the control plane, against a cluster or on watched files
     #[command(visible_alias = "discovery", args_override_self = true)]
     Serve(Box<serve::Arguments>),
+    /// Follow a request through the proxies' config, and say what allows or denies it
+    Explain(crate::explain::Arguments),
     /// Print what a proxy would be sent
     Render(render::Arguments),
     /// Print workloads with the sidecar added
@@ -31,8 +33,22 @@ pub(crate) enum Command {
     Compare(compare::Arguments),
     /// Say what would stop working if Mizzen took the place of an istiod
     Preflight(preflight::Arguments),
+    /// Validate and lint config, with file and line
+    Check(crate::check::Arguments),
+    /// Say which proxies, listeners and paths would change if some files were applied
+    Diff(crate::diff::Arguments),
+    /// Say whether each connected proxy is in sync, pending or rejecting its config, and why
+    Status(crate::live::status::Arguments),
+    /// Wait until every proxy that an object may affect has accepted it
+    Wait(crate::live::wait::Arguments),
+    /// Run the node agent, which puts its node's pods in the mesh
+    #[cfg(target_os = "linux")]
+    #[command(args_override_self = true)]
+    Node(Box<crate::node::Arguments>),
     /// Print a token for a local proxy of `serve --config`
     Token(token::Arguments),
+    /// Print a script that completes commands and flags in a shell
+    Completions(crate::completions::Arguments),
 }
 
 /// Which control plane this is, or stands in for.
@@ -154,6 +170,11 @@ impl MeshArguments {
 
     /// `instead` names the flag that reads files.
     pub(crate) async fn client(&self, instead: &str) -> anyhow::Result<kube::Client> {
+        self.client_or(&format!("{instead} to read files")).await
+    }
+
+    /// `advice` is what else to give, if there is no cluster.
+    pub(crate) async fn client_or(&self, advice: &str) -> anyhow::Result<kube::Client> {
         let config = match &self.kubeconfig {
             Some(path) => {
                 kube::Config::from_custom_kubeconfig(
@@ -163,9 +184,10 @@ impl MeshArguments {
                 .await?
             }
             // Istio's chart names a kubeconfig that exists only on an external control plane.
-            None => kube::Config::infer().await.ok().with_context(|| {
-                format!("found no cluster; give --kubeconfig, or {instead} to read files")
-            })?,
+            None => kube::Config::infer()
+                .await
+                .ok()
+                .with_context(|| format!("found no cluster; give --kubeconfig, or {advice}"))?,
         };
         Ok(config.try_into()?)
     }
