@@ -12,6 +12,7 @@ mod floor;
 mod manifest;
 mod mesh;
 mod meter;
+mod node;
 mod options;
 mod proxy;
 mod report;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
             mesh.generate().and_then(|mesh| export::export(&mesh, &out, format))
         }
         Some(Command::Requests(options)) => requests::run(&options),
+        Some(Command::Node(options)) => node::run(&options),
         Some(Command::Chart { results }) => chart::draw(&results).map(|svg| print!("{svg}")),
         Some(Command::Floor(options)) => floor::serve(&options),
     };

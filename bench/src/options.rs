@@ -35,6 +35,8 @@ pub(crate) enum Command {
     },
     /// Measures how many requests a second of CPU answers.
     Requests(requests::Options),
+    /// Measures node agents as they enrol pods.
+    Node(crate::node::Options),
     /// Draws the ratios in some runs' JSON results, as SVG.
     Chart {
         #[arg(required = true)]

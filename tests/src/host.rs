@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     net::{Ipv4Addr, SocketAddr},
-    os::fd::AsRawFd,
+    os::fd::{AsRawFd, OwnedFd},
     process,
 };
 
@@ -36,13 +36,12 @@ impl Network {
     pub fn add_host(&mut self) -> Result<Host> {
         let address = Ipv4Addr::from_bits(self.last_address.to_bits() + 1);
         self.last_address = address;
-        let namespace = returning_here(|| enter_new_network().and_then(|()| current_namespace()))?;
-        let path = format!("/proc/{}/fd/{}", process::id(), namespace.as_raw_fd());
+        let host = Host { address, ..Host::unconnected()? };
+        let path = host.namespace_path();
         let link = format!("host{:x}", address.to_bits());
         ip(&format!("link add {link} type veth peer name eth0 netns {path}"))?;
         ip(&format!("link set {link} master pods up"))?;
 
-        let host = Host { namespace, address };
         host.within(|| {
             ip(&format!("address add {address}/16 dev eth0"))?;
             ip("link set eth0 up")?;
@@ -58,7 +57,25 @@ pub struct Host {
     pub address: Ipv4Addr,
 }
 
+/// A host whose address is not known.
+impl From<OwnedFd> for Host {
+    fn from(namespace: OwnedFd) -> Self {
+        Self { namespace: namespace.into(), address: Ipv4Addr::UNSPECIFIED }
+    }
+}
+
 impl Host {
+    /// A new host that has only loopback.
+    pub(crate) fn unconnected() -> Result<Self> {
+        let namespace = returning_here(|| enter_new_network().and_then(|()| current_namespace()))?;
+        Ok(OwnedFd::from(namespace).into())
+    }
+
+    /// A path by which other programs can open its namespace.
+    pub(crate) fn namespace_path(&self) -> String {
+        format!("/proc/{}/fd/{}", process::id(), self.namespace.as_raw_fd())
+    }
+
     /// Runs `action` on this host. The sockets and processes that it makes stay there.
     pub fn within<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
         returning_here(|| {

@@ -18,6 +18,7 @@
 
 mod bed;
 mod cluster;
+pub mod cni;
 pub mod control_plane;
 pub mod controllers;
 mod crds;

@@ -36,6 +36,18 @@ pub fn ztunnel() -> Result<PathBuf> {
     named_by("MIZZEN_ZTUNNEL")
 }
 
+/// istio-cni's agent, `install-cni`.
+pub fn istio_cni() -> Result<PathBuf> {
+    named_by("MIZZEN_ISTIO_CNI")
+}
+
+/// A reference CNI plugin, from Debian's package or from the folder in `CNI_PATH`.
+pub fn cni_plugin(name: &str) -> Result<PathBuf> {
+    let path = named_by("CNI_PATH").unwrap_or_else(|_| "/usr/lib/cni".into()).join(name);
+    ensure!(path.exists(), "{} is missing: install containernetworking-plugins", path.display());
+    Ok(path)
+}
+
 /// A checkout of Istio 1.30.3.
 pub fn istio_source() -> Result<PathBuf> {
     named_by("MIZZEN_ISTIO_SOURCE")

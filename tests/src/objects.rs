@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::Cluster;
 
-const CLUSTER_SCOPED_KINDS: [&str; 9] = [
+const CLUSTER_SCOPED_KINDS: [&str; 11] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
@@ -18,6 +18,8 @@ const CLUSTER_SCOPED_KINDS: [&str; 9] = [
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
 ];
 

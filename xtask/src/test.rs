@@ -9,7 +9,8 @@ use crate::{
     tools,
 };
 
-const SHELL_SCRIPTS: [&str; 2] = [".ci/run", "tests/src/node/container.sh"];
+const SHELL_SCRIPTS: [&str; 3] =
+    [".ci/run", "tests/src/cni/istio.sh", "tests/src/node/container.sh"];
 const PYTHON_CHECKS: [&str; 3] = [
     "ruff format --check --no-cache --line-length=100 tests",
     "ruff check --no-cache tests",
@@ -23,6 +24,7 @@ const OUTSIDE_NEEDS: &[(&str, &[&str])] = &[
     ("envoy::takeover::", &["MIZZEN_ISTIOD"]),
     ("gateway_api::corpus::", &["MIZZEN_SHARED"]),
     ("istioctl::", &["MIZZEN_ISTIOCTL"]),
+    ("check::with_istio::", &["MIZZEN_ISTIOCTL", "MIZZEN_ISTIO_SOURCE"]),
     ("trial::with_istio::", &["MIZZEN_ISTIOD", "MIZZEN_ISTIO_SOURCE"]),
     ("injection::with_istio::", &["MIZZEN_ISTIOD", "MIZZEN_ISTIO_SOURCE"]),
     ("deployments::takeover::", &["MIZZEN_ISTIO_SOURCE", "MIZZEN_ISTIOD", "MIZZEN_SHARED"]),
@@ -38,8 +40,10 @@ const OUTSIDE_NEEDS: &[(&str, &[&str])] = &[
     ),
     ("chart::istios::", &["MIZZEN_ISTIO_SOURCE"]),
     ("chart::migration::", &["MIZZEN_ISTIO_SOURCE", "MIZZEN_ISTIOD"]),
+    ("with_istio_cni::", &["MIZZEN_ISTIO_CNI"]),
     ("traffic::", &["MIZZEN_ZTUNNEL"]),
     ("envoy::waypoint::", &["MIZZEN_ZTUNNEL"]),
+    ("explain::agrees_with_ztunnels", &["MIZZEN_ZTUNNEL"]),
     ("sidecars::patch_samples::", &["MIZZEN_ISTIO_DOCS"]),
     ("parity::", &["MIZZEN_ISTIOD", "MIZZEN_SHARED"]),
     ("beside_istiod::", &["MIZZEN_ISTIOD"]),
@@ -72,7 +76,7 @@ pub(crate) fn everything() -> Result<()> {
             for check in PYTHON_CHECKS {
                 report.check(&mut tools::python_module(check));
             }
-            report.check(&mut tools::helm("lint --strict charts/mizzen"));
+            report.check(&mut tools::helm("lint --strict charts/mizzen charts/mizzen-node"));
             report.check_end_to_end(runner, &[]);
         }
         Err(error) => report.lacks("the end-to-end tests and their lints", format!("{error:#}")),
@@ -119,6 +123,10 @@ impl Report {
                 let remedy = format!("set {}", variables.join(" and "));
                 self.leave_out(&format!("the end-to-end tests {module}*"), remedy);
             }
+        }
+        if !works("chromium --version") || !works("chromedriver --version") {
+            tests.args(["--skip", "in_chromium::"]);
+            self.lacks("the tests in a browser", "install chromium and chromium-driver");
         }
         self.check(&mut tests);
     }
