@@ -1,11 +1,14 @@
 //! The kinds of `extensions.istio.io`. A WasmPlugin is read as the TrafficExtension that it equals.
 
+mod denial;
 mod module;
 mod written;
 
 use mizzen_collections::Text;
 use serde::Deserialize;
+use serde_json::Value;
 
+pub use self::denial::Denial;
 pub use self::module::{FailStrategy, Layer, Location, Module, PullPolicy, ValueSource, Variable};
 use crate::record::{Shape, Unreadable};
 use crate::security::{PolicySelector, TargetRef};
@@ -38,9 +41,11 @@ pub struct ExtensionSpec {
     /// Any of them. With none it takes all traffic.
     #[serde(rename = "match")]
     pub traffic: Vec<Traffic>,
-    /// Once the object is read, it has exactly one of `wasm` and `lua`.
+    /// Once the object is read, it has exactly one of `wasm`, `lua` and `denial`.
     pub wasm: Option<Module>,
     pub lua: Option<Script>,
+    #[serde(skip)]
+    pub denial: Option<Denial>,
 }
 
 /// In the order in which they run.
@@ -99,14 +104,18 @@ impl Traffic {
 
 impl Shape for WasmPlugin {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
-        self.spec.wasm.as_mut().map_or(Ok(()), |module| module.check("spec", faults))
+        self.spec.check_module("spec", faults)
+    }
+
+    fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
+        Some(Self { metadata, spec: ExtensionSpec::denying(spec, spec)? })
     }
 }
 
 impl Shape for TrafficExtension {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
-        match (&mut self.spec.wasm, &self.spec.lua) {
-            (Some(module), None) => module.check("spec.wasm", faults),
+        match (&self.spec.wasm, &self.spec.lua) {
+            (Some(_), None) => self.spec.check_module("spec.wasm", faults),
             (None, Some(script)) if (1..=MOST_SCRIPT_BYTES).contains(&script.inline_code.len()) => {
                 Ok(())
             }
@@ -116,5 +125,10 @@ impl Shape for TrafficExtension {
             )),
             _ => Err(faults.fatal("spec", "it must have one of wasm and lua; nothing is loaded")),
         }
+    }
+
+    fn stand_in(metadata: Metadata, spec: &Value) -> Option<Self> {
+        let module = spec.get("wasm").filter(|module| !module.is_null())?;
+        Some(Self { metadata, spec: ExtensionSpec::denying(spec, module)? })
     }
 }

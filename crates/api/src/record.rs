@@ -181,6 +181,9 @@ impl Record {
                 Kind::BackendTlsPolicy => {
                     Some("connections to its targets fail until it can be read")
                 }
+                Kind::WasmPlugin | Kind::TrafficExtension if object.is_some() => {
+                    Some("it denies the traffic that its module is for until it can be read")
+                }
                 _ => None,
             };
             let consequence = consequence.filter(|_| faults.unreadable);
@@ -275,6 +278,10 @@ fn field_path(path: &serde_ignored::Path<'_>) -> String {
         | Path::NewtypeStruct { parent }
         | Path::NewtypeVariant { parent } => field_path(parent),
     }
+}
+
+pub(crate) fn readable<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
+    T::deserialize(value).unwrap_or_default()
 }
 
 /// The entries of a map whose values are strings.

@@ -45,7 +45,7 @@ impl PolicySelector {
     }
 
     /// Leaving out the labels that cannot be read selects more, never less.
-    fn readable_part(spec: &Value) -> Option<Self> {
+    pub(crate) fn readable_part(spec: &Value) -> Option<Self> {
         let match_labels = readable_labels(&spec["selector"]["matchLabels"]);
         (!match_labels.is_empty()).then_some(Self { match_labels })
     }
@@ -67,7 +67,7 @@ impl TargetRef {
         if list.is_empty() { single.as_slice() } else { list }
     }
 
-    fn readable_part(spec: &Value) -> (Option<Self>, Vec<Self>) {
+    pub(crate) fn readable_part(spec: &Value) -> (Option<Self>, Vec<Self>) {
         (
             Deserialize::deserialize(&spec["targetRef"]).unwrap_or_default(),
             Deserialize::deserialize(&spec["targetRefs"]).unwrap_or_default(),

@@ -31,6 +31,8 @@ pub struct Plugin {
 pub enum Code {
     Module(Layer),
     Script(Text),
+    /// In place of a module that cannot be read. With no layer it is in both.
+    Denial(Option<Layer>),
 }
 
 /// A module, with the object that asks for it.
@@ -127,10 +129,11 @@ impl Plugins {
 }
 
 impl Plugin {
-    pub fn layer(&self) -> Layer {
+    pub fn is_in(&self, layer: Layer) -> bool {
         match self.code {
-            Code::Module(layer) => layer,
-            Code::Script(_) => Layer::Http,
+            Code::Module(own) => own == layer,
+            Code::Script(_) => layer == Layer::Http,
+            Code::Denial(own) => own.is_none_or(|own| own == layer),
         }
     }
 
@@ -154,16 +157,18 @@ impl Extension {
             name: text!("{FILTER_PREFIX}{name}"),
             origin: origin.clone(),
             phase: spec.phase,
-            code: match &spec.wasm {
-                Some(module) => Code::Module(module.layer),
-                None => Code::Script(spec.lua.as_ref()?.inline_code.clone()),
+            code: match (&spec.wasm, spec.denial) {
+                (Some(module), _) => Code::Module(module.layer),
+                (_, Some(denial)) => Code::Denial(denial.layer),
+                _ => Code::Script(spec.lua.as_ref()?.inline_code.clone()),
             },
             priority: spec.priority.unwrap_or(i32::MIN),
             age: metadata.age().renamed(&key.name),
             traffic: spec.traffic.clone(),
         };
+        let is_in_doubt = spec.denial.is_some_and(|denial| denial.is_scope_in_doubt);
         Some(Self {
-            attachment: Attachment::new(key, &spec.selector, &spec.target_refs, false),
+            attachment: Attachment::new(key, &spec.selector, &spec.target_refs, is_in_doubt),
             plugin: Shared::new(plugin),
             loaded: spec.wasm.clone().map(|module| Arc::new(Loaded { origin, name, module })),
         })

@@ -82,6 +82,7 @@ impl From<Object<Plugin>> for WasmPlugin {
             traffic: spec.r#match,
             wasm: Some(module),
             lua: None,
+            denial: None,
         };
         Self { metadata: metadata.rest, spec }
     }

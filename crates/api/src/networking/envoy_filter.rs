@@ -13,7 +13,7 @@ pub use self::matches::{
 };
 use super::WorkloadSelector;
 use crate::diagnostic::NOT_HONOURED;
-use crate::record::{self, Shape, Unreadable, readable_labels};
+use crate::record::{self, Shape, Unreadable, readable, readable_labels};
 use crate::security::TargetRef;
 use crate::{Faults, Metadata, Severity};
 
@@ -189,10 +189,6 @@ impl ConfigPatch {
             is_unreadable: true,
         }
     }
-}
-
-fn readable<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
-    T::deserialize(value).unwrap_or_default()
 }
 
 /// A null stands for a field that is not set, except within a patch's value.

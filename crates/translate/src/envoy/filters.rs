@@ -3,7 +3,9 @@
 pub mod istio;
 
 use mizzen_wire::envoy::config::listener::v3::{Filter, ListenerFilter, filter, listener_filter};
+use mizzen_wire::envoy::config::rbac::v3::Rbac as Rules;
 use mizzen_wire::envoy::extensions::filters::http::grpc_stats::v3 as grpc_stats;
+use mizzen_wire::envoy::extensions::filters::http::rbac::v3::Rbac as HttpRbac;
 use mizzen_wire::envoy::extensions::filters::http::router::v3::Router;
 use mizzen_wire::envoy::extensions::filters::listener::http_inspector::v3::HttpInspector;
 use mizzen_wire::envoy::extensions::filters::listener::original_dst::v3::OriginalDst;
@@ -13,6 +15,7 @@ use mizzen_wire::envoy::extensions::filters::listener::tls_inspector::v3::TlsIns
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpFilter, http_filter,
 };
+use mizzen_wire::envoy::extensions::filters::network::rbac::v3::Rbac as NetworkRbac;
 use mizzen_wire::pack;
 use prost::Name;
 
@@ -58,6 +61,16 @@ pub fn original_destination() -> ListenerFilter {
 
 pub fn original_source() -> ListenerFilter {
     listener("original_src", &OriginalSrc { mark: TPROXY_MARK, bind_port: false })
+}
+
+/// It has rules, and none of them allows anything.
+pub fn denying_requests(name: &str) -> HttpFilter {
+    http(name, &HttpRbac { rules: Some(Rules::default()), ..Default::default() })
+}
+
+pub fn denying_connections(name: &str) -> Filter {
+    let (rules, stat_prefix) = (Some(Rules::default()), "unusable_security_filter.".into());
+    network(name, &NetworkRbac { rules, stat_prefix, ..Default::default() })
 }
 
 pub fn grpc_stats() -> HttpFilter {

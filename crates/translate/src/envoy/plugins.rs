@@ -52,7 +52,7 @@ impl Plugins {
     }
 
     pub(super) fn in_layer(&self, layer: Layer) -> Self {
-        self.retaining(|_, plugin| plugin.layer() == layer)
+        self.retaining(|_, plugin| plugin.is_in(layer))
     }
 
     /// Those that run before some security filter, and the rest.
@@ -72,7 +72,7 @@ impl Plugins {
     /// The security filters, with those of their layer before, among and after them.
     pub(super) fn around<F: Pluggable>(&self, stages: &Stages<F>) -> Vec<F> {
         let of_phase = |phase| {
-            let own = self.iter().filter(move |it| it.phase == phase && it.layer() == F::LAYER);
+            let own = self.iter().filter(move |it| it.phase == phase && it.is_in(F::LAYER));
             own.map(F::running)
         };
         let mut filters = stages.external.clone();
@@ -92,8 +92,7 @@ pub(super) fn report_foreign(context: &Context<'_>, mesh: &Mesh, proxy: &Proxy, 
         return;
     }
     let foreign = mesh.plugins.within(context, Subject::of(proxy, None), theirs).into_iter();
-    for plugin in foreign.filter(|it| it.layer() == Layer::Network && it.takes(Mode::Client, None))
-    {
+    for plugin in foreign.filter(|it| it.is_in(Layer::Network) && it.takes(Mode::Client, None)) {
         let message = "it does not run for other namespaces' clients of this namespace's \
                        DYNAMIC_DNS hosts, where istiod names it and never sends it";
         let departure = Diagnostic::departure(plugin.origin.clone(), "", message);
@@ -105,6 +104,9 @@ impl Pluggable for HttpFilter {
     const LAYER: Layer = Layer::Http;
 
     fn running(plugin: &Plugin) -> Self {
+        if let Code::Denial(_) = plugin.code {
+            return super::filters::denying_requests(&plugin.name);
+        }
         if let Code::Script(code) = &plugin.code {
             let specifier = Some(data_source::Specifier::InlineString(code.into()));
             let default_source_code = Some(DataSource { specifier, ..Default::default() });
@@ -124,6 +126,9 @@ impl Pluggable for Filter {
     const LAYER: Layer = Layer::Network;
 
     fn running(plugin: &Plugin) -> Self {
+        if let Code::Denial(_) = plugin.code {
+            return super::filters::denying_connections(&plugin.name);
+        }
         let source = discovered::<network::wasm::v3::Wasm, network::rbac::v3::Rbac>();
         let config_type = Some(filter::ConfigType::ConfigDiscovery(source));
         Self { name: plugin.name.to_string(), config_type }

@@ -101,6 +101,10 @@ fn run_in_order_and_keep_a_config_that_is_deleted() -> Result<()> {
         mesh.put(&extension("TrafficExtension", "sentinel", sentinel)).await?;
         mesh.until_status("/", &[("x-probe", "1")], 418).await?;
         until_stamped(&mesh, "two").await?;
+
+        // A module that cannot be read may be what keeps traffic out.
+        mesh.put(&extension("WasmPlugin", "guard", json!({"url": "https://a:port/b"}))).await?;
+        mesh.until_status("/", &[], 403).await?;
         mesh.rejected_nothing().await
     })
 }

@@ -2,8 +2,6 @@
 
 use mizzen_api::networking::envoy_filter::{ApplyTo, ConfigPatch, PatchOperation};
 use mizzen_reflect::Message;
-use mizzen_wire::envoy::config::rbac::v3::Rbac;
-use mizzen_wire::envoy::extensions::filters::{http, network};
 use prost::Message as _;
 use serde_json::Value;
 
@@ -49,19 +47,10 @@ pub(super) fn stand_in(written: &ConfigPatch) -> Option<Message> {
         }
         _ => true,
     };
-    // No policy allows anything.
-    let rules = Some(Rbac::default());
     let encoded = match written.apply_to {
         _ if !(is_needed && holds_guard(&written.patch.value)) => return None,
-        ApplyTo::HttpFilter => {
-            let config = http::rbac::v3::Rbac { rules, ..Default::default() };
-            filters::http(STAND_IN, &config).encode_to_vec()
-        }
-        ApplyTo::NetworkFilter => {
-            let stat_prefix = "unusable_security_filter.".into();
-            let config = network::rbac::v3::Rbac { rules, stat_prefix, ..Default::default() };
-            filters::network(STAND_IN, &config).encode_to_vec()
-        }
+        ApplyTo::HttpFilter => filters::denying_requests(STAND_IN).encode_to_vec(),
+        ApplyTo::NetworkFilter => filters::denying_connections(STAND_IN).encode_to_vec(),
         _ => return None,
     };
     Message::decode(encoded.into()).ok()

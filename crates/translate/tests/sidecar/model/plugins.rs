@@ -136,14 +136,14 @@ fn an_edit_to_a_module_builds_no_listener_and_its_removal_withdraws_no_config() 
 }
 
 #[test]
-fn one_that_cannot_be_loaded_is_named_and_costs_no_other() {
+fn a_script_or_a_module_that_fails_open_and_cannot_be_loaded_is_named_and_adds_nothing() {
     let guard = module("shop/guard", "");
     let expected = World::new(&[&guard]).sent(type_url::LISTENER);
     for (spec, field) in [
-        ("wasm: {url: '192.0.2.1:5000/a'}", "spec.wasm.url"),
-        ("wasm: {url: 'https://a:port/b'}", "spec.wasm.url"),
-        ("wasm: {}", "spec.wasm.url"),
-        ("wasm: {url: a, type: UDP}", "spec.wasm.type"),
+        ("wasm: {url: '192.0.2.1:5000/a', failStrategy: FAIL_OPEN}", "spec.wasm.url"),
+        ("wasm: {url: 'https://a:port/b', failStrategy: FAIL_OPEN}", "spec.wasm.url"),
+        ("wasm: {failStrategy: FAIL_OPEN}", "spec.wasm.url"),
+        ("wasm: {url: a, type: UDP, failStrategy: FAIL_OPEN}", "spec.wasm.type"),
         ("lua: {}", "spec.lua.inlineCode"),
         ("", "spec"),
     ] {
@@ -151,6 +151,42 @@ fn one_that_cannot_be_loaded_is_named_and_costs_no_other() {
         assert!(world.sent(type_url::LISTENER) == expected, "{spec}");
         let mut found = world.0.graph.diagnostics();
         assert!(found.any(|it| it.field == field && it.severity == Severity::Error), "{spec}");
+    }
+}
+
+#[test]
+fn a_module_that_fails_closed_and_cannot_be_read_denies_the_traffic_that_it_is_for() {
+    let plugin = |spec| extension("shop/guard", spec).replace("TrafficExtension", "WasmPlugin");
+    // Whether it denies inbound requests, inbound connections and outbound requests.
+    for (written, expected) in [
+        (plugin("url: 'https://a:port/b'"), [true, false, true]),
+        (plugin("type: NETWORK, failStrategy: FAIL_RELOAD"), [false, true, false]),
+        (plugin("url: a, failStrategy: open, match: [{mode: SERVER}]"), [true, false, false]),
+        (plugin("url: a, type: UDP, match: [{mode: SERVER}]"), [true, true, false]),
+        (plugin("url: a, match: [{mode: INBOUND}]"), [true, false, true]),
+        (plugin("url: a, targetRefs: gate"), [true, false, true]),
+        (plugin("url: [a], selector: {matchLabels: {app: other}}"), [false; 3]),
+        (extension("shop/guard", "wasm: {}"), [true, false, true]),
+        (extension("shop/guard", "wasm: a"), [true, false, true]),
+        (extension("shop/guard", "wasm: {url: a}, lua: {inlineCode: '--'}"), [true, false, true]),
+    ] {
+        let world = World::new(&[&service("shop/web", "10.96.0.1"), &written]);
+        let listeners = world.sent(type_url::LISTENER);
+        let filters = |name: &str| {
+            list(&listeners[name]["filterChains"]).flat_map(|chain| list(&chain["filters"]))
+        };
+        let inner = |name| filters(name).flat_map(|it| list(&it["typedConfig"]["httpFilters"]));
+        let denies = |filter: &Value| {
+            filter["name"].as_str().is_some_and(|name| name.starts_with(GUARD))
+                && filter["typedConfig"]["rules"] == json!({})
+        };
+        let found = [
+            inner("virtualInbound").any(denies),
+            filters("virtualInbound").any(denies),
+            inner("0.0.0.0_80").any(denies),
+        ];
+        assert_eq!(found, expected, "{written}");
+        assert!(world.departs() && world.sent(type_url::EXTENSION_CONFIG).is_empty(), "{written}");
     }
 }
 
