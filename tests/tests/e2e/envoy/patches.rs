@@ -1,7 +1,7 @@
 //! Envoys apply what EnvoyFilters add, and are never sent what they would reject.
 
 use anyhow::{Result, ensure};
-use mizzen_testbed::Bed;
+use mizzen_testbed::{Bed, control_plane::MONITORING_PORT, http, wait};
 use serde_json::{Value, json};
 
 use super::mesh::{Mesh, call};
@@ -63,6 +63,7 @@ async fn a_script_runs(mesh: &Mesh<'_>) -> Result<()> {
     };
     mesh.put(&envoy_filter("script", &[filter("script", &config(SCRIPT))?])).await?;
     until_header(mesh, "x-patched", "yes").await?;
+    until_counted().await?;
 
     let asking = format!(
         "config_discovery: {{config_source: {{ads: {{}}}}, type_urls: [{TYPES}.lua.v3.Lua]}}"
@@ -73,6 +74,20 @@ async fn a_script_runs(mesh: &Mesh<'_>) -> Result<()> {
     until_header(mesh, "x-patched", "apart").await?;
     mesh.remove(&envoy_filter("script", &[])).await?;
     until_header(mesh, "x-patched", "").await
+}
+
+async fn until_counted() -> Result<()> {
+    let url = format!("http://127.0.0.1:{MONITORING_PORT}/debug/patchz");
+    wait::until("the script to be counted for both servers", async || {
+        let mut counts: Value = serde_json::from_str(&http::get(&url).await?)?;
+        let matches = counts.pointer_mut("/0/matches").and_then(|it| it.take().as_u64());
+        let expected = json!([{
+            "envoyFilter": "shop/script", "patch": 0, "proxies": 2, "matchedProxies": 2, "matches": null,
+        }]);
+        ensure!(counts == expected && matches >= Some(2), "{counts} with {matches:?} matches");
+        Ok(())
+    })
+    .await
 }
 
 async fn requests_are_limited(mesh: &Mesh<'_>) -> Result<()> {
