@@ -71,6 +71,9 @@ pub struct Metadata<Uid = Text> {
     #[serde(deserialize_with = "istio_annotations")]
     pub annotations: Labels,
     pub creation_timestamp: Option<Timestamp>,
+    /// Zero for a kind that has none. At this size it fits in what would be padding.
+    #[serde(deserialize_with = "or_default")]
+    pub generation: u32,
     #[serde(rename = "deletionTimestamp", deserialize_with = "is_present")]
     pub deleting: bool,
     #[serde(rename = "generateName", deserialize_with = "is_present")]
@@ -125,6 +128,7 @@ pub(crate) fn slim<'de, D: Deserializer<'de>>(whole: D) -> Result<Metadata, D::E
         labels: read.labels,
         annotations: read.annotations,
         creation_timestamp: read.creation_timestamp,
+        generation: read.generation,
         deleting: read.deleting,
         name_is_generated: read.name_is_generated,
         controller: None,

@@ -47,7 +47,7 @@ pub fn compare(ours: &Dump, theirs: &Dump) -> Vec<Difference> {
                 continue;
             }
             let [ours, theirs] = [ours, theirs].map(|named| named.get(name).map(canonical));
-            walk("", ours.as_ref(), theirs.as_ref(), &mut |field, ours, theirs| {
+            walk::<false>("", ours.as_ref(), theirs.as_ref(), &mut |field, ours, theirs| {
                 differences.push(Difference {
                     type_url: type_url.clone(),
                     name: name.clone(),
@@ -62,6 +62,17 @@ pub fn compare(ours: &Dump, theirs: &Dump) -> Vec<Difference> {
     differences
 }
 
+/// The same for two versions of one resource, where an item that is put into a list moves the rest.
+pub(crate) fn for_each_edit(
+    versions: [&Value; 2],
+    mut found: impl FnMut(&str, Option<&Value>, Option<&Value>),
+) {
+    let [before, after] = versions.map(canonical);
+    walk::<true>("", Some(&before), Some(&after), &mut |field, before, after| {
+        found(field.trim_start_matches('.'), before, after);
+    });
+}
+
 /// With unordered lists sorted and whole numbers written one way.
 fn canonical(value: &Value) -> Value {
     match value {
@@ -70,6 +81,11 @@ fn canonical(value: &Value) -> Value {
             if let Some(items) = value.as_array_mut().filter(|_| UNORDERED.contains(&key.as_str()))
             {
                 items.sort_by_cached_key(Value::to_string);
+            }
+            if let Some(logs) = value.as_array_mut().filter(|_| key == "accessLog") {
+                // istiod puts the logs of a provider that is named twice in either order.
+                let runs = logs.chunk_by_mut(|a, b| a["typedConfig"] == b["typedConfig"]);
+                runs.for_each(|run| run.sort_by_cached_key(Value::to_string));
             }
             (key.clone(), value)
         })),
@@ -83,7 +99,7 @@ fn canonical(value: &Value) -> Value {
 }
 
 /// Items that stand for the same thing are compared field by field, and the rest are reported whole.
-fn walk_unordered(
+fn walk_unordered<const ALIGNS: bool>(
     path: &str,
     [ours, theirs]: [Option<&Value>; 2],
     found: &mut impl FnMut(&str, Option<&Value>, Option<&Value>),
@@ -104,12 +120,18 @@ fn walk_unordered(
             Some(Value::String(name)) => name.clone(),
             other => other.map(Value::to_string).unwrap_or_default(),
         };
-        walk(&format!("{path}[{label}]"), Some(item), Some(theirs.remove(position)), found);
+        walk::<ALIGNS>(
+            &format!("{path}[{label}]"),
+            Some(item),
+            Some(theirs.remove(position)),
+            found,
+        );
     }
     theirs.into_iter().for_each(|item| found(&format!("{path}[]"), None, Some(item)));
 }
 
-fn walk(
+/// With `ALIGNS`, the items that end both lists are paired with each other, whatever their positions.
+fn walk<const ALIGNS: bool>(
     path: &str,
     ours: Option<&Value>,
     theirs: Option<&Value>,
@@ -120,21 +142,25 @@ fn walk(
         _ if path.rsplit('.').next().is_some_and(|key| UNORDERED.contains(&key))
             && ours.into_iter().chain(theirs).all(Value::is_array) =>
         {
-            walk_unordered(path, [ours, theirs], found)
+            walk_unordered::<ALIGNS>(path, [ours, theirs], found)
         }
         (Some(Value::Object(ours)), Some(Value::Object(theirs))) => {
             for key in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-                walk(&format!("{path}.{key}"), ours.get(key), theirs.get(key), found);
+                walk::<ALIGNS>(&format!("{path}.{key}"), ours.get(key), theirs.get(key), found);
             }
         }
         (Some(Value::Array(ours)), Some(Value::Array(theirs))) => {
-            for position in 0..ours.len().max(theirs.len()) {
-                walk(
-                    &format!("{path}[{position}]"),
-                    ours.get(position),
-                    theirs.get(position),
-                    found,
-                );
+            let is_same = |(one, other): &(&Value, &Value)| {
+                one == other || one.get("name").is_some_and(|name| *name == other["name"])
+            };
+            let ends = ours.iter().rev().zip(theirs.iter().rev());
+            let tail = if ALIGNS { ends.take_while(is_same).count() } else { 0 };
+            let [ours, theirs] = [ours, theirs].map(|list| list.split_at(list.len() - tail));
+            let heads = (0..ours.0.len().max(theirs.0.len()))
+                .map(|at| (at, ours.0.get(at), theirs.0.get(at)));
+            let tails = (0..tail).map(|at| (theirs.0.len() + at, ours.1.get(at), theirs.1.get(at)));
+            for (position, ours, theirs) in heads.chain(tails) {
+                walk::<ALIGNS>(&format!("{path}[{position}]"), ours, theirs, found);
             }
         }
         _ => found(path, ours, theirs),

@@ -2,13 +2,18 @@
 //! This crate does no I/O.
 
 mod blame;
+pub mod changes;
 mod compare;
 mod dump;
+pub mod injected_node;
 mod intended;
 mod intended_for_envoy;
 mod intended_for_patches;
 mod intended_for_routers;
+mod intended_for_waypoints;
+mod objects;
 mod references;
+pub mod standing;
 mod unloadable;
 
 use mizzen_mesh::proxies::ProxyId;
@@ -18,6 +23,7 @@ pub use blame::{Charge, Evidence, metadata_of};
 pub use compare::{Difference, compare};
 pub use dump::Dump;
 pub use intended::mark_intended;
+pub use objects::{is_discovered, object_of, objects_in};
 
 /// `dumps` are ours and theirs, as they were compared for `proxy`.
 pub fn mark_intended_for_envoy(

@@ -91,10 +91,7 @@ impl Peer {
     }
 
     fn authorization(&self) -> Result<Option<HeaderValue>> {
-        let Some(path) = &self.token_file else { return Ok(None) };
-        let header =
-            || anyhow::Ok(format!("Bearer {}", std::fs::read_to_string(path)?.trim()).parse()?);
-        header().map(Some).with_context(|| path.display().to_string())
+        crate::debug_client::bearer(self.token_file.as_deref())
     }
 }
 

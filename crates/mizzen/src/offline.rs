@@ -57,7 +57,7 @@ pub(crate) enum Format {
 
 pub(crate) struct Evaluation {
     pub(crate) pipeline: Pipeline,
-    settings: Settings,
+    pub(crate) settings: Settings,
     pub(crate) files: Option<Files>,
     sequel: Option<cluster::Sequel>,
     secrets: Option<cluster::Reader>,
@@ -82,8 +82,12 @@ impl Objects {
     }
 
     pub(crate) async fn evaluate(&self) -> Result<Evaluation> {
-        let settings = self.mesh.settings()?;
+        self.evaluate_under(self.mesh.settings()?).await
+    }
+
+    pub(crate) async fn evaluate_under(&self, settings: Settings) -> Result<Evaluation> {
         if self.are_live() {
+            let _spinner = crate::output::progress("Reading the cluster", None);
             return Evaluation::of_cluster(settings, self.mesh.client("-f").await?).await;
         }
         let loaded = Files::load(settings.installation.clone(), self.files.clone())?;
@@ -139,10 +143,15 @@ impl Evaluation {
     }
 
     /// A listener whose certificate is missing or malformed is not built.
-    async fn read_secrets(&mut self) {
+    pub(crate) async fn read_secrets(&mut self) {
+        self.read_secrets_and(cluster::Wanted::new()).await;
+    }
+
+    /// Reads `more` as well as those that the graph wants.
+    pub(crate) async fn read_secrets_and(&mut self, more: cluster::Wanted) {
         let Some(reader) = &self.secrets else { return };
         let wanted = self.pipeline.graph.view().all(self.pipeline.sds.wanted);
-        let wanted = wanted.into_iter().map(|(object, ())| object.clone()).collect();
+        let wanted = wanted.into_iter().map(|(object, ())| object.clone()).chain(more).collect();
         let updates = reader.snapshot(wanted).await;
         self.pipeline.apply(updates);
     }
@@ -235,9 +244,13 @@ impl Format {
     }
 }
 
-/// A reader that stops early, such as `head`, is not an error.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+    print_to(io::stdout(), text)
+}
+
+/// A reader that stops early, such as `head`, is not an error.
+pub(crate) fn print_to(mut out: impl Write, text: &str) -> Result<()> {
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }

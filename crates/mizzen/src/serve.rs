@@ -40,7 +40,7 @@ use tokio_util::task::TaskTracker;
 
 use self::admission::Admission;
 pub(crate) use self::arguments::Arguments;
-use self::debug::DebugPages;
+use self::debug::{DebugPages, Store, WebPage};
 use self::engine::Engine;
 use self::entrance::Entrance;
 use self::grpc::Grpc;
@@ -128,6 +128,7 @@ async fn start(
         }
     };
     let health = Arc::new(Health::new(registry, engine.clone(), hub.clone(), stopping.clone())?);
+    let monitoring = ports.monitoring.as_ref().map(|port| port.address);
     for port in [ports.http, ports.monitoring].into_iter().flatten() {
         tasks.spawn(health.clone().serve(port.listen()?));
     }
@@ -137,7 +138,7 @@ async fn start(
         failure = first_failure(tasks) => return failure,
     }
     token_keys::start(fetcher, &engine, tasks).await;
-    let secrets = SecretService::start(&keys, files, &installation, &engine, tasks).await;
+    let secrets = SecretService::start(&keys, files.clone(), &installation, &engine, tasks).await;
     let security =
         Security::start(arguments, &installation, &keys, &engine, &health, tasks).await?;
     if let (Keys::Cluster(client), false) = (&keys, arguments.read_only) {
@@ -166,8 +167,15 @@ async fn start(
     if let Some(port) = ports.webhooks {
         tasks.spawn(webhooks.serve(port.listen()?, shards.clone()));
     }
-    let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone()));
-    health.serve_debug(debug.clone(), security.authenticator.clone())?;
+    let store = match &keys {
+        Keys::Cluster(client) => {
+            Store::Cluster(cluster::Reader { client: client.clone(), installation })
+        }
+        Keys::Folder(_) => Store::Files(arguments.config.clone()),
+    };
+    let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone(), store));
+    let web = WebPage::new(debug.clone(), files);
+    health.serve_debug(debug.clone(), web, security.authenticator.clone())?;
     let grpc = Arc::new(Grpc {
         hub: hub.clone(),
         admission: Admission {
@@ -191,6 +199,7 @@ async fn start(
         arguments,
         &keys,
         [&ports.plain, &ports.secure].map(|port| port.as_ref().map(|port| port.address)),
+        monitoring.filter(|_| health.serves_debug()),
     );
     for (port, security) in [(ports.plain, None), (ports.secure, Some(Arc::new(security)))] {
         if let Some(port) = port {
@@ -245,6 +254,7 @@ fn advice(
     arguments: &Arguments,
     keys: &Keys,
     [plain, secure]: [Option<std::net::SocketAddr>; 2],
+    web: Option<std::net::SocketAddr>,
 ) -> Option<String> {
     let Keys::Folder(folder) = keys else { return None };
     let program = std::env::args_os()
@@ -265,6 +275,9 @@ fn advice(
         advice += &format!(
             "\n  # Make a token for a real ztunnel, which connects to https://{address}\n  # and trusts {root}\n  {program} token NAMESPACE/ACCOUNT{state} > token\n"
         );
+    }
+    if let Some(address) = web {
+        advice += &format!("\nOr look around at http://localhost:{}/ui\n", address.port());
     }
     Some(advice + "\nPress Ctrl-C to stop.\n\n")
 }

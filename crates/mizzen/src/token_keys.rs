@@ -40,7 +40,7 @@ pub(crate) fn fetcher() -> Result<Fetcher> {
     Ok(Fetcher::new(FetchSettings { addresses, refresh_interval, ..defaults }))
 }
 
-fn untried(Pipeline { graph, mesh, .. }: &Pipeline) -> Wanted {
+pub(crate) fn untried(Pipeline { graph, mesh, .. }: &Pipeline) -> Wanted {
     let view = graph.view();
     let mut wanted = view.all(mesh.policies.wanted_keys);
     wanted.retain(|(source, _)| view.get(mesh.inputs.fetched_keys.collection(), source).is_none());

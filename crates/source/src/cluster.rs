@@ -5,6 +5,7 @@ mod definitions;
 mod endpoint;
 mod kind_watch;
 mod mesh_config;
+mod stored;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

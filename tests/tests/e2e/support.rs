@@ -3,6 +3,8 @@
 pub(crate) mod ads;
 pub(crate) mod ca;
 pub(crate) mod dial;
+pub(crate) mod follower;
+pub(crate) mod forwards;
 pub(crate) mod objects;
 mod pattern;
 pub(crate) mod source;

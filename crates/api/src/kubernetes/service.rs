@@ -24,6 +24,22 @@ impl Service {
     pub fn load_balancer_addresses(&self) -> &[Text] {
         &self.load_balancer
     }
+
+    pub(crate) fn succeed(&mut self, stored: &Self) {
+        let (own, old) = (&mut self.spec, &stored.spec);
+        if own.r#type != ServiceType::ExternalName && own.cluster_ips.is_empty() {
+            if own.cluster_ip.is_empty() || own.cluster_ip == old.cluster_ip {
+                own.cluster_ip = old.cluster_ip.clone();
+                own.cluster_ips = old.cluster_ips.clone();
+            }
+            if own.ip_families.is_empty() {
+                own.ip_families = old.ip_families.clone();
+            }
+        }
+        if own.r#type == ServiceType::LoadBalancer {
+            self.load_balancer = stored.load_balancer.clone();
+        }
+    }
 }
 
 fn load_balancer<'de, D: Deserializer<'de>>(status: D) -> Result<Box<[Text]>, D::Error> {

@@ -80,6 +80,10 @@ struct AllocatedAddress {
 }
 
 impl ServiceEntry {
+    pub(crate) fn succeed(&mut self, stored: &Self) {
+        self.status = stored.status.clone();
+    }
+
     pub fn wants_allocated_address(&self, host: &str) -> bool {
         let choice = self.metadata.labels.get(label::AUTO_ALLOCATE_IP);
         let opts_out = choice.is_some_and(|value| value.eq_ignore_ascii_case("false"));

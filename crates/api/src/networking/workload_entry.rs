@@ -46,6 +46,10 @@ pub struct WorkloadEntrySpec {
 }
 
 impl WorkloadEntry {
+    pub(crate) fn succeed(&mut self, stored: &Self) {
+        self.status = stored.status.clone();
+    }
+
     /// One that asks for health checks is not, until they have passed.
     pub fn is_healthy(&self) -> bool {
         let checks = self.metadata.annotations.get(annotation::HEALTH_CHECKS);

@@ -7,4 +7,6 @@ mod fields;
 mod intended;
 mod routers;
 mod sidecars;
+mod standing;
 mod unloadable;
+mod waypoints;

@@ -6,6 +6,9 @@ mod config_dump;
 mod connections;
 mod patches;
 mod registry;
+mod rollout;
+mod standing;
+mod web;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,11 +28,14 @@ use tonic::Status;
 
 pub(super) use self::access::is_local;
 use self::access::{Access, Viewer};
+pub(super) use self::rollout::Store;
+pub(super) use self::web::WebPage;
 use super::arrivals::id_of_stream;
 use super::engine::Engine;
+use crate::live::Statusz;
 use crate::{ambientz, environment};
 
-const PAGES: [&str; 14] = [
+const PAGES: [&str; 16] = [
     "adsz",
     "ambientz",
     "clusterz",
@@ -43,7 +49,9 @@ const PAGES: [&str; 14] = [
     "networkz",
     "patchz",
     "registryz",
+    "statusz",
     "syncz",
+    "waitz",
 ];
 
 /// Why there is no answer.
@@ -83,6 +91,7 @@ pub(super) struct DebugPages {
     settings: Settings,
     engine: Engine,
     hub: Arc<Hub>,
+    store: Store,
     /// One answer is written at a time, so that asking cannot starve the proxies.
     turn: Arc<Semaphore>,
 }
@@ -104,9 +113,16 @@ impl Query {
 }
 
 impl DebugPages {
-    pub(super) fn new(settings: &Settings, engine: Engine, hub: Arc<Hub>) -> Self {
+    pub(super) fn new(settings: &Settings, engine: Engine, hub: Arc<Hub>, store: Store) -> Self {
         let access = Access::new(&settings.installation, engine.clone());
-        Self { access, settings: settings.clone(), engine, hub, turn: Arc::new(Semaphore::new(1)) }
+        Self {
+            access,
+            settings: settings.clone(),
+            engine,
+            hub,
+            store,
+            turn: Arc::new(Semaphore::new(1)),
+        }
     }
 
     pub(super) async fn page(
@@ -132,6 +148,8 @@ impl DebugPages {
                 query.write(&self.read(move |it| registry::gateways(it, &settings)).await?)
             }
             "patchz" => query.write(&self.read(patches::counts).await?),
+            "statusz" => query.write(&Statusz { proxies: self.standings(&viewer).await? }),
+            "waitz" => query.write(&self.rollout(&query).await?),
             "registryz" => {
                 let services = self.read(registry::Services::of).await?;
                 self.in_turn(move || query.write(&services.describe(&settings))).await
@@ -220,10 +238,7 @@ impl DebugPages {
         &self,
         work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        // The work keeps the turn, since it goes on even if whoever asked has left.
-        let turn = self.turn.clone().acquire_owned().await.map_err(Refusal::failure)?;
-        let done = tokio::task::spawn_blocking(move || (work(), turn));
-        done.await.map_err(Refusal::failure)?.0
+        in_turn(&self.turn, work).await
     }
 
     async fn over_xds(&self, question: Question) -> Result<Vec<Any>, Status> {
@@ -258,13 +273,27 @@ impl DebugPages {
     }
 }
 
+async fn in_turn<T: Send + 'static>(
+    turn: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    // The work keeps the turn, since it goes on even if whoever asked has left.
+    let turn = turn.clone().acquire_owned().await.map_err(Refusal::failure)?;
+    let done = tokio::task::spawn_blocking(move || (work(), turn));
+    done.await.map_err(Refusal::failure)?.0
+}
+
+fn replica_name() -> String {
+    let name = environment::text("POD_NAME").or_else(|| environment::text("HOSTNAME"));
+    name.map_or_else(|| "mizzen".to_owned(), |name| name.to_string())
+}
+
 impl Debugger for DebugPages {
     fn answer(&self, question: Question) -> BoxFuture<'_, Result<Answer, Status>> {
         let version = env!("CARGO_PKG_VERSION");
-        let replica = environment::text("POD_NAME").or_else(|| environment::text("HOSTNAME"));
         let identifier = json!({
             "Component": "istiod",
-            "ID": replica.as_deref().unwrap_or("mizzen"),
+            "ID": replica_name(),
             "Info": { "version": version, "revision": "mizzen", "status": "Clean", "tag": version },
         });
         let identifier = identifier.to_string();

@@ -16,6 +16,7 @@ use mizzen_source::keys::Wanted;
 use mizzen_translate::envoy::sds::RequestId;
 use mizzen_translate::ztunnel::{address_handles, workload_handles};
 use mizzen_translate::{Pipeline, ProxyChange, Resources};
+use mizzen_web::History;
 use mizzen_wire::{Handles, Resource, type_url};
 use mizzen_xds::{Hub, Publisher, ResourceType, Roster, Supply};
 use parking_lot::Mutex;
@@ -38,6 +39,7 @@ enum Message {
     Roots(Resource),
     Secrets(RequestId, Option<Asking>),
     Query(Box<dyn FnOnce(&Pipeline) + Send>),
+    Released(oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
@@ -53,6 +55,7 @@ pub(super) struct Engine {
     pub(super) injector: Arc<Injector>,
     pub(super) desired: Desired,
     pub(super) events: Events,
+    pub(super) history: Arc<Mutex<History>>,
 }
 
 struct Worker {
@@ -63,6 +66,8 @@ struct Worker {
     roster: Roster<ProxyId>,
     arrivals: Arrivals,
     backlog: Backlog,
+    /// Each with whether the feeds' round, and the endpoints', is still to come.
+    awaiting_rounds: Vec<([bool; 2], oneshot::Sender<()>)>,
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
@@ -72,6 +77,7 @@ struct Worker {
     desired: Desired,
     files: Option<Arc<Mutex<Files>>>,
     commit_seconds: Histogram,
+    history: Arc<Mutex<History>>,
     events: Events,
 }
 
@@ -129,12 +135,14 @@ impl Engine {
         let (messages, inbox) = mpsc::channel();
         let worker = Worker {
             desired: Desired::new(settings, &pipeline.mesh),
+            history: Arc::new(Mutex::new(History::new(&pipeline))),
             pipeline,
             outputs,
             publisher,
             roster: Roster::default(),
             arrivals: Arrivals::default(),
             backlog: Backlog::new(),
+            awaiting_rounds: Vec::new(),
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
@@ -156,6 +164,7 @@ impl Engine {
             injector: worker.injector.clone(),
             desired: worker.desired.clone(),
             events: worker.events.clone(),
+            history: worker.history.clone(),
         };
         spawn_thread(tasks, "engine", move || {
             worker.run(&inbox);
@@ -195,6 +204,13 @@ impl Engine {
         async { answer.await.map_err(|_| Status::unavailable("no configuration could be built")) }
     }
 
+    /// Waits until streams have been handed all that has been committed, some of which is paced.
+    pub(super) async fn released(&self) -> Option<()> {
+        let (sender, answer) = oneshot::channel();
+        self.messages.send(Message::Released(sender)).ok()?;
+        answer.await.ok()
+    }
+
     /// Reads the graph between two commits.
     pub(super) async fn query<T: Send + 'static>(
         &self,
@@ -228,6 +244,7 @@ impl Worker {
                     }
                     Message::Secrets(id, asking) => self.secrets.push(id, asking, &self.arrivals),
                     Message::Query(query) => queries.push(query),
+                    Message::Released(reply) => self.awaiting_rounds.push(([true; 2], reply)),
                 }
             }
             let (is_synced, now) = (self.backlog.is_synced(), Instant::now());
@@ -251,12 +268,13 @@ impl Worker {
     /// Starts the rounds that are due. Gives how long until there is more to do.
     fn release(&mut self) -> Option<Duration> {
         let now = Instant::now();
-        let waits = [
-            self.backlog.wait(now),
-            self.publisher.release(now),
-            self.roster.release(now),
-            self.roster.next_sweep(now),
-        ];
+        let [feeds, endpoints] = [self.publisher.release(now), self.roster.release(now)];
+        let released = self.awaiting_rounds.extract_if(.., |(awaited, _)| {
+            *awaited = [awaited[0] && feeds.is_some(), awaited[1] && endpoints.is_some()];
+            *awaited == [false; 2]
+        });
+        released.for_each(|(_, reply)| _ = reply.send(()));
+        let waits = [self.backlog.wait(now), feeds, endpoints, self.roster.next_sweep(now)];
         waits.into_iter().flatten().min()
     }
 
@@ -316,6 +334,9 @@ impl Worker {
         }
         self.desired.note(&commit);
         self.commit_seconds.observe(started.elapsed().as_secs_f64());
+        if *self.synced.borrow() {
+            self.history.lock().note(&commit, started.elapsed());
+        }
         if self.files.is_some() && *self.synced.borrow() {
             let changed: usize =
                 self.outputs[..2].iter().map(|&output| commit.changes(output).count()).sum();

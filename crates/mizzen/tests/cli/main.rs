@@ -2,9 +2,12 @@
 
 #![cfg(test)]
 
+mod check;
 mod coverage;
+mod diff;
 mod envoy_policy_corpus;
 mod exit_codes;
+mod explain;
 mod inject;
 mod parity;
 mod policy_corpus;

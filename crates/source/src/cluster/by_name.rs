@@ -156,7 +156,7 @@ impl Reader {
         (object, outcome)
     }
 
-    async fn get(&self, object: &ObjectRef) -> kube::Result<Record> {
+    pub(super) async fn get(&self, object: &ObjectRef) -> kube::Result<Record> {
         let ObjectRef { kind, key } = object;
         // The names come from users and proxies, and go into a path.
         if !is_name(&key.namespace) || !is_name(&key.name) {
@@ -175,7 +175,7 @@ impl Reader {
     }
 }
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
     text.len() <= 253 && text.starts_with(char::is_alphanumeric) && text.bytes().all(is_allowed)
 }

@@ -38,7 +38,8 @@ struct Page<'a> {
 
 impl Endpoint {
     pub(super) fn new(client: Client, resource: &ApiResource, only: Option<&ObjectKey>) -> Self {
-        let path = DynamicObject::url_path(resource, only.map(|key| key.namespace.as_str()));
+        let namespace = only.map(|key| key.namespace.as_str()).filter(|name| !name.is_empty());
+        let path = DynamicObject::url_path(resource, namespace);
         let fields = only.map(|key| format!("metadata.name={}", key.name));
         Self { client, request: Request::new(path), fields }
     }

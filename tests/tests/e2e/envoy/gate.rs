@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, future::OptionFuture};
 use http::{Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
@@ -56,6 +56,7 @@ impl Gate {
         self.state.borrow().watched.clone()
     }
 
+    /// `PLURAL?watch` holds only its watches.
     pub(super) fn hold(&self, plural: &str) {
         self.state.send_modify(|state| state.held.extend([(plural.to_owned(), false)]));
     }
@@ -78,15 +79,18 @@ impl Gate {
         let (mut head, body) = request.into_parts();
         head.headers.remove("host");
         let plural = head.uri.path().rsplit('/').next().unwrap_or_default().to_owned();
-        if head.uri.query().is_some_and(|query| query.contains("watch=true")) {
+        let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+        if is_watch {
             self.state.send_modify(|state| state.watched.extend([plural.clone()]));
         }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         let (head, body) = self.client.send(request).await?.into_parts();
         let frames = BodyStream::new(body).then(move |frame| {
             let passage = self.clone().pass(plural.clone());
+            let of_watch = is_watch.then(|| self.clone().pass(format!("{plural}?watch")));
             async move {
                 passage.await;
+                OptionFuture::from(of_watch).await;
                 frame
             }
         });

@@ -28,7 +28,7 @@ fn script(name: &str, code: &str) -> Value {
     extension("TrafficExtension", name, json!({"lua": {"inlineCode": code}}))
 }
 
-fn lua_patch(namespace: &str, name: &str, code: &str) -> Value {
+pub(super) fn lua_patch(namespace: &str, name: &str, code: &str) -> Value {
     let config = json!({
         "@type": "type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua",
         "default_source_code": {"inline_string": code},

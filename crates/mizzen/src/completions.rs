@@ -1,0 +1,20 @@
+//! `mizzen completions`: a script that completes commands and flags in a shell.
+
+use anyhow::Result;
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use crate::cli::Cli;
+use crate::{Outcome, offline};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    shell: Shell,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut Cli::command(), "mizzen", &mut script);
+    offline::print(&String::from_utf8(script)?)?;
+    Ok(Outcome::Clean)
+}
