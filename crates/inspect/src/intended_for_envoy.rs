@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::intended_for_patches::{mark_twice_patched, patched_types};
 use crate::intended_for_routers::Reach;
+use crate::intended_for_waypoints::{concerns_host, is_in_served_chain};
 use crate::{Difference, Dump};
 
 /// `dumps` are the two that were compared for `proxy`.
@@ -105,20 +106,23 @@ fn follow_last_host(differences: &mut [Difference]) {
     }
 }
 
-/// A listener or a filter chain that is left out on purpose takes its route table and its extension
-/// configs along.
+/// A listener or a filter chain that only one side has on purpose takes its route table and its
+/// extension configs along.
 fn follow_listeners(differences: &mut [Difference]) {
-    let is_left_out = |it: &Difference, type_url: &str| {
-        it.type_url == type_url && ["", "filterChains[]"].contains(&&*it.field) && it.ours.is_none()
+    let is_whole = |it: &Difference, type_url: &str| {
+        it.type_url == type_url && ["", "filterChains[]"].contains(&&*it.field)
     };
-    let listeners = differences.iter().filter(|it| is_left_out(it, LISTENER));
-    let reasons = Vec::from_iter(
-        listeners.filter_map(|it| Some((it.theirs.as_ref()?.to_string(), it.intended.clone()?))),
-    );
+    let listeners = differences.iter().filter(|it| is_whole(it, LISTENER));
+    let reasons = Vec::from_iter(listeners.filter_map(|it| {
+        let text = it.ours.as_ref().or(it.theirs.as_ref())?.to_string();
+        Some((it.ours.is_some(), text, it.intended.clone()?))
+    }));
     for (type_url, field) in [(ROUTE, "routeConfigName"), (EXTENSION_CONFIG, "name")] {
-        for named in differences.iter_mut().filter(|it| is_left_out(it, type_url)) {
+        for named in differences.iter_mut().filter(|it| is_whole(it, type_url)) {
             let reference = format!(r#""{field}":{}"#, Value::from(named.name.as_str()));
-            if let Some((_, reason)) = reasons.iter().find(|(text, _)| text.contains(&reference)) {
+            let mut of_side =
+                reasons.iter().filter(|(is_ours, ..)| *is_ours == named.ours.is_some());
+            if let Some((.., reason)) = of_side.find(|(_, text, _)| text.contains(&reference)) {
                 named.intended.get_or_insert_with(|| reason.clone());
             }
         }
@@ -177,12 +181,19 @@ impl Departure<'_> {
             (Kind::Service | Kind::ServiceEntry, "spec.ipFamilies") => {
                 return self.is_origin && difference.field.starts_with("filterChainMatcher.");
             }
+            (Kind::Service | Kind::ServiceEntry, "metadata.namespace") => {
+                let mut hosts =
+                    self.marks.iter().filter(|it| self.diagnostic.message.contains(*it));
+                return self.is_origin
+                    && self.is_for_waypoint
+                    && hosts.any(|host| concerns_host(difference, host));
+            }
             // A waypoint's routes are in the filter chains of the hosts that they are for.
             (Kind::VirtualService | Kind::HttpRoute | Kind::GrpcRoute, _)
             | (Kind::TlsRoute | Kind::TcpRoute, _)
                 if self.is_for_waypoint =>
             {
-                return self.is_origin && difference.field.starts_with("filterChains[inbound-vip|");
+                return self.is_origin && is_in_served_chain(difference);
             }
             (Kind::EnvoyFilter, _) => return self.patched_types.contains(&type_url),
             (Kind::IstioGateway, _) => return false,
@@ -192,9 +203,9 @@ impl Departure<'_> {
                     && is_reported.iter().any(|it| difference.field.contains(it));
             }
             (Kind::WasmPlugin | Kind::TrafficExtension, _) => {
-                let is_before_dynamic_host = difference.field.contains(".filters[")
-                    && surroundings.text.contains("sni_dynamic_forward_proxy");
-                return self.is_origin && is_before_dynamic_host;
+                let is_in_place = surroundings.text.contains("sni_dynamic_forward_proxy")
+                    || self.marks.iter().any(|mark| surroundings.mentions(mark));
+                return self.is_origin && is_in_place && difference.field.contains(".filters");
             }
             (Kind::PeerAuthentication, _) => return is_own_inbound && type_url == LISTENER,
             (Kind::Sidecar, "spec.ingress") => return is_own_inbound,
@@ -315,6 +326,15 @@ fn marks(pipeline: &Pipeline, ObjectRef { kind, key }: &ObjectRef) -> Vec<String
             let services =
                 targets.filter(|it| matches!(it.kind, Kind::Service | Kind::ServiceEntry));
             marks.extend(services.flat_map(|service| self::marks(pipeline, &service)));
+        }
+        // The filter that stands in for a module has the module's name.
+        Kind::WasmPlugin | Kind::TrafficExtension => {
+            let spec = match kind {
+                Kind::WasmPlugin => view.get(objects.wasm_plugins, key).map(|it| &it.spec),
+                _ => view.get(objects.traffic_extensions, key).map(|it| &it.spec),
+            };
+            let name = format!("trafficextension/{}.{}", key.namespace, key.name);
+            marks.extend(spec.and_then(|spec| spec.denial).map(|_| name));
         }
         // Their rules have names, of their own or after the route.
         Kind::HttpRoute | Kind::GrpcRoute => {

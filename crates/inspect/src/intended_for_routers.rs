@@ -1,11 +1,12 @@
-//! How far the departure of a Gateway's server, or of a TLS route, reaches on a router.
+//! How far the departure of a Gateway's server, a TLS route or a Service's port reaches on a router.
 
 use std::collections::BTreeSet;
 
+use mizzen_api::kubernetes::TargetPort;
 use mizzen_api::networking::{Server, ServerTlsMode};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, host};
-use mizzen_collections::Text;
-use mizzen_mesh::gateways::table_name;
+use mizzen_collections::{Labels, Text};
+use mizzen_mesh::gateways::{Selection, table_name};
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_translate::Pipeline;
 use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER, ROUTE};
@@ -31,6 +32,8 @@ pub(crate) enum Reach<'a> {
     },
     /// Gateway API's listeners have one name each, so one that loses it has no filter chain.
     Listeners { server_names: Vec<&'a str>, message: &'a str },
+    /// istiod moves the servers for these ports to port 0, and so to a Unix socket.
+    Ports(BTreeSet<u16>),
 }
 
 impl<'a> Reach<'a> {
@@ -68,6 +71,21 @@ impl<'a> Reach<'a> {
                     all.filter(|(_, it)| it.origin == *object).flat_map(|(_, it)| &it.servers);
                 Some(Self::Listeners { server_names: own.flat_map(hosts).collect(), message })
             }
+            (Kind::Service, "spec.ports.targetPort") => {
+                let targets = &view.get(mesh.proxies.routers, &router)?.targets;
+                let is_resolved = |number| {
+                    targets
+                        .iter()
+                        .any(|it| it.service.origin == *object && it.port.number == number)
+                };
+                let written = view.get(mesh.objects.services, &object.key)?.spec.ports.iter();
+                let named = written.filter(|it| matches!(it.target(), TargetPort::Name(_)));
+                let any = Selection::Labels(Labels::default());
+                let ports = named.filter(|it| !is_resolved(it.port)).flat_map(|it| {
+                    post.listening_ports(&any, it.port).into_iter().chain([0, it.port])
+                });
+                Some(Self::Ports(ports.collect()))
+            }
             _ => None,
         }
     }
@@ -75,6 +93,10 @@ impl<'a> Reach<'a> {
     pub(crate) fn covers(&self, difference: &Difference) -> bool {
         let Difference { type_url, name, field, .. } = difference;
         let (server, ports, tables) = match self {
+            Self::Ports(ports) => {
+                return is_listener_on(difference, ports)
+                    || table_port(difference).is_some_and(|port| ports.contains(&port));
+            }
             Self::Listeners { .. } if difference.ours.is_some() => return false,
             Self::Names { server_names, message } | Self::Listeners { server_names, message } => {
                 return type_url == LISTENER
@@ -100,9 +122,8 @@ impl<'a> Reach<'a> {
                     || (field == "filterChains[]" && sides.any(takes_its_place))
             }
             ROUTE => {
-                let port = name.split('.').nth(1).and_then(|port| port.parse().ok());
-                let is_on_port =
-                    port.is_some_and(|port| port == server.port.number || ports.contains(&port));
+                let is_on_port = table_port(difference)
+                    .is_some_and(|port| port == server.port.number || ports.contains(&port));
                 (is_on_port && field.is_empty())
                     || tables.iter().any(|table| table == name.as_str())
             }
@@ -118,6 +139,10 @@ impl<'a> Reach<'a> {
 
 fn hosts(server: &Server) -> Vec<&str> {
     server.scoped_hosts().map(|(_, host)| host).collect()
+}
+
+fn table_port(difference: &Difference) -> Option<u16> {
+    difference.name.split('.').nth(1).filter(|_| difference.type_url == ROUTE)?.parse().ok()
 }
 
 fn is_listener_on(difference: &Difference, ports: &BTreeSet<u16>) -> bool {

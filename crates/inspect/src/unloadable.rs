@@ -13,8 +13,8 @@ pub(crate) fn mark(pipeline: &Pipeline, theirs: &Dump, differences: &mut [Differ
         let absent_collector = resource.iter().find_map(|it| absent_collector(pipeline, it));
         for difference in resource.iter_mut().filter(|it| it.intended.is_none()) {
             let field = &difference.field;
-            let is_of_tracing =
-                field.ends_with(".tracing") || field.ends_with(".useRequestIdForTraceSampling");
+            let is_of_tracing = field.split('.').any(|step| step == "tracing")
+                || field.ends_with(".useRequestIdForTraceSampling");
             difference.intended = (absent_collector.clone().filter(|_| is_of_tracing))
                 .or_else(|| nameless_forward_proxy(difference, theirs));
         }
@@ -23,8 +23,10 @@ pub(crate) fn mark(pipeline: &Pipeline, theirs: &Dump, differences: &mut [Differ
 
 fn absent_collector(pipeline: &Pipeline, difference: &Difference) -> Option<String> {
     let is_left_out = difference.type_url == LISTENER && difference.ours.is_none();
-    let provider = difference.theirs.as_ref().filter(|_| is_left_out)?.get("provider")?;
-    let config = &provider["typedConfig"];
+    let theirs = difference.theirs.as_ref().filter(|_| is_left_out)?;
+    // A patch may have given both sides other settings for tracing.
+    let is_provider = difference.field.ends_with(".tracing.provider");
+    let config = &(if is_provider { theirs } else { theirs.get("provider")? })["typedConfig"];
     let places = [&config["collectorCluster"], &config["collectorService"]["httpUri"]["cluster"]];
     let cluster = places.into_iter().find_map(Value::as_str)?;
     let mut diagnostics = pipeline.graph.diagnostics();

@@ -103,3 +103,14 @@ fn order_is_ignored_only_where_it_has_no_effect_and_repeats_never_are() {
     assert_eq!(count("authorizationPolicies", &["b", "a", "a"]), 1);
     assert_eq!(count("addresses", &["b", "a"]), 2);
 }
+
+#[test]
+fn the_order_of_access_logs_is_ignored_only_among_those_of_one_sink() {
+    let log = |path, filter| json!({"typedConfig": {"path": path}, "filter": filter});
+    for (other_path, is_same) in [("a", true), ("b", false)] {
+        let (one, other) = (log("a", "errors"), log(other_path, "all"));
+        let [ours, theirs] =
+            [[&one, &other], [&other, &one]].map(|logs| dump(ADDRESS, json!({"accessLog": logs})));
+        assert_eq!(compare(&ours, &theirs).is_empty(), is_same, "{other_path}");
+    }
+}

@@ -127,3 +127,18 @@ fn a_listener_of_gateway_api_that_loses_its_name_excuses_its_chain_and_its_table
     assert_eq!(excused_for(ROUTER, &mesh, "*b.example.com", "*.example.com"), [true]);
     assert_eq!(excused_for(ROUTER, &mesh, "a.example.com", "c.example.com"), [false]);
 }
+
+/// The router has no Pod and tells of no ports, so istiod takes the name for port 0.
+#[test]
+fn a_target_port_that_nothing_names_excuses_only_the_servers_for_it() {
+    let service = "
+- {apiVersion: v1, kind: Service, metadata: {name: front}, spec: {clusterIP: 10.1.0.1,
+    selector: {app: web}, ports: [{name: http, port: 80, targetPort: plain}]}}";
+    let mesh = format!("{MESH}{service}");
+    let excused = |written, edited| excused_for(ROUTER, &mesh, written, edited);
+    assert_eq!(
+        excused("80, protocol: HTTP, name: plain", "80, protocol: TCP, name: plain"),
+        [true]
+    );
+    assert_eq!(excused("front-b", "other"), [false]);
+}

@@ -44,10 +44,10 @@ const MESH: &str = "
 
 const SIDECAR: &str = "sidecar~10.0.0.1~web.default~default.svc.cluster.local";
 
-fn evaluate(id: &str, objects: &str) -> (Pipeline, Dump) {
+fn evaluate(settings: &Settings, id: &str, objects: &str) -> (Pipeline, Dump) {
     let node = json::parse(&json!({ "id": id, "metadata": { "LABELS": { "app": "web" } } }));
     let proxy = (0, Some(node::claims(&node.unwrap()).unwrap().into()));
-    let mut pipeline = Pipeline::new(&Settings::default());
+    let mut pipeline = Pipeline::new(settings);
     let updates = Files::parse(Installation::default(), "mesh.yaml", objects.as_bytes());
     pipeline.apply_with_proxies(updates, [proxy]);
     let dump = Dump::of_proxy(&pipeline, 0).unwrap();
@@ -58,10 +58,20 @@ fn excused(mesh: &str, written: &str, edited: &str) -> Vec<bool> {
     excused_for(SIDECAR, mesh, written, edited)
 }
 
-/// Whether each difference is excused when the other side sends what we would for an edited mesh.
 pub(super) fn excused_for(id: &str, mesh: &str, written: &str, edited: &str) -> Vec<bool> {
-    let ((pipeline, ours), (_, theirs)) =
-        (evaluate(id, mesh), evaluate(id, &mesh.replace(written, edited)));
+    excused_under(&Settings::default(), id, mesh, written, edited)
+}
+
+/// Whether each difference is excused when the other side sends what we would for an edited mesh.
+pub(super) fn excused_under(
+    settings: &Settings,
+    id: &str,
+    mesh: &str,
+    written: &str,
+    edited: &str,
+) -> Vec<bool> {
+    let (pipeline, ours) = evaluate(settings, id, mesh);
+    let (_, theirs) = evaluate(settings, id, &mesh.replace(written, edited));
     let mut differences = compare(&ours, &theirs);
     mark_intended_for_envoy(&pipeline, 0, [&ours, &theirs], &mut differences);
     let mut excused = Vec::from_iter(differences.iter().map(|it| it.intended.is_some()));
@@ -89,6 +99,7 @@ fn what_other_objects_shape_is_not() {
 #[test]
 fn a_listener_that_is_left_out_excuses_only_its_own_absence_and_its_tables() {
     let (pipeline, ours) = evaluate(
+        &Settings::default(),
         SIDECAR,
         "{apiVersion: networking.istio.io/v1, kind: ServiceEntry, metadata: {name: loop},
           spec: {hosts: [one.example.com], ports: [{name: tcp, number: 15001, protocol: TCP}]}}",
@@ -136,4 +147,14 @@ fn items_of_an_unordered_list_are_compared_with_their_namesakes() {
         "virtualHosts[]",
     ];
     assert_eq!(fields(ROUTE, [ours, theirs]), expected);
+}
+
+#[test]
+fn a_module_that_denies_excuses_only_the_listeners_that_have_it() {
+    let plugin =
+        "- {apiVersion: extensions.istio.io/v1alpha1, kind: WasmPlugin, metadata: {name: guard},
+   spec: {url: 'https://a:port/b', failStrategy: FAIL_CLOSE, match: [{mode: CLIENT}]}}";
+    let mesh = format!("{MESH}{plugin}");
+    assert_eq!(excused(&mesh, "FAIL_CLOSE", "FAIL_OPEN"), [true]);
+    assert_eq!(excused(&mesh, "'8080'", "'8081'"), [false]);
 }

@@ -24,6 +24,13 @@ const MESH: &str = "
 {apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: default},
  spec: {egress: [{hosts: ['./*']}]}}";
 
+const SAMPLING_PATCH: &str = "
+{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: sample},
+ spec: {configPatches: [{applyTo: NETWORK_FILTER,
+   match: {listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager}}}},
+   patch: {operation: MERGE, value: {typed_config: {tracing: {random_sampling: {value: 5}},
+     '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager}}}}]}}";
+
 fn evaluate(objects: &str) -> (Pipeline, Dump) {
     let id = "sidecar~10.0.0.1~web.default~default.svc.cluster.local";
     let claims = node::claims(&json::parse(&json!({ "id": id })).unwrap()).unwrap();
@@ -35,8 +42,8 @@ fn evaluate(objects: &str) -> (Pipeline, Dump) {
 }
 
 /// Whether each difference is excused when the other side's dump is ours after `edit`.
-fn excused(edit: impl FnOnce(&mut Dump)) -> Vec<bool> {
-    let (pipeline, ours) = evaluate(MESH);
+fn excused(mesh: &str, edit: impl FnOnce(&mut Dump)) -> Vec<bool> {
+    let (pipeline, ours) = evaluate(mesh);
     let mut theirs = ours.clone();
     edit(&mut theirs);
     let mut differences = compare(&ours, &theirs);
@@ -48,13 +55,16 @@ fn excused(edit: impl FnOnce(&mut Dump)) -> Vec<bool> {
 
 #[test]
 fn only_a_tracer_that_demands_a_cluster_which_the_proxy_lacks_is_excused() {
+    let patched = format!("{MESH}\n---{SAMPLING_PATCH}");
     for (tracer, expected) in [("datadog", true), ("zipkin", true), ("opentelemetry", false)] {
-        let (_, tracing) = evaluate(&MESH.replace("./*", "*/*").replace("datadog", tracer));
-        let inbound = tracing.0[LISTENER]["virtualInbound"].clone();
-        let marks = excused(|theirs| {
-            theirs.0.get_mut(LISTENER).unwrap().insert("virtualInbound".into(), inbound);
-        });
-        assert_eq!(marks, [expected], "{tracer}");
+        for mesh in [MESH, &patched] {
+            let (_, tracing) = evaluate(&mesh.replace("./*", "*/*").replace("datadog", tracer));
+            let inbound = tracing.0[LISTENER]["virtualInbound"].clone();
+            let marks = excused(mesh, |theirs| {
+                theirs.0.get_mut(LISTENER).unwrap().insert("virtualInbound".into(), inbound);
+            });
+            assert_eq!(marks, [expected], "{tracer}");
+        }
     }
 }
 
@@ -62,7 +72,7 @@ fn only_a_tracer_that_demands_a_cluster_which_the_proxy_lacks_is_excused() {
 fn of_a_dynamic_clusters_http_options_only_the_added_names_are_excused() {
     for (field, expected) in [("upstreamHttpProtocolOptions", true), ("explicitHttpConfig", false)]
     {
-        let marks = excused(|theirs| {
+        let marks = excused(MESH, |theirs| {
             let clusters = theirs.0.get_mut(CLUSTER).unwrap();
             let cluster = clusters.get_mut("outbound|80||*.example.com").unwrap();
             let name = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";

@@ -111,8 +111,19 @@ fn declare_services(
         let found = keys.filter_map(|(key, _)| registry.service(context, key));
         let mut found = Vec::from_iter(found.filter(|service| can_be_served(context, service)));
         found.sort_by_key(|service| (service.age.created, &service.name, &service.namespace));
-        let mut hosts = BTreeSet::new();
-        found.retain(|service| hosts.insert(service.hostname.clone()));
+        let mut holders = HashMap::default();
+        found.retain(|&service| {
+            let Some(holder) = holders.get(&service.hostname) else {
+                holders.insert(&service.hostname, &service.origin);
+                return true;
+            };
+            let message =
+                format!("its waypoint serves {} for the older {holder}", service.hostname);
+            let departure =
+                Diagnostic::departure(service.origin.clone(), "metadata.namespace", message);
+            context.report(departure.only_for(Proxies::Envoy));
+            false
+        });
         Some(found.into_iter().cloned().collect())
     })
 }
