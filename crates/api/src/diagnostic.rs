@@ -49,6 +49,28 @@ pub enum Proxies {
     Envoy,
 }
 
+/// What sort of problem it is. `mizzen check` gives each sort a code, so rewording a message changes none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Concern {
+    General,
+    /// The validation webhook refuses the field.
+    Refused,
+    UnknownField,
+    Deprecated,
+    /// The subject gives way to a rival.
+    Conflict,
+    ShadowedRoute,
+    UnknownHost,
+    UnusableSecret,
+    UnusableWaypoint,
+    MissingAddress,
+    MissingProvider,
+    /// ztunnel cannot enforce it.
+    Unenforceable,
+    UnmatchedPatch,
+    IdleOperation,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -59,6 +81,7 @@ pub struct Diagnostic {
     /// Whether proxies are, on purpose, sent something else for the subject than istiod sends.
     pub departs: bool,
     pub proxies: Proxies,
+    pub concern: Concern,
 }
 
 impl Diagnostic {
@@ -75,7 +98,12 @@ impl Diagnostic {
             message: message.into(),
             departs: false,
             proxies: Proxies::All,
+            concern: Concern::General,
         }
+    }
+
+    pub fn about(self, concern: Concern) -> Self {
+        Self { concern, ..self }
     }
 
     pub fn only_for(self, proxies: Proxies) -> Self {

@@ -1,13 +1,20 @@
 //! One YAML or JSON document, read as kubectl reads it.
 
+mod tree;
+
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 
+use self::tree::{Rules, Size};
+
 /// Enough for a `kubectl get -o yaml` list of 100,000 pods. Aliases have much lower limits.
 const MAX_NODES: usize = 100_000_000;
+const MAX_BYTES: usize = 1 << 30;
+const RULES: Rules =
+    Rules { most: Size { nodes: MAX_NODES, bytes: MAX_BYTES }, keeps_first: false };
 
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -39,56 +46,44 @@ impl fmt::Display for SyntaxError {
     }
 }
 
-fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
+fn options() -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
-        duplicate_keys: duplicate_keys,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
         emit_comments: false,
         budget: serde_saphyr::budget! {
             max_nodes: MAX_NODES,
             max_events: 2 * MAX_NODES,
-            max_total_scalar_bytes: 1 << 30,
+            max_total_scalar_bytes: MAX_BYTES,
         },
     }
 }
 
 /// Parses a document. Keys whose value is null are dropped, as the API server drops them.
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
-    parse_with(text, options(DuplicateKeyPolicy::LastWins))
+    parse_with(text, RULES)
 }
 
 /// The same, for text from a pod's author, whose aliases must not expand to much.
 pub fn parse_small(text: &str) -> Result<Value, SyntaxError> {
-    let mut options = options(DuplicateKeyPolicy::LastWins);
-    options.budget = serde_saphyr::budget! {
-        max_nodes: 50_000,
-        max_events: 100_000,
-        max_total_scalar_bytes: 1 << 20,
-    };
-    parse_with(text, options)
+    parse_with(text, Rules { most: Size { nodes: 50_000, bytes: 1 << 20 }, ..RULES })
 }
 
 /// As [`parse`], but of a key that is written twice the first value counts, and not the last.
 pub fn parse_keeping_first(text: &str) -> Result<Value, SyntaxError> {
-    parse_with(text, options(DuplicateKeyPolicy::FirstWins))
+    parse_with(text, Rules { keeps_first: true, ..RULES })
 }
 
 /// For a patch, in which a null removes a key.
 pub fn parse_keeping_nulls(text: &str) -> Result<Value, SyntaxError> {
-    read(text, options(DuplicateKeyPolicy::LastWins))
+    tree::read(text, RULES)
 }
 
-fn parse_with(text: &str, options: Options) -> Result<Value, SyntaxError> {
-    let mut value = read(text, options)?;
+fn parse_with(text: &str, rules: Rules) -> Result<Value, SyntaxError> {
+    let mut value = tree::read(text, rules)?;
     drop_nulls(&mut value);
     Ok(value)
-}
-
-fn read(text: &str, options: Options) -> Result<Value, SyntaxError> {
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        SyntaxError::new(error.location().map(|location| location.line() as usize), &error)
-    })
 }
 
 /// As [`parse`], for a document that is known to be JSON.
@@ -117,7 +112,7 @@ pub const CUT_SHORT: &str = "(cut short)";
 /// The maps, lists and strings of a broken document that come before its error.
 pub fn parse_fragment(text: &str) -> Value {
     let mut fragment = Value::Null;
-    let options = options(DuplicateKeyPolicy::LastWins);
+    let options = options();
     drop(serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
         Fragment(&mut fragment).deserialize(deserializer)
     }));

@@ -42,6 +42,12 @@ pub(crate) const MULTUS_NETWORKS: &str = "k8s.v1.cni.cncf.io/networks";
 pub(crate) const DATADOG_VARIABLES: &str = "apm.datadoghq.com/env";
 
 pub(crate) fn check(pod: &Pod) -> Result<()> {
+    let first = malformed_annotations(&pod.metadata()["annotations"]).next();
+    first.map_or(Ok(()), |(name, problem)| Err(Error::annotation(name, problem)))
+}
+
+/// Those for which a pod is refused, each with what is wrong.
+pub fn malformed_annotations(annotations: &Value) -> impl Iterator<Item = (&'static str, String)> {
     const PORTS: &str = "a list of ports, such as 80,8080";
     const RANGES: &str = "a list of ranges, such as 10.0.0.0/8,fd00::/8";
     const INTERFACES: &str = "a list of interfaces, such as eth1,docker0";
@@ -71,14 +77,10 @@ pub(crate) fn check(pod: &Pod) -> Result<()> {
         (USER_VOLUMES, |text| named_items(text).is_some(), ITEMS),
         (USER_MOUNTS, |text| named_items(text).is_some(), ITEMS),
     ];
-    let annotations = &pod.metadata()["annotations"];
-    for (name, is_valid, expected) in RULES {
-        if let Some(value) = annotations[name].as_str().filter(|value| !is_valid(value)) {
-            let shown = format!("{value:.100}");
-            return Err(Error::annotation(name, format!("{shown:?} is not {expected}")));
-        }
-    }
-    Ok(())
+    RULES.into_iter().filter_map(|(name, is_valid, expected)| {
+        let value = annotations[name].as_str().filter(|value| !is_valid(value))?;
+        Some((name, format!("{:?} is not {expected}", format!("{value:.100}"))))
+    })
 }
 
 /// Volumes or mounts. One without a name of its own gets its key, or its place in the list.

@@ -67,8 +67,8 @@ struct State {
     surroundings: Surroundings,
 }
 
-pub(crate) enum Outcome {
-    Injected(Pod),
+pub enum Outcome<T> {
+    Injected(T),
     Skipped(Skip),
 }
 
@@ -226,7 +226,23 @@ impl Injector {
         owner: Owner<'_>,
         policy: Option<Policy>,
         variables: BTreeMap<String, String>,
-    ) -> Result<Outcome> {
+    ) -> Result<Outcome<Pod>> {
+        self.with_input(pod, owner, policy, |input| assemble::inject(input, variables))
+    }
+
+    /// The image of the sidecar that a pod would get if the webhook were called. No template runs.
+    pub fn foresee(&self, pod: Value, namespace: &str) -> Result<Outcome<String>> {
+        let pod = Pod::new(pod)?;
+        self.with_input(&pod, Owner::of_pod(&pod, namespace), None, |input| Ok(input.image()))
+    }
+
+    fn with_input<T>(
+        &self,
+        pod: &Pod,
+        owner: Owner<'_>,
+        policy: Option<Policy>,
+        finish: impl FnOnce(&Input<'_>) -> Result<T>,
+    ) -> Result<Outcome<T>> {
         let options = &self.options;
         let namespace =
             Text::from(if owner.namespace.is_empty() { "default" } else { owner.namespace });
@@ -263,6 +279,6 @@ impl Injector {
             group,
             compliance_policy: &options.compliance_policy,
         };
-        assemble::inject(&input, variables).map(Outcome::Injected)
+        finish(&input).map(Outcome::Injected)
     }
 }

@@ -31,9 +31,11 @@ mod surroundings;
 mod values;
 mod workloads;
 
+pub use self::annotations::malformed_annotations;
 pub use self::config::unsupported;
 pub use self::decision::Skip;
 pub use self::deployment::{Order, Parameters, Part, Port};
 pub use self::error::Error;
-pub use self::injector::{Injector, Options};
+pub use self::injector::{Injector, Options, Outcome};
 pub use self::submitted::Submitted;
+pub use self::workloads::place_of_pod;

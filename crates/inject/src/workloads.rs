@@ -13,7 +13,7 @@ const JOB_TEMPLATE: &str = "/spec/jobTemplate";
 const KEYED_METADATA: [&str; 2] = ["labels", "annotations"];
 
 /// Where an object has its pod, as a JSON pointer.
-fn place_of_pod(object: &Value) -> Option<&'static str> {
+pub fn place_of_pod(object: &Value) -> Option<&'static str> {
     let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
     Some(match (group, text(&object["kind"])) {
         ("", "Pod") => "",

@@ -2,7 +2,7 @@
 //! matters only then.
 
 use mizzen_api::security::{Action, AuthorizationPolicy, PolicySelector};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey, Proxies};
 use mizzen_collections::{Collection, LabelIndex, Labels, Text};
 
 use crate::workloads::{Tunnel, Workloads};
@@ -52,6 +52,7 @@ impl AmbientReach {
                     );
                     context.report(
                         Diagnostic::warning(name, "spec.action", message)
+                            .about(Concern::Unenforceable)
                             .only_for(Proxies::Ztunnel),
                     );
                 }

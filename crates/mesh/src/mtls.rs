@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mizzen_api::security::{MtlsMode, PeerAuthentication, PolicySelector};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Collection, Contest, Labels, SelectorIndex, Text};
 
 use crate::{Builder, Config, Context, Objects};
@@ -82,11 +82,14 @@ impl MtlsPolicies {
                 rank(left).cmp(&rank(right))
             },
             report: |_, (winner, _), (loser, _)| {
-                Some(Diagnostic::warning(
-                    loser.clone(),
-                    "",
-                    format!("it has no effect, since {winner} takes precedence"),
-                ))
+                Some(
+                    Diagnostic::warning(
+                        loser.clone(),
+                        "",
+                        format!("it has no effect, since {winner} takes precedence"),
+                    )
+                    .about(Concern::Conflict),
+                )
             },
         };
         let defaults = builder.flat_map(

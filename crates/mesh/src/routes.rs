@@ -16,6 +16,7 @@ use mizzen_collections::{Collection, Contest, Index, Labels, SelectorIndex, Shar
 pub use self::bound::Bound;
 pub use self::client::Client;
 pub(crate) use self::draft::{Derived, Draft};
+pub use self::from_virtual_service::gateway_name;
 use crate::{Builder, Config, Context, Objects, Settings};
 
 /// The gateway name that stands for every sidecar.

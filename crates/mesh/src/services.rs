@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use mizzen_api::kubernetes::{IpFamily, TargetPort};
-use mizzen_api::{Age, Diagnostic, Kind, ObjectKey, ObjectRef, Protocol};
+use mizzen_api::{Age, Concern, Diagnostic, Kind, ObjectKey, ObjectRef, Protocol};
 use mizzen_collections::{Collection, Contest, Labels, SelectorIndex, Text, text};
 
 pub use self::backing::{Backing, Membership, PortMapping};
@@ -139,8 +139,10 @@ fn contest() -> Contest<ServiceKey, Arc<Service>, Diagnostic> {
                 "ztunnel is sent {} as {} defines it, not this",
                 key.hostname, winner.origin
             );
-            (winner.origin != loser.origin)
-                .then(|| Diagnostic::warning(loser.origin.clone(), "spec.hosts", message))
+            (winner.origin != loser.origin).then(|| {
+                Diagnostic::warning(loser.origin.clone(), "spec.hosts", message)
+                    .about(Concern::Conflict)
+            })
         },
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use mizzen_api::security::{PolicySelector, TargetRef};
 use mizzen_api::telemetry::Telemetry;
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey, Proxies};
 use mizzen_collections::{Collection, Contest, Singleton, Text};
 
 pub use self::inheritance::{Logging, MetricChange, Metrics, logging, metrics};
@@ -33,7 +33,10 @@ impl Telemetries {
             report: |_, (winner, _), (loser, _)| {
                 let message =
                     format!("it has no effect, since {} is older", winner.of_kind(Kind::Telemetry));
-                Some(Diagnostic::warning(loser.of_kind(Kind::Telemetry), "", message))
+                Some(
+                    Diagnostic::warning(loser.of_kind(Kind::Telemetry), "", message)
+                        .about(Concern::Conflict),
+                )
             },
         };
         let defaults = builder.flat_map(

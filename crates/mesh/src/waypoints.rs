@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use mizzen_api::gateway::{AddressType, FromNamespaces, Gateway, RouteNamespaces};
 use mizzen_api::names::{annotation, label};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Labels, Text};
 
 pub use self::detours::Detours;
@@ -67,6 +67,7 @@ impl Refusal {
     pub(crate) fn diagnostic(&self, user: ObjectRef) -> Diagnostic {
         let message = self.message();
         Diagnostic::warning(user, format!("metadata.labels[{}]", label::USE_WAYPOINT), message)
+            .about(Concern::UnusableWaypoint)
     }
 }
 

@@ -5,7 +5,12 @@ mod contents;
 mod defaults;
 mod documents;
 mod envelope;
+mod lists;
 mod manifest;
+mod outline;
+mod parallel;
+mod positions;
+mod reader;
 mod scan;
 mod watching;
 
@@ -16,15 +21,21 @@ use std::sync::Arc;
 
 use mizzen_api::{Diagnostic, Installation, Kind, ObjectRef, Record, Update};
 use mizzen_collections::{Text, text};
+use serde_json::Value;
 
 pub use self::by_name::follow;
 use self::contents::Content;
 pub use self::contents::Contents;
 use self::manifest::Manifest;
+pub use self::positions::Origin;
+use self::positions::Source;
 use self::scan::Stamp;
 pub use self::watching::watch;
 use crate::cluster::Wanted;
 use crate::{LAST_GOOD_KEPT, keep_last_good, mesh_layers};
+
+/// Small files are parsed together, on every core, until they come to this.
+const BATCH_BYTES: usize = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", .path.display())]
@@ -51,6 +62,8 @@ type FileId = (usize, Arc<Path>);
 struct File {
     stamp: Option<Stamp>,
     manifest: Manifest,
+    /// For the positions of fields. It is not kept where Secrets are spared.
+    source: Option<Source>,
     was_ever_good: bool,
 }
 
@@ -60,17 +73,28 @@ impl Files {
         installation: Installation,
         roots: Vec<PathBuf>,
     ) -> Result<(Self, Vec<Update>), Error> {
-        let contents = contents::read_each(&roots);
-        Self::new(installation, roots).fill(contents)
+        Self::load_observing(installation, roots, &|_, _| ())
     }
 
-    /// The same, but a Secret or a ConfigMap is given only once it is [wanted](Self::want).
+    /// The same, while `observe` sees every object as it is written, whatever its kind. It is called
+    /// from several threads, in no order.
+    pub fn load_observing(
+        installation: Installation,
+        roots: Vec<PathBuf>,
+        observe: &(dyn Fn(Origin, &Value) + Sync),
+    ) -> Result<(Self, Vec<Update>), Error> {
+        let contents = contents::read_each(&roots);
+        Self::new(installation, roots).fill(contents, observe)
+    }
+
+    /// As `load`, but a Secret or a ConfigMap is given only once it is [wanted](Self::want).
     pub fn load_sparing(
         installation: Installation,
         roots: Vec<PathBuf>,
     ) -> Result<(Self, Vec<Update>), Error> {
         let contents = contents::read_each(&roots);
-        Self { wanted: Some(Wanted::new()), ..Self::new(installation, roots) }.fill(contents)
+        let files = Self { wanted: Some(Wanted::new()), ..Self::new(installation, roots) };
+        files.fill(contents, &|_, _| ())
     }
 
     /// Reads files that are in memory already, as `load` does.
@@ -78,17 +102,23 @@ impl Files {
         installation: Installation,
         contents: Contents,
     ) -> Result<(Self, Vec<Update>), Error> {
-        Self::new(installation, contents.roots).fill(contents.files.into_iter().map(Ok))
+        Self::new(installation, contents.roots).fill(contents.files.into_iter().map(Ok), &|_, _| ())
     }
 
     fn fill(
         mut self,
         contents: impl Iterator<Item = Result<Content, Error>>,
+        observe: &(dyn Fn(Origin, &Value) + Sync),
     ) -> Result<(Self, Vec<Update>), Error> {
         let (mut updates, mut changed) = (Vec::new(), BTreeSet::new());
-        for content in contents {
-            let (id, stamp, bytes) = content?;
-            updates.push(self.accept(id, stamp, &bytes, &mut changed));
+        let (mut contents, mut batch, mut size) = (contents.peekable(), Vec::new(), 0);
+        while let Some(content) = contents.next().transpose()? {
+            size += content.2.len();
+            batch.push(content);
+            if size >= BATCH_BYTES || contents.peek().is_none() {
+                updates.extend(self.accept_all(std::mem::take(&mut batch), observe, &mut changed));
+                size = 0;
+            }
         }
         updates.extend(self.lists());
         Ok((self, updates))
@@ -97,8 +127,9 @@ impl Files {
     /// Reads manifests that are already in memory, as if from a file called `name`.
     pub fn parse(installation: Installation, name: &str, bytes: &[u8]) -> Vec<Update> {
         let mut files = Self::new(installation, Vec::new());
-        let health = files.accept((0, Path::new(name).into()), None, bytes, &mut BTreeSet::new());
-        files.lists().chain([health]).collect()
+        let content = ((0, Path::new(name).into()), None, bytes.to_vec());
+        let health = files.accept_all(vec![content], &|_, _| (), &mut BTreeSet::new());
+        files.lists().chain(health).collect()
     }
 
     /// The file and line that define `object`.
@@ -123,7 +154,10 @@ impl Files {
                 match scan::read(&id.1) {
                     // It was written after the scan, so it may be half saved. The next scan has it.
                     Ok(_) if stamp.is_some() && Stamp::of_file(&id.1) != stamp => {}
-                    Ok(bytes) => updates.push(self.accept(id, stamp, &bytes, &mut changed)),
+                    Ok(bytes) => {
+                        let content = vec![(id, stamp, bytes)];
+                        updates.extend(self.accept_all(content, &|_, _| (), &mut changed));
+                    }
                     Err(error) => errors.push(error),
                 }
             }
@@ -153,15 +187,28 @@ impl Files {
         Self { installation, roots, files: BTreeMap::new(), definers: HashMap::new(), wanted: None }
     }
 
+    fn accept_all(
+        &mut self,
+        batch: Vec<Content>,
+        observe: &(dyn Fn(Origin, &Value) + Sync),
+        changed: &mut BTreeSet<ObjectRef>,
+    ) -> Vec<Update> {
+        let inputs = Vec::from_iter(batch.iter().map(|(id, _, bytes)| (display(&id.1), &**bytes)));
+        let observe = |file: usize, start, object: &Value| {
+            observe(Origin { file: batch[file].0.clone(), start }, object);
+        };
+        let manifests = Manifest::parse_all(&self.installation, &inputs, None, &observe);
+        let parsed = batch.into_iter().zip(manifests);
+        parsed.map(|(content, manifest)| self.accept(content, manifest, changed)).collect()
+    }
+
     fn accept(
         &mut self,
-        id: FileId,
-        stamp: Option<Stamp>,
-        bytes: &[u8],
+        (id, stamp, bytes): Content,
+        mut manifest: Manifest,
         changed: &mut BTreeSet<ObjectRef>,
     ) -> Update {
         let source = display(&id.1);
-        let mut manifest = Manifest::parse(&self.installation, &source, bytes);
         if stamp.is_some() {
             self.forget_unwanted(&mut manifest);
         }
@@ -172,6 +219,7 @@ impl Files {
             diagnostics.push(Diagnostic::warning(source.clone(), "", LAST_GOOD_KEPT));
         } else {
             file.was_ever_good = diagnostics.is_empty();
+            file.source = self.wanted.is_none().then(|| Source::new(bytes));
             for (record, _) in manifest.objects.values_mut().filter(|(record, _)| record.unreadable)
             {
                 let previous = file
@@ -248,12 +296,13 @@ impl Files {
     }
 
     fn location_in(&self, id: &FileId, object: &ObjectRef) -> Option<Text> {
-        Some(text!("{}:{}", id.1.display(), self.files.get(id)?.manifest.objects.get(object)?.1))
+        let (_, start) = self.files.get(id)?.manifest.objects.get(object)?;
+        Some(text!("{}:{}", id.1.display(), start.line))
     }
 }
 
 /// Reads a file that holds one YAML or JSON document.
-pub fn read_document(path: &Path) -> Result<serde_json::Value, Error> {
+pub fn read_document(path: &Path) -> Result<Value, Error> {
     let bytes = scan::read(path)?;
     mizzen_api::yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| Error {
         path: path.to_owned(),

@@ -6,6 +6,7 @@ use std::fmt::{Display, Write};
 use std::hash::Hash;
 use std::sync::LazyLock;
 
+use mizzen_api::Concern;
 use serde_json::{Map, Value};
 
 use crate::verdict::{self, Finding, Verdict};
@@ -130,11 +131,19 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn refuse(self, message: impl Display) {
-        verdict::add(&mut self.inspection.verdict.borrow_mut().errors, || self.finding(message));
+        verdict::add(&mut self.inspection.verdict.borrow_mut().errors, || {
+            self.finding(Concern::Refused, message)
+        });
     }
 
     pub(crate) fn warn(self, message: impl Display) {
-        verdict::add(&mut self.inspection.verdict.borrow_mut().warnings, || self.finding(message));
+        self.warn_of(Concern::General, message);
+    }
+
+    pub(crate) fn warn_of(self, concern: Concern, message: impl Display) {
+        verdict::add(&mut self.inspection.verdict.borrow_mut().warnings, || {
+            self.finding(concern, message)
+        });
     }
 
     pub(crate) fn require(self, holds: bool, message: impl Display) {
@@ -176,7 +185,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn finding(self, message: impl Display) -> Finding {
+    fn finding(self, concern: Concern, message: impl Display) -> Finding {
         let steps = self.inspection.steps.borrow();
         let trail = Vec::from_iter(std::iter::successors(self.step, |&step| steps[step].0));
         let mut field = String::new();
@@ -189,7 +198,7 @@ impl<'a> Field<'a> {
                 }
             }
         }
-        Finding { field, message: message.to_string() }
+        Finding { field, message: message.to_string(), concern }
     }
 }
 

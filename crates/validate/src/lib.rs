@@ -5,14 +5,17 @@
 //! verdict and the definition. It does no I/O.
 
 mod crds;
+mod envelope;
 mod field;
 mod formats;
 mod kinds;
 mod records;
 mod schema;
+pub mod spelling;
 mod verdict;
 
 pub use crds::definitions;
+pub use envelope::stray_field;
 pub use kinds::IstioKind;
 pub use records::{read_json, read_value};
 pub use verdict::{Finding, Verdict};

@@ -1,7 +1,7 @@
 //! Where validation meets ingest. Each adds its findings to the other's, and neither changes the
 //! other's outcome: an invalid object that is stored carries traffic all the same.
 
-use mizzen_api::{Diagnostic, Installation, Kind, Record};
+use mizzen_api::{Concern, Diagnostic, Installation, Kind, Record};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,9 +17,9 @@ pub fn read_value(installation: &Installation, kind: Kind, object: &Value) -> Re
         errors.retain(|error| {
             !record.diagnostics.iter().any(|known| are_nested(&known.field, &error.field))
         });
-        record.diagnostics.extend(errors.into_iter().map(|Finding { field, message }| {
+        record.diagnostics.extend(errors.into_iter().map(|Finding { field, message, concern }| {
             let message = format!("{message}; the validation webhook refuses this");
-            Diagnostic::warning(record.name.clone(), field, message)
+            Diagnostic::warning(record.name.clone(), field, message).about(concern)
         }));
     }
     record
@@ -52,12 +52,12 @@ impl IstioKind {
     fn ingest_findings(&self, object: &Value) -> Vec<Finding> {
         let Some(kind) = Kind::find(self.group, self.name) else {
             let message = format!("Mizzen does not act on this kind, {}.{}", self.name, self.group);
-            return vec![Finding { field: String::new(), message }];
+            return vec![Finding { field: String::new(), message, concern: Concern::General }];
         };
         let found = Record::from_value(&Installation::default(), kind, object).diagnostics;
         found
             .into_iter()
-            .map(|Diagnostic { field, message, .. }| Finding { field, message })
+            .map(|Diagnostic { field, message, concern, .. }| Finding { field, message, concern })
             .collect()
     }
 }

@@ -3,9 +3,11 @@
 //! Forms, bounds and what is required go into the CRDs. They are no stricter than Istio's, so that
 //! whatever one cluster stores can be restored in another. Anything more is a rule.
 
+use mizzen_api::Concern;
 use serde_json::Value;
 
 use crate::field::{Field, distinct};
+use crate::spelling;
 
 pub(crate) type Rule = fn(Field<'_>);
 
@@ -148,7 +150,11 @@ fn check_fields(fields: &[(&'static str, Schema)], message: Field<'_>) {
     for (key, field) in message.entries() {
         match fields.iter().find(|(name, _)| *name == key) {
             Some((_, schema)) => schema.check(field),
-            None => field.warn("unknown field, which has no effect"),
+            None => {
+                let advice = spelling::advice(key, fields.iter().map(|(name, _)| *name));
+                let message = format_args!("unknown field, which has no effect{advice}");
+                field.warn_of(Concern::UnknownField, message);
+            }
         }
     }
     for (name, _) in fields.iter().filter(|(_, schema)| schema.is_required) {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use mizzen_api::Concern;
+
 /// Of errors, and of warnings. It keeps the answer to a huge object small.
 const MOST_FINDINGS: usize = 100;
 
@@ -10,6 +12,7 @@ pub struct Finding {
     /// A path such as `spec.ports[0].number`, or empty for the whole object.
     pub field: String,
     pub message: String,
+    pub concern: Concern,
 }
 
 /// An object is valid if it has no errors.

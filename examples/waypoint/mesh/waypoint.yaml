@@ -25,7 +25,7 @@ metadata:
     gateway.networking.k8s.io/gateway-name: waypoint
 spec:
   serviceAccountName: waypoint
-  containers: [{name: istio-proxy, image: auto, args: [proxy, waypoint]}]
+  containers: [{name: istio-proxy, image: proxyv2, args: [proxy, waypoint]}]
 status:
   podIP: 10.0.0.9
   conditions: [{type: Ready, status: "True"}]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mizzen_api::{Age, Diagnostic, Kind, host};
+use mizzen_api::{Age, Concern, Diagnostic, Kind, host};
 use mizzen_collections::{Labels, Shared, Text};
 
 use super::Rule;
@@ -28,11 +28,10 @@ impl Offer {
         let mut rule = Rule::clone(&self.rule);
         let shadowed = |field: &str, what: String| {
             let message = format!("{what} gives way to that of {}", self.rule.source);
-            report(Diagnostic::warning(
-                later.source.of_kind(Kind::DestinationRule),
-                field,
-                message,
-            ));
+            report(
+                Diagnostic::warning(later.source.of_kind(Kind::DestinationRule), field, message)
+                    .about(Concern::Conflict),
+            );
         };
         for subset in &later.subsets {
             match rule.subset(&subset.name) {

@@ -1,7 +1,7 @@
 //! What is wrong with an object, and how its status and the diagnostics say so.
 
 use mizzen_api::gateway::{Topic, Verdict};
-use mizzen_api::{Diagnostic, ObjectRef};
+use mizzen_api::{Concern, Diagnostic, ObjectRef};
 use mizzen_collections::Text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,13 @@ impl Fault {
     }
 
     pub(super) fn diagnostic(&self, object: &ObjectRef, field: impl Into<String>) -> Diagnostic {
-        Diagnostic::warning(object.clone(), field, self.message.as_str())
+        let concern = match self.reason {
+            "BackendNotFound" => Concern::UnknownHost,
+            "InvalidCertificateRef" | "InvalidCACertificateRef" => Concern::UnusableSecret,
+            "Conflicted" => Concern::Conflict,
+            _ => Concern::General,
+        };
+        Diagnostic::warning(object.clone(), field, self.message.as_str()).about(concern)
     }
 }
 

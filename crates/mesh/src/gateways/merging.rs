@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use mizzen_api::networking::{Server, ServerTlsMode};
-use mizzen_api::{Diagnostic, Protocol};
+use mizzen_api::{Concern, Diagnostic, Protocol};
 use mizzen_collections::{Shared, Text, text};
 
 use super::{GatewayServer, Post, Prepared, VerifiedReference, references};
@@ -96,7 +96,7 @@ pub(super) fn merge(context: &Context<'_>, post: &Post, gateways: &[&Prepared]) 
             }
             for port in post.listening_ports(&gateway.selection, own.server.port.number) {
                 if let Err(diagnostic) = merger.add(own, port) {
-                    context.report(*diagnostic);
+                    context.report(diagnostic.about(Concern::Conflict));
                 }
             }
         }

@@ -105,7 +105,7 @@ fn spell_out(spec: &mut VirtualServiceSpec, namespace: &Text, domain_suffix: &Te
 }
 
 /// `namespace/name`, from that, from a bare name, or from the older `name.namespace.svc...`.
-fn gateway_name(written: &Text, own_namespace: &Text) -> Text {
+pub fn gateway_name(written: &Text, own_namespace: &Text) -> Text {
     match written.split_once('/') {
         Some((".", name)) => text!("{own_namespace}/{name}"),
         Some(_) => written.clone(),

@@ -82,9 +82,9 @@ impl Files {
                     .values_mut()
                     .filter(|(record, _)| is_forgotten(record) && wanted.contains(&record.name)),
             );
-            let lines = BTreeSet::from_iter(lacking.iter().map(|(_, line)| *line));
+            let lines = BTreeSet::from_iter(lacking.iter().map(|(_, start)| start.line));
             let parse =
-                |lines| Manifest::parse_at(&self.installation, &display(&id.1), &bytes, lines);
+                |lines| Manifest::parse(&self.installation, (display(&id.1), &bytes), lines);
             let mut read = parse(Some(&lines)).objects;
             let has_moved = lacking.iter().any(|(record, _)| !read.contains_key(&record.name));
             if has_moved || Stamp::of_file(&id.1) != *stamp {

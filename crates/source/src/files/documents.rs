@@ -7,9 +7,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::lists;
+
 /// A stretch of text that holds one value.
 pub(super) struct Document<'a> {
-    pub(super) text: &'a str,
+    pub(super) text: Cow<'a, str>,
+    /// The byte of the file that `text` starts at.
+    pub(super) start: usize,
     /// The line of the file that `text` starts on, counted from one.
     pub(super) line: usize,
     /// Whether it is known to be JSON, which parses many times faster than YAML.
@@ -20,7 +24,7 @@ pub(super) struct Document<'a> {
 
 impl Document<'_> {
     pub(super) fn parse(&self) -> Result<Value, SyntaxError> {
-        if self.is_json { yaml::parse_json(self.text) } else { yaml::parse(self.text) }
+        if self.is_json { yaml::parse_json(&self.text) } else { yaml::parse(&self.text) }
     }
 
     /// The first line that is not blank, a comment or a separator.
@@ -67,6 +71,11 @@ pub(super) fn split(text: &str) -> Vec<Document<'_>> {
     split_json(text).unwrap_or_else(|| split_yaml(text))
 }
 
+/// The same, but the items of a YAML `List` are documents of their own where they can be.
+pub(super) fn split_with_lists(text: &str) -> Vec<Document<'_>> {
+    split(text).into_iter().flat_map(|it| lists::items(&it).unwrap_or_else(|| vec![it])).collect()
+}
+
 /// A file of JSON values one after another, as kubectl accepts. The items of a `List` are documents
 /// of their own, so that a dump of a whole cluster is never one value in memory.
 fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
@@ -90,8 +99,8 @@ fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        let text = &text[start..start + value.get().len()];
-        Document { text, line, is_json: true, lacks_separator: false }
+        let text = text[start..start + value.get().len()].into();
+        Document { text, start, line, is_json: true, lacks_separator: false }
     };
     Some(values.into_iter().map(locate).collect())
 }
@@ -99,7 +108,14 @@ fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
 /// YAML forbids a marker at the start of a line anywhere but between documents.
 fn split_yaml(text: &str) -> Vec<Document<'_>> {
     let mut documents = Vec::new();
-    let mut current = Document { text, line: 1, is_json: false, lacks_separator: false };
+    let from = |start, line, lacks_separator| Document {
+        text: text[start..].into(),
+        start,
+        line,
+        is_json: false,
+        lacks_separator,
+    };
+    let mut current = from(0, 1, false);
     let (mut length, mut has_directive, mut keys_seen) = (0, false, [false; 2]);
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let is_marker = line
@@ -112,9 +128,8 @@ fn split_yaml(text: &str) -> Vec<Document<'_>> {
         let key = ["apiVersion:", "kind:"].iter().position(|key| line.starts_with(key));
         let lacks_separator = key.is_some_and(|key| keys_seen[key]);
         if is_separator || lacks_separator {
-            let (before, rest) = current.text.split_at(std::mem::take(&mut length));
-            documents.push(Document { text: before, ..current });
-            current = Document { text: rest, line: index + 1, is_json: false, lacks_separator };
+            documents.push(Document { text: text[current.start..length].into(), ..current });
+            current = from(length, index + 1, lacks_separator);
             keys_seen = [false; 2];
         }
         if let Some(key) = key {

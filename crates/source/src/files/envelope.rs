@@ -3,24 +3,6 @@
 use mizzen_api::Kind;
 use serde_json::Value;
 
-const METADATA_FIELDS: [&str; 15] = [
-    "annotations",
-    "creationTimestamp",
-    "deletionGracePeriodSeconds",
-    "deletionTimestamp",
-    "finalizers",
-    "generateName",
-    "generation",
-    "labels",
-    "managedFields",
-    "name",
-    "namespace",
-    "ownerReferences",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-];
-
 fn group(object: &Value) -> &str {
     object["apiVersion"]
         .as_str()
@@ -72,15 +54,4 @@ pub(super) fn suspected_policy(object: &Value) -> Option<Kind> {
     }
     policy_kinds()
         .find(|kind| kind.info().name == name && (group.is_empty() || group.contains("istio")))
-}
-
-/// A field that an API server would refuse, and that may be a mistyped or misindented `namespace`
-/// or `spec`.
-pub(super) fn stray_field(object: &Value) -> Option<String> {
-    let stray = |map: &Value, known: &[&str]| {
-        map.as_object()?.keys().find(|key| !known.contains(&key.as_str())).cloned()
-    };
-    stray(&object["metadata"], &METADATA_FIELDS)
-        .map(|key| format!("metadata.{key}"))
-        .or_else(|| stray(object, &["apiVersion", "kind", "metadata", "spec", "status"]))
 }

@@ -81,3 +81,16 @@ fn a_folder_gives_its_visible_manifests_in_any_letter_case() {
     let (_, updates) = Files::load(Installation::default(), vec![folder.path().into()]).unwrap();
     assert_eq!(State::default().after(updates).served(), ["a", "b", "c"]);
 }
+
+#[test]
+fn a_yaml_list_is_read_item_by_item() {
+    let [a, b] =
+        ["a", "b"].map(|name| format!("- {}\n", service(name).trim_end().replace('\n', "\n  ")));
+    let list = |items: &str| format!("apiVersion: v1\nitems:\n{items}kind: List\nmetadata: {{}}\n");
+    reads_as_plain(list(&format!("{a}\n# Next\n{b}")).replace('\n', "\r\n"));
+    let broken = State::of(list(&format!("{a}- kind: [\n{b}")));
+    assert_eq!(broken.served(), ["a", "b"]);
+    assert!(broken.problems().contains("mesh.yaml:"));
+    // What has lost its indentation is not taken for the end of the list.
+    assert_ne!(State::of(list(&format!("{a}spec\n{b}"))).problems(), "");
+}

@@ -4,6 +4,7 @@
 
 mod forms;
 mod malformed;
+mod positions;
 mod secrets;
 mod support;
 mod wanted;

@@ -1,5 +1,6 @@
 //! One HTTP rule of a VirtualService.
 
+use mizzen_api::Concern;
 use mizzen_api::networking::{Abort, LARGEST_RESPONSE_BODY};
 
 use super::headers::{self, CORS_HEADERS, HEADERS};
@@ -42,7 +43,7 @@ const WEIGHTED_DESTINATION: Schema =
 const SHARE: Schema = message(&[("value", NUMBER.rule(formats::percent))]);
 const OLD_SHARE: Schema = UINT32.nullable().rule(|share| {
     formats::percent(share);
-    share.warn("is deprecated: use mirrorPercentage");
+    share.warn_of(Concern::Deprecated, "is deprecated: use mirrorPercentage");
 });
 
 fn rule(rule: Field<'_>) {
@@ -202,7 +203,7 @@ const FAULT: Schema = message(&[("delay", DELAY), ("abort", ABORT)])
 const DELAY: Schema = message(&[
     ("fixedDelay", MILLISECONDS),
     ("exponentialDelay", UNSUPPORTED),
-    ("percent", INT32),
+    ("percent", INT32.rule(|it| it.warn_of(Concern::Deprecated, "is deprecated: use percentage"))),
     ("percentage", FAULT_SHARE),
 ]);
 

@@ -1,5 +1,6 @@
 //! The load balancer of a DestinationRule.
 
+use mizzen_api::Concern;
 use std::collections::HashSet;
 
 use mizzen_api::names::label;
@@ -47,7 +48,7 @@ const CONSISTENT_HASH: Schema = message(&[
     hash.at_most_one_of(&["httpHeaderName", "httpCookie", "useSourceIp", "httpQueryParameterName"]);
     hash.at_most_one_of(&["ringHash", "maglev"]);
     if hash.get("minimumRingSize").is_filled() {
-        hash.get("minimumRingSize").warn("is deprecated: use ringHash");
+        hash.get("minimumRingSize").warn_of(Concern::Deprecated, "is deprecated: use ringHash");
         hash.forbid(&["ringHash", "maglev"], "with minimumRingSize");
     }
 });

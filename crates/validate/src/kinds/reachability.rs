@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use mizzen_api::Concern;
+
 use crate::field::Field;
+
+/// The fields with which a match may take what one without them does not.
+const WIDENING: [&str; 2] = ["ignoreUriCase", "gateways"];
 
 pub(super) fn check(rules: Field<'_>) {
     // The prefixes of paths that are taken under each set of other conditions.
@@ -10,7 +15,7 @@ pub(super) fn check(rules: Field<'_>) {
     let mut is_past_default = false;
     for rule in rules.items() {
         if is_past_default {
-            rule.warn("is never reached: an earlier rule has no match");
+            rule.warn_of(Concern::ShadowedRoute, "is never reached: an earlier rule has no match");
             continue;
         }
         is_past_default = !rule.get("match").is_filled();
@@ -20,13 +25,28 @@ pub(super) fn check(rules: Field<'_>) {
                 .entries()
                 .filter(|(key, _)| *key != "name" && !(*key == "uri" && prefix.is_set()))
                 .map(|(key, field)| (key, field.value));
-            let prefixes = taken.entry(format!("{:?}", BTreeMap::from_iter(others))).or_default();
-            let prefix = prefix.text();
-            // Whatever sorts between a prefix and a longer one was covered, and so left out.
-            let nearest = prefixes.range(..=prefix).next_back();
-            if nearest.is_some_and(|earlier| prefix.starts_with(earlier)) {
-                condition.warn("is never reached: an earlier match takes its traffic");
+            let (others, prefix) = (BTreeMap::from_iter(others), prefix.text());
+            let path = condition.get("uri").get("exact").text_or(prefix);
+            let without = |is_dropped: &dyn Fn(&str) -> bool| {
+                let kept =
+                    others.iter().filter(|(key, _)| WIDENING.contains(key) || !is_dropped(key));
+                format!("{:?}", Vec::from_iter(kept))
+            };
+            // An earlier match may ask the same, one thing less, or nothing but a path.
+            let fewer = others.keys().map(|dropped| without(&|key| key == *dropped));
+            let mut wider = fewer.chain([without(&|_| true), without(&|_| false)]);
+            let is_taken = wider.any(|conditions| {
+                // Whatever sorts between a prefix and a longer one was covered, and so left out.
+                let nearest = taken.get(&conditions).and_then(|it| it.range(..=path).next_back());
+                nearest.is_some_and(|earlier| path.starts_with(earlier))
+            });
+            if is_taken {
+                condition.warn_of(
+                    Concern::ShadowedRoute,
+                    "is never reached: an earlier match takes its traffic",
+                );
             } else {
+                let prefixes = taken.entry(without(&|_| false)).or_default();
                 let longer = prefixes.range(prefix..).take_while(|own| own.starts_with(prefix));
                 for covered in Vec::from_iter(longer.copied()) {
                     prefixes.remove(covered);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use mizzen_api::names::label;
-use mizzen_api::{Protocol, host};
+use mizzen_api::{Concern, Protocol, host};
 
 use super::selection::{WORKLOAD_SELECTOR, exports};
 use super::workload::ENDPOINT;
@@ -59,8 +59,11 @@ fn spec(spec: Field<'_>) {
     if !spec.any_filled(&["addresses"])
         && (resolution == "NONE" || choice.eq_ignore_ascii_case("false"))
     {
-        for protocol in protocols(spec).filter(|protocol| protocol.text_or("TCP") == "TCP") {
-            protocol.warn("with no addresses, a TCP port takes the traffic to every address");
+        for protocol in
+            protocols(spec).filter(|protocol| protocol.text_or("TCP").eq_ignore_ascii_case("TCP"))
+        {
+            let message = "with no addresses, a TCP port takes the traffic to every address";
+            protocol.warn_of(Concern::MissingAddress, message);
         }
     }
 }

@@ -3,7 +3,7 @@
 use mizzen_api::networking::envoy_filter::{
     ApplyTo, ConfigPatch, EnvoyFilter, PatchContext, PatchOperation,
 };
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Severity, re2};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey, Severity, re2};
 use mizzen_collections::Shared;
 use mizzen_mesh::Context;
 use mizzen_mesh::proxies::Proxy;
@@ -158,7 +158,9 @@ impl Compiler<'_, '_> {
             _ => true,
         };
         if !has_effect {
-            self.warn(".patch.operation", "it has no effect with this applyTo");
+            let message = "it has no effect with this applyTo";
+            let warning = self.id.diagnostic(Severity::Warning, ".patch.operation", message);
+            self.context.report(warning.about(Concern::IdleOperation));
         }
         has_effect.then_some(operation)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mizzen_api::{Diagnostic, Kind, Proxies, Severity};
+use mizzen_api::{Concern, Diagnostic, Kind, Proxies, Severity};
 use mizzen_collections::Collection;
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_mesh::{Builder, ByObject, Context, Mesh};
@@ -108,16 +108,21 @@ pub(super) fn declare(
         let (tried, untried): (Vec<_>, Vec<_>) = idle.partition(|id| is_ever(id, false));
         for id in tried {
             let message = "it matches nothing in the connected proxies that it is for";
-            context.report(id.diagnostic(Severity::Warning, ".match", message));
+            context.report(
+                id.diagnostic(Severity::Warning, ".match", message).about(Concern::UnmatchedPatch),
+            );
         }
         let message = "it matches nothing, as it is for none of the connected proxies";
         if untried.len() > 1 && untried.len() == object.ids().count() {
-            let note = Diagnostic::note(key.of_kind(Kind::EnvoyFilter), "", message);
+            let note = Diagnostic::note(key.of_kind(Kind::EnvoyFilter), "", message)
+                .about(Concern::UnmatchedPatch);
             context.report(note.only_for(Proxies::Envoy));
         } else {
-            untried
-                .iter()
-                .for_each(|id| context.report(id.diagnostic(Severity::Note, "", message)));
+            untried.iter().for_each(|id| {
+                context.report(
+                    id.diagnostic(Severity::Note, "", message).about(Concern::UnmatchedPatch),
+                )
+            });
         }
         None::<()>
     });

@@ -3,7 +3,7 @@
 use std::collections::hash_map;
 
 use foldhash::{HashMap, HashSet};
-use mizzen_api::{Diagnostic, Severity};
+use mizzen_api::{Concern, Diagnostic, Severity};
 use mizzen_mesh::Context;
 use mizzen_mesh::registry::{AddressView, Resolution, Service, UNSPECIFIED_ADDRESS};
 
@@ -188,7 +188,10 @@ fn report_shadowed(context: &Context<'_>, first: &Candidate<'_>, later: &Candida
     if matches!(later.routing, Routing::Rules(..)) && first.source != later.source && !is_meant {
         let (host, winner) = (&later.host, first.source);
         let message = format!("sidecars that also see {winner} take its HTTP rules for {host}");
-        context.report(Diagnostic::warning(later.source.clone(), "spec.hosts", message));
+        context.report(
+            Diagnostic::warning(later.source.clone(), "spec.hosts", message)
+                .about(Concern::Conflict),
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use mizzen_api::mesh_config::ExtensionProvider;
 use mizzen_api::telemetry::{ProviderRef, Telemetry, WorkloadMode};
-use mizzen_api::{Diagnostic, Kind, ObjectKey};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectKey};
 use mizzen_collections::{Shared, Singleton, Text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::telemetry::{self, Logging, Metrics};
@@ -153,11 +153,10 @@ impl Reporters {
                 for message in providers.iter().filter_map(|it| complaint(&it.name)).chain(orphaned)
                 {
                     let field = format!("spec.{list}[{position}].providers");
-                    context.report(Diagnostic::warning(
-                        key.of_kind(Kind::Telemetry),
-                        field,
-                        message,
-                    ));
+                    context.report(
+                        Diagnostic::warning(key.of_kind(Kind::Telemetry), field, message)
+                            .about(Concern::MissingProvider),
+                    );
                 }
             }
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
 use mizzen_api::telemetry::{TracingRule, WorkloadMode};
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Percent};
+use mizzen_api::{Concern, Diagnostic, Kind, ObjectRef, Percent};
 use mizzen_collections::{Collection, Shared, Singleton, Text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, VersionBand};
@@ -121,11 +121,9 @@ impl Tracers {
                         provider.and_then(|provider| context.one(offer).complaint(&provider.name))
                     {
                         let field = format!("spec.tracing[{position}].providers");
-                        context.report(Diagnostic::warning(
-                            key.of_kind(Kind::Telemetry),
-                            field,
-                            message,
-                        ));
+                        let warning =
+                            Diagnostic::warning(key.of_kind(Kind::Telemetry), field, message);
+                        context.report(warning.about(Concern::MissingProvider));
                     }
                 }
                 None::<()>
