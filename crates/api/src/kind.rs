@@ -110,6 +110,10 @@ macro_rules! declare_kinds {
 for_each_kind!(declare_kinds);
 
 impl Kind {
+    /// Those that say where workloads are, and so change all the time.
+    pub const ENDPOINTS: [Self; 4] =
+        [Self::Pod, Self::EndpointSlice, Self::WorkloadEntry, Self::Node];
+
     pub fn find(group: &str, name: &str) -> Option<Self> {
         Self::ALL
             .iter()

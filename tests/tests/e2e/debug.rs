@@ -216,9 +216,11 @@ fn the_pages_can_be_turned_off_and_metrics_kept_local() -> Result<()> {
             .env("METRICS_LOCALHOST_ACCESS_ONLY", "true");
         let plane = launch.start(bed).await?;
         plane.metrics().await?;
-        for (host, path, expected) in
-            [("10.244.0.1", "metrics", 403), ("127.0.0.1", "debug/syncz", 404)]
-        {
+        for (host, path, expected) in [
+            ("10.244.0.1", "metrics", 403),
+            ("127.0.0.1", "debug/syncz", 404),
+            ("127.0.0.1", "ui", 404),
+        ] {
             let url = format!("http://{host}:{MONITORING_PORT}/{path}");
             assert_eq!(http::get_as(None, &url).await?.0, expected, "{url}");
         }

@@ -11,8 +11,6 @@ use mizzen_xds::Pacer;
 
 const ROUTING: [Kind; 4] =
     [Kind::Service, Kind::ServiceEntry, Kind::VirtualService, Kind::DestinationRule];
-/// These change all the time, so they pass routing edits without taking them along.
-const ENDPOINTS: [Kind; 4] = [Kind::Pod, Kind::EndpointSlice, Kind::WorkloadEntry, Kind::Node];
 
 pub(super) struct Backlog {
     /// Updates wait until every kind has been listed.
@@ -55,7 +53,8 @@ impl Backlog {
         if self.is_synced() && only_changes(&ROUTING) {
             return self.routing.extend(batch);
         }
-        if !only_changes(&ENDPOINTS) {
+        // Endpoints change all the time, so they pass routing edits without taking them along.
+        if !only_changes(&Kind::ENDPOINTS) {
             self.ready.append(&mut self.routing);
         }
         self.ready.extend(batch);

@@ -1,4 +1,4 @@
-//! The plain HTTP ports: `/ready`, `/metrics`, `/version` and `/debug`.
+//! The plain HTTP ports: `/ready`, `/metrics`, `/version`, `/debug` and `/ui`.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -21,7 +21,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::debug::{self, DebugPages, Refusal};
+use super::debug::{self, DebugPages, Refusal, WebPage};
 use super::engine::Engine;
 use super::listen::accept;
 use super::metrics::Sampled;
@@ -38,7 +38,7 @@ pub(super) struct Health {
     pub(super) istiod_registry: Mutex<Registry>,
     sampled: Sampled,
     has_private_metrics: bool,
-    debug: OnceLock<(Arc<DebugPages>, Arc<Authenticator>)>,
+    debug: OnceLock<(Arc<DebugPages>, Arc<WebPage>, Arc<Authenticator>)>,
     engine: Engine,
     ready: AtomicBool,
     stopping: CancellationToken,
@@ -73,12 +73,17 @@ impl Health {
     pub(super) fn serve_debug(
         &self,
         pages: Arc<DebugPages>,
+        web: WebPage,
         authenticator: Arc<Authenticator>,
     ) -> anyhow::Result<()> {
         if environment::flag("ENABLE_DEBUG_ON_HTTP", true)? {
-            self.debug.get_or_init(|| (pages, authenticator));
+            self.debug.get_or_init(|| (pages, Arc::new(web), authenticator));
         }
         Ok(())
+    }
+
+    pub(super) fn serves_debug(&self) -> bool {
+        self.debug.get().is_some()
     }
 
     pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Error {
@@ -105,7 +110,15 @@ impl Health {
         };
         let mut response = Response::new(Full::new(body));
         *response.status_mut() = status;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CONTENT_SECURITY_POLICY, mizzen_web::CONTENT_SECURITY_POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-store"),
+        ];
+        response
+            .headers_mut()
+            .extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
         Ok(response)
     }
 
@@ -124,12 +137,17 @@ impl Health {
             "/metrics" => Ok((prometheus_text::CONTENT_TYPE, self.metrics().await.into())),
             path => {
                 let page = path.strip_prefix("/debug/").or((path == "/debug").then_some("list"));
-                let page = page.ok_or(Refusal::NO_PAGE)?;
+                if page.is_none() && path.split('/').nth(1) != Some("ui") {
+                    return Err(Refusal::NO_PAGE);
+                }
                 let absence = if is_ready { Refusal::NO_PAGE } else { Refusal::NOT_READY };
-                let (pages, authenticator) = self.debug.get().ok_or(absence)?;
+                let (pages, web, authenticator) = self.debug.get().ok_or(absence)?;
                 let viewer = pages.access.over_http(request, is_local, authenticator).await?;
                 let query = request.uri.query().unwrap_or_default();
-                Ok(("application/json", pages.page(viewer, page, query).await?))
+                match page {
+                    Some(page) => Ok(("application/json", pages.page(viewer, page, query).await?)),
+                    None => web.clone().content(viewer, request).await,
+                }
             }
         }
     }
