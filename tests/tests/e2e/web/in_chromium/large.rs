@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Browser, ROWS, application, go_to, named, policy, serve, write};
 
 const NAMESPACES: usize = 100;
-/// The others are in ambient mode.
+/// The others are in ambient mode, and the two sorts have no identity to each other.
 const TEAMS_WITH_SIDECARS: [usize; 2] = [2, 3];
 const SERVICES_IN_EACH: usize = 10;
 
