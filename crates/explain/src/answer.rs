@@ -1,5 +1,6 @@
 //! What becomes of a request. Every string here may hold users' text.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use mizzen_api::ObjectRef;
@@ -97,13 +98,12 @@ pub struct Endpoint {
 impl Verdict {
     /// That of a request which may meet any of these.
     pub(crate) fn of_all(verdicts: impl IntoIterator<Item = Self>) -> Self {
-        let either = |left: Self, right: Self| match (left.min(right), left.max(right)) {
-            (least, most) if least == most => least,
-            (Self::Deny, Self::Fail) => Self::Deny,
-            (Self::Allow, Self::Unknown) => Self::Unknown,
-            _ => Self::Depends,
-        };
-        verdicts.into_iter().reduce(either).unwrap_or(Self::Unknown)
+        let all = BTreeSet::from_iter(verdicts);
+        match Vec::from_iter(all.iter().filter(|&&it| it != Self::Unknown))[..] {
+            [_, _, ..] => Self::Depends,
+            [&only] if all.len() == 1 => only,
+            _ => Self::Unknown,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use mizzen_api::kubernetes::{
     EndpointSlice, Phase, Pod, ProxyRole, Service, ServicePort, TargetPort, Transport,
 };
@@ -56,6 +56,10 @@ pub(crate) struct Directory {
     pub(crate) services: Vec<Frontend>,
     /// The oldest first.
     pub(crate) entries: Vec<(ObjectKey, Arc<ServiceEntry>)>,
+    /// The addresses of WorkloadEntries.
+    pub(crate) machines: HashSet<IpAddr>,
+    /// Those that have a pod or a Service.
+    namespaces: HashSet<String>,
     pods_by_address: HashMap<IpAddr, usize>,
     services_by_address: HashMap<IpAddr, usize>,
     pub(crate) domain_suffix: Text,
@@ -170,6 +174,14 @@ impl Directory {
                 backends: OnceCell::new(),
             });
         }
+        let keys = directory
+            .pods
+            .iter()
+            .map(|it| &it.key)
+            .chain(directory.services.iter().map(|it| &it.key));
+        directory.namespaces = keys.map(|key| key.namespace.to_string()).collect();
+        let machines = view.all(mesh.objects.workload_entries).into_iter();
+        directory.machines = machines.filter_map(|(_, it)| it.spec.address.parse().ok()).collect();
         let entries = view.all(mesh.objects.service_entries).into_iter();
         directory.entries = entries.map(|(key, entry)| (key.clone(), entry.clone())).collect();
         directory.entries.sort_by_cached_key(|(_, entry)| entry.metadata.age());

@@ -32,6 +32,9 @@ use crate::flow::{Ending, Flow, Layer, Step};
 use crate::network::bypassed;
 use crate::walk::Walk;
 
+const FAMILIAR_LISTENER_FILTERS: [&str; 4] =
+    ["tls_inspector", "http_inspector", "original_dst", "original_src"];
+
 pub(crate) struct Envoy<'a> {
     walk: &'a Walk<'a>,
     member: &'a Member,
@@ -124,6 +127,18 @@ impl<'a> Envoy<'a> {
 
     fn accept(&self, listener: &Listening, flow: &mut Flow) -> Step {
         self.walk.pass(flow)?;
+        for name in listener.listener.listener_filters.iter().map(|filter| &filter.name) {
+            // A load balancer is taken to speak the PROXY protocol to a listener that wants it.
+            let is_met = name.ends_with("proxy_protocol")
+                && self.walk.directory.pod_at(flow.source).is_none();
+            if !is_met && !FAMILIAR_LISTENER_FILTERS.iter().any(|known| name.ends_with(known)) {
+                flow.doubt(
+                    format!("the listener filter {name} changes that"),
+                    self.cause_of_filter(name, flow),
+                    true,
+                );
+            }
+        }
         let Some((proto, chain)) = listener.choose(flow)? else {
             return Err(self.without_chain(flow));
         };

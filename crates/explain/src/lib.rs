@@ -33,8 +33,8 @@ pub use self::lines::{Line, Tone};
 pub use self::reach::{Access, Focus, Reach, ServiceReach, Source, parties, reach, reach_among};
 use self::request::Call;
 pub use self::request::{Error, Request, header};
-use self::session::Session;
 pub use self::session::inputs_of;
+use self::session::{MOST_PROXIES, Session};
 use self::walk::Walk;
 
 /// It connects proxies to `pipeline` for as long as it runs, so that must not be a server's.
@@ -44,7 +44,7 @@ pub fn explain(
     request: &Request,
 ) -> Result<Explanation, Error> {
     let call = request.call()?;
-    Session::new(pipeline, settings).settle(|session| {
+    Session::new(pipeline, settings, MOST_PROXIES).settle(|session| {
         let walk = Walk::new(session);
         let Start { client, address, to } = walk.start(request, &call)?;
         let mut flow = Flow::new(&call, address, true);

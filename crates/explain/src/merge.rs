@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use crate::Path;
-use crate::lines::some_of;
 
 /// The topic of the fact that names the endpoint which a hop chose.
 pub(crate) const ENDPOINT: &str = "endpoint";
@@ -29,7 +28,11 @@ pub(crate) fn merged(paths: Vec<Path>) -> Vec<Path> {
         for (name, mut list) in names_in(&mut path).into_iter().zip(lists) {
             list.sort();
             list.dedup();
-            *name = some_of(&list, ", ");
+            // Pods' names are long, and those of replicas say little.
+            *name = match &list[..] {
+                [first, _, _, ..] => format!("{first} and {} more", list.len() - 1),
+                few => few.join(", "),
+            };
         }
         path.endpoints.sort_by(|left, right| left.address.cmp(&right.address));
         path.endpoints.dedup();

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use mizzen_api::Kind;
 
+use crate::condition::Question;
 use crate::directory::{Frontend, Member, OUTSIDE, Resolved};
 use crate::envoy::Envoy;
 use crate::flow::{Ending, Flow, Layer, Step};
@@ -22,14 +23,16 @@ impl<'a> Walk<'a> {
                 return Err(Ending::fail("its host has no address in the cluster"));
             }
             Resolved::StandIn(address, cause) => {
-                // Envoy can go by the host name, and ztunnel cannot.
-                if client.is_some_and(|it| it.proxy == HopKind::Ztunnel) {
+                // Envoy can go by the host name. Capture rules and ztunnel cannot.
+                if client.is_some_and(|it| it.proxy == HopKind::Ztunnel || it.captures_by_address())
+                {
                     let unless = "the address that a cluster would give its host changes that";
                     flow.doubt(unless.into(), Some(cause.clone()), true);
                 }
                 std::slice::from_ref(address)
             }
         };
+        flow.source = client.map_or(flow.source, |it| it.address_for(flow.source));
         let port = flow.destination.port();
         let choices = addresses.iter().map(|&it| (1.0, SocketAddr::new(it, port))).collect();
         self.split_among(
@@ -49,6 +52,7 @@ impl<'a> Walk<'a> {
     fn leave(&self, client: &'a Member, flow: &mut Flow) -> Step {
         let address = flow.destination.ip();
         flow.source = client.address_for(address);
+        self.asked.borrow_mut().push(Question::Address(address.into()));
         if client.has_address(address) {
             return self.deliver(client, flow);
         }
@@ -119,6 +123,7 @@ impl<'a> Walk<'a> {
         match server.proxy {
             _ if server.is_proxyless_grpc => Err(proxyless()),
             HopKind::Ztunnel => self.enter_ztunnel(server, flow),
+            _ if server.is_sidecars_own(flow.destination.port()) => self.deliver(server, flow),
             _ if server.has_envoy() => Envoy::of(self, server, true)?.inbound(flow),
             _ => self.deliver(server, flow),
         }
@@ -151,14 +156,23 @@ impl<'a> Walk<'a> {
     fn exit(&self, address: String, flow: &mut Flow) -> Step {
         flow.enter(HopKind::Outside, &address);
         let is_mesh = |layer: &Layer| matches!(layer, Layer::Tls(tls) if tls.identity.is_some());
-        if flow.layers.iter().any(is_mesh) {
+        if flow.layers.iter().any(is_mesh)
+            || self.directory.machines.contains(&flow.destination.ip())
+        {
             flow.doubt(
                 "the proxy of that workload, which is no pod, refuses it".into(),
                 None,
                 false,
             );
         }
-        Err(arrival("it leaves for an address that is no pod's".into(), address, None, flow))
+        let is_stranger = flow.trail.is_told
+            && flow.destination.ip() == OUTSIDE
+            && !self.directory.has_entry_for(&flow.trail.host);
+        let reason = match is_stranger && address.starts_with(&*flow.trail.host) {
+            true => "it leaves the mesh, for a host that no Service or ServiceEntry names",
+            false => "it leaves for an address that is no pod's",
+        };
+        Err(arrival(reason.into(), address, None, flow))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::directory::{Member, OUTSIDE};
 use crate::envoy::Envoy;
 use crate::flow::Flow;
 use crate::message::Message;
-use crate::session::Session;
+use crate::session::{MOST_PROXIES, Session};
 use crate::walk::Walk;
 use crate::{Cause, HopKind, Request, Verdict};
 
@@ -86,18 +86,25 @@ impl Reach {
 /// It connects proxies to `pipeline` for as long as it runs, so that must not be a server's.
 pub fn reach(pipeline: &mut Pipeline, settings: &Settings, focus: &Focus) -> Reach {
     let (sources, services) = parties(pipeline, settings, focus);
-    reach_among(pipeline, settings, sources, services)
+    survey_all(Session::new(pipeline, settings, usize::MAX), sources, services)
 }
 
 /// The same for some of what [`parties`] gave, in the order given. A source whose pod has gone is
-/// left out.
+/// left out, and what would take over 1,000 proxies to find out is unknown.
 pub fn reach_among(
     pipeline: &mut Pipeline,
     settings: &Settings,
+    sources: Vec<Source>,
+    services: Vec<ServiceReach>,
+) -> Reach {
+    survey_all(Session::new(pipeline, settings, MOST_PROXIES), sources, services)
+}
+
+fn survey_all(
+    mut session: Session<'_>,
     mut sources: Vec<Source>,
     services: Vec<ServiceReach>,
 ) -> Reach {
-    let mut session = Session::new(pipeline, settings);
     let (pods, mut positions) = (&session.directory.pods, Vec::new());
     sources.retain(|source| {
         let wanted = (source.namespace.as_str(), source.pod.as_str());
@@ -183,7 +190,10 @@ fn survey(
                 return None;
             }
             let (asked, paths) = (walk.asked.take(), walk.paths.take());
-            let verdict = Verdict::of_all(paths.iter().map(|path| path.verdict));
+            // What is denied on some ways, and fails on the rest, never arrives.
+            let is_denied = paths.iter().any(|path| path.verdict == Verdict::Deny);
+            let counted = paths.iter().filter(|it| !is_denied || it.verdict != Verdict::Fail);
+            let verdict = Verdict::of_all(counted.map(|path| path.verdict));
             let cause =
                 paths.into_iter().filter(|it| it.verdict != Verdict::Allow).find_map(|it| it.cause);
             let is_alike = |other: &mut u32| {

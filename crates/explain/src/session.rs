@@ -18,6 +18,8 @@ use crate::ztunnel::State;
 
 /// Far above the numbers that a server or another command gives out.
 const FIRST_ID: ProxyId = 1 << 62;
+/// For the questions that a running server may be asked.
+pub(crate) const MOST_PROXIES: usize = 1000;
 
 pub(crate) struct Session<'a> {
     pub(crate) pipeline: &'a mut Pipeline,
@@ -27,18 +29,24 @@ pub(crate) struct Session<'a> {
     pub(crate) proxies: HashMap<ObjectKey, Result<ProxyId, String>>,
     /// The pods whose proxies a walk has met, and that are not connected yet.
     pub(crate) wanted: RefCell<BTreeSet<ObjectKey>>,
+    most_proxies: usize,
     pub(crate) decoded: Decoded,
     pub(crate) ztunnel: OnceCell<State>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(pipeline: &'a mut Pipeline, settings: &'a Settings) -> Self {
+    pub(crate) fn new(
+        pipeline: &'a mut Pipeline,
+        settings: &'a Settings,
+        most_proxies: usize,
+    ) -> Self {
         Self {
             directory: Directory::new(pipeline, settings),
             pipeline,
             settings,
             proxies: HashMap::default(),
             wanted: RefCell::default(),
+            most_proxies,
             decoded: Decoded::default(),
             ztunnel: OnceCell::new(),
         }
@@ -58,6 +66,12 @@ impl<'a> Session<'a> {
     fn connect_wanted(&mut self) {
         let mut changes = Vec::new();
         for pod in self.wanted.take() {
+            if self.proxies.len() >= self.most_proxies {
+                let problem =
+                    format!("more than {} proxies would have to be built", self.most_proxies);
+                self.proxies.insert(pod, Err(problem));
+                continue;
+            }
             let id = FIRST_ID + self.proxies.len() as ProxyId;
             let claims = injected_node::of(self.pipeline, self.settings, &pod.to_string())
                 .and_then(|node| Ok(node::claims(&node)?))
@@ -96,5 +110,8 @@ pub fn inputs_of(pipeline: &Pipeline) -> Vec<Update> {
         };
     }
     for_each_kind!(copy);
+    for (source, keys) in view.all(inputs.fetched_keys.collection()) {
+        updates.push(Update::Keys { source: source.clone(), fetched: Some(keys.clone()) });
+    }
     updates
 }

@@ -15,6 +15,8 @@ use crate::{Path, Verdict};
 const DEEPEST: usize = 24;
 /// Routes that lead in a circle through many replicas would otherwise never end.
 const MOST_BRANCHES: usize = 50_000;
+/// Up to this many endpoints are each followed.
+const MOST_REPLICAS: usize = 32;
 
 pub(crate) struct Walk<'a> {
     pub(crate) session: &'a Session<'a>,
@@ -73,26 +75,32 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// The same for endpoints. Where no story is told, one replica stands for the others.
+    /// The same for endpoints. Where no story is told, or they are many, one replica stands for its like.
     pub(crate) fn split_among<T>(
         &self,
         flow: &mut Flow,
-        mut choices: Vec<(f64, T)>,
+        choices: Vec<(f64, T)>,
         place: impl Fn(&T) -> Option<SocketAddr>,
         step: impl Fn(T, &mut Flow) -> Step,
     ) -> Step {
-        if !flow.trail.is_told {
-            let mut seen = foldhash::HashSet::default();
-            choices.retain(|(_, choice)| {
-                let found =
-                    place(choice).and_then(|it| Some((self.directory.pod_at(it.ip())?, it)));
-                found.is_none_or(|(member, place)| {
-                    let labels = &member.pod.metadata.labels;
-                    seen.insert((labels, &member.identity, member.proxy, place.port()))
-                })
-            });
+        if flow.trail.is_told && choices.len() <= MOST_REPLICAS {
+            return self.split(flow, choices, step);
         }
-        self.split(flow, choices, step)
+        let (mut kept, mut positions) = (Vec::<(f64, T)>::new(), foldhash::HashMap::default());
+        for (weight, choice) in choices {
+            let kind = place(&choice).and_then(|place| {
+                let member = self.directory.pod_at(place.ip())?;
+                let (labels, is_client) =
+                    (&member.pod.metadata.labels, member.has_address(flow.source));
+                Some((labels, &member.identity, member.proxy, place.port(), is_client))
+            });
+            let position = kind.map_or(kept.len(), |it| *positions.entry(it).or_insert(kept.len()));
+            match kept.get_mut(position) {
+                Some((sum, _)) => *sum += weight,
+                None => kept.push((weight, choice)),
+            }
+        }
+        self.split(flow, kept, step)
     }
 
     /// For a test whose result is not known. A flow that stands for any request goes both ways.

@@ -14,7 +14,20 @@ const EXCLUDED_OUTBOUND: &str = "traffic.sidecar.istio.io/excludeOutboundPorts";
 const INCLUDED_INBOUND: &str = "traffic.sidecar.istio.io/includeInboundPorts";
 const EXCLUDED_INBOUND: &str = "traffic.sidecar.istio.io/excludeInboundPorts";
 
+/// The agent's, and Envoy's for readiness and metrics.
+const OWN_PORTS: [u16; 3] = [15020, 15021, 15090];
+
 impl Member {
+    pub(crate) fn is_sidecars_own(&self, port: u16) -> bool {
+        self.has_envoy() && OWN_PORTS.contains(&port)
+    }
+
+    pub(crate) fn captures_by_address(&self) -> bool {
+        let ranges =
+            [INCLUDED_RANGES, EXCLUDED_RANGES].map(|it| self.pod.metadata.annotations.get(it));
+        ranges.into_iter().flatten().any(|list| list.contains('/'))
+    }
+
     /// The annotation that lets a connection to `destination` leave without the sidecar.
     pub(crate) fn outbound_bypass(&self, destination: SocketAddr) -> Option<&'static str> {
         let has_port = |key| self.lists(key, |item| item.parse() == Ok(destination.port()));

@@ -21,7 +21,7 @@ pub(crate) enum Resolved {
     StandIn(IpAddr, Cause),
     /// By DNS outside the cluster.
     Outside,
-    /// It is under the cluster's own suffix, or has no dot, and nothing has that name.
+    /// It has the form of a Service's name, and there is no such Service.
     Nowhere,
 }
 
@@ -101,7 +101,10 @@ impl Directory {
         let best =
             hosts.min_by_key(|(key, _, it)| (host::specificity(it), key.namespace != namespace));
         let Some((key, entry, host)) = best else {
-            let is_local = !name.contains('.') || name.ends_with(self.domain_suffix.as_str());
+            let is_local =
+                name.split_once('.').is_none_or(|(_, rest)| self.namespaces.contains(rest))
+                    || name.ends_with(".svc")
+                    || name.ends_with(self.domain_suffix.as_str());
             return if is_local { Resolved::Nowhere } else { Resolved::Outside };
         };
         let written = entry.spec.addresses.iter().filter_map(|it| Some(parse_range(it)?.addr()));
@@ -113,6 +116,11 @@ impl Directory {
             }
             None => Resolved::Outside,
         }
+    }
+
+    pub(crate) fn has_entry_for(&self, name: &str) -> bool {
+        let mut hosts = self.entries.iter().flat_map(|(_, entry)| &entry.spec.hosts);
+        hosts.any(|own| host::is_within(name, own))
     }
 
     /// `path` is a namespace, and the name of a pod or else of a workload.

@@ -2,6 +2,7 @@
 
 use mizzen_wire::envoy::config::listener::v3 as listener;
 use mizzen_wire::envoy::config::rbac::v3::{Rbac, rbac};
+use mizzen_wire::envoy::extensions::filters::http::ext_authz::v3::ext_authz::Services;
 use mizzen_wire::envoy::extensions::filters::http::jwt_authn::v3::JwtAuthentication;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpFilter, http_filter,
@@ -23,13 +24,12 @@ use crate::flow::{Flow, Step};
 use crate::rules::{Rule, RuleName};
 
 /// Parts of the names of types whose filters neither refuse a request nor change where it goes.
-const PASSIVE: [&str; 13] = [
+const PASSIVE: [&str; 12] = [
     ".router.",
     ".grpc_web.",
     ".grpc_stats.",
     ".stateful_session.",
     "dynamic_forward_proxy.",
-    ".set_filter_state.",
     ".mongo_proxy.",
     ".compressor.",
     ".decompressor.",
@@ -38,8 +38,9 @@ const PASSIVE: [&str; 13] = [
     ".peer_metadata.",
     ".metadataexchange.",
 ];
-/// It only sets `x-forwarded-client-cert`.
-const NAMES_CLIENT: &str = "istio.waypoint.xfcc_client_identity";
+/// They hand on what a tunnel was opened with.
+const OF_TUNNELS: [&str; 3] =
+    ["connect_authority", "propagate_endpoint_metadata", "istio.waypoint.xfcc_client_identity"];
 const MATCHED_RULE: &str = "shadow_effective_policy_id";
 
 pub(super) struct Filter {
@@ -51,8 +52,10 @@ pub(super) enum Action {
     Http(Box<Manager>),
     Tcp(Box<TcpProxy>),
     Guard(Guard),
-    /// Asks an authorizer if the condition holds.
-    Ask(Condition),
+    Ask {
+        when: Condition,
+        adds_headers: bool,
+    },
     Tokens(Box<JwtAuthentication>),
     Fault,
     Cors,
@@ -70,9 +73,16 @@ pub(super) struct Guard {
     note: [String; 2],
 }
 
+impl Action {
+    pub(super) fn can_refuse(&self) -> bool {
+        matches!(self, Self::Guard(_) | Self::Ask { .. } | Self::Tokens(_))
+    }
+}
+
 impl Filter {
     pub(super) fn of_network(filter: &listener::Filter) -> Self {
         let action = match &filter.config_type {
+            _ if OF_TUNNELS.contains(&filter.name.as_str()) => Action::Passive,
             Some(listener::filter::ConfigType::TypedConfig(config)) => of_network(config),
             Some(listener::filter::ConfigType::ConfigDiscovery(_)) => Action::Opaque("Wasm module"),
             None => Action::Opaque("filter"),
@@ -82,7 +92,7 @@ impl Filter {
 
     pub(super) fn of_http(filter: &HttpFilter) -> Self {
         let action = match &filter.config_type {
-            _ if filter.name == NAMES_CLIENT => Action::Passive,
+            _ if OF_TUNNELS.contains(&filter.name.as_str()) => Action::Passive,
             _ if filter.disabled => Action::Opaque("filter"),
             Some(http_filter::ConfigType::TypedConfig(config)) => of_http(config),
             Some(http_filter::ConfigType::ConfigDiscovery(_)) => Action::Opaque("Wasm module"),
@@ -102,7 +112,7 @@ fn of_network(config: &Any) -> Action {
     {
         guard([own.rules, own.shadow_rules], "network", &own.shadow_rules_stat_prefix)
     } else if let Some(own) = unpack::<network::ext_authz::v3::ExtAuthz>(config) {
-        ask(own.filter_enabled_metadata)
+        ask(own.filter_enabled_metadata, false)
     } else {
         other(config)
     }
@@ -112,7 +122,16 @@ fn of_http(config: &Any) -> Action {
     if let Some(own) = unpack::<http::rbac::v3::Rbac>(config).filter(|it| it.matcher.is_none()) {
         guard([own.rules, own.shadow_rules], "http", &own.shadow_rules_stat_prefix)
     } else if let Some(own) = unpack::<http::ext_authz::v3::ExtAuthz>(config) {
-        ask(own.filter_enabled_metadata)
+        let adds_headers = match &own.services {
+            Some(Services::HttpService(service)) => {
+                service.authorization_response.as_ref().is_some_and(|it| {
+                    it.allowed_upstream_headers.is_some()
+                        || it.allowed_upstream_headers_to_append.is_some()
+                })
+            }
+            _ => true,
+        };
+        ask(own.filter_enabled_metadata, adds_headers)
     } else if let Some(own) = unpack::<JwtAuthentication>(config) {
         Action::Tokens(own.into())
     } else if unpack::<http::fault::v3::HttpFault>(config).is_some_and(|it| it.abort.is_none()) {
@@ -153,8 +172,8 @@ fn guard(sets: [Option<Rbac>; 2], layer: &str, prefix: &str) -> Action {
     Action::Guard(Guard { enforced, shadow, note })
 }
 
-fn ask(when: Option<MetadataMatcher>) -> Action {
-    Action::Ask(when.as_ref().map_or(Condition::ALWAYS, matchers::note))
+fn ask(when: Option<MetadataMatcher>, adds_headers: bool) -> Action {
+    Action::Ask { when: when.as_ref().map_or(Condition::ALWAYS, matchers::note), adds_headers }
 }
 
 impl Envoy<'_> {
@@ -168,18 +187,20 @@ impl Envoy<'_> {
     ) -> Step {
         match &filter.action {
             Action::Guard(guard) => return self.guard(guard, chain, status, flow),
-            Action::Ask(when) if when.holds(flow, &self.walk.asked) != Some(false) => {
+            Action::Ask { when, adds_headers }
+                if when.holds(flow, &self.walk.asked) != Some(false) =>
+            {
                 let notes =
                     flow.seen.notes.values().filter_map(|notes| notes.as_object()).flatten();
                 let mut rules = notes.filter(|(key, _)| key.ends_with(MATCHED_RULE));
                 let rule = rules.find_map(|(_, name)| Some(RuleName::Envoy(name.as_str()?.into())));
                 let cause = rule.and_then(|rule| self.walk.cause_of_rule(&rule));
-                let cause = cause.or_else(|| self.cause_of_filter(&filter.name));
+                let cause = cause.or_else(|| self.cause_of_filter(&filter.name, flow));
                 flow.note_by("external", || ("an authorizer is asked".into(), cause.clone()));
-                flow.doubt("the external authorizer refuses it".into(), cause, false);
+                flow.doubt("the external authorizer changes that".into(), cause, *adds_headers);
             }
             Action::Opaque(kind) => {
-                let cause = self.cause_of_filter(&filter.name);
+                let cause = self.cause_of_filter(&filter.name, flow);
                 flow.note_by("extension", || (filter.name.clone(), cause.clone()));
                 flow.doubt(format!("the {kind} {} changes that", filter.name), cause, true);
             }

@@ -38,6 +38,19 @@ impl Manager {
         Self { settings, filters: filters.iter().map(Filter::of_http).collect(), table }
     }
 
+    /// Whether it lacks the settings that bear on a request's fate and are not evaluated.
+    fn is_familiar(&self) -> bool {
+        let settings = &self.settings;
+        settings.original_ip_detection_extensions.is_empty()
+            && settings.early_header_mutation_extensions.is_empty()
+            && !settings.strip_matching_host_port
+            && !settings.strip_trailing_host_dot
+            && settings
+                .common_http_protocol_options
+                .as_ref()
+                .is_none_or(|it| it.headers_with_underscores_action == 0)
+    }
+
     /// Sets the headers and the path that filters and routes go by.
     fn prepare(&self, flow: &mut Flow) -> Step {
         let (settings, seen) = (&self.settings, &mut flow.seen);
@@ -155,6 +168,12 @@ impl Envoy<'_> {
         }
         manager.prepare(flow)?;
         let table = table.ok_or_else(|| Ending::fail("its listener has no routes").status(404))?;
+        let mut guards = manager.filters.iter().filter(|it| it.action.can_refuse());
+        if !manager.is_familiar()
+            || guards.any(|it| table.settings.typed_per_filter_config.contains_key(&it.name))
+        {
+            flow.doubt("a patch to its listener or its routes changes that".into(), None, true);
+        }
         let choices = table.choose(flow, self.walk)?.into_iter().map(|it| (1.0, it)).collect();
         self.walk.split(flow, choices, |mut choice, flow| {
             for filter in &manager.filters {
@@ -179,7 +198,7 @@ impl Envoy<'_> {
             (Action::Fault, Some(config)) => self.inject_fault(config, choice, flow)?,
             (Action::Cors, Some(config)) => self.answer_preflight(config, choice, flow)?,
             (Action::Offer(protocols), _) => flow.seen.protocols = Some(protocols.clone()),
-            (Action::Guard(_) | Action::Ask(_) | Action::Tokens(_), Some(_)) => {
+            (action, Some(_)) if action.can_refuse() => {
                 let unless = format!("the route's own settings for {} change that", filter.name);
                 flow.doubt(unless, None, true);
             }

@@ -116,7 +116,7 @@ impl Envoy<'_> {
     }
 
     /// The plugin or the EnvoyFilter that brings in the filter of this name.
-    pub(super) fn cause_of_filter(&self, name: &str) -> Option<Cause> {
+    pub(super) fn cause_of_filter(&self, name: &str, flow: &Flow) -> Option<Cause> {
         let (view, mesh) = (&self.walk.view, self.walk.mesh);
         let plugin = name.strip_prefix("extensions.istio.io/").and_then(|rest| {
             let (namespace, name) = rest.rsplit('/').next()?.split('~').next()?.split_once('.')?;
@@ -127,6 +127,9 @@ impl Envoy<'_> {
         });
         let namespaces = [&self.member.key.namespace, view.one(mesh.config.root_namespace)];
         plugin.map(|object| Cause::new(object, "")).or_else(|| {
+            if !flow.trail.is_told {
+                return None;
+            }
             view.all(mesh.objects.envoy_filters).into_iter().find_map(|(key, filter)| {
                 let position =
                     filter.spec.patches.iter().position(|it| it.patch.value["name"] == name);
@@ -180,6 +183,16 @@ impl Envoy<'_> {
             }
         }
         misses
+    }
+
+    /// Whether the keys of `issuer` are to be fetched, and nothing has tried to.
+    pub(super) fn awaits_keys(&self, chain: &str, issuer: &str) -> bool {
+        let fetched = self.walk.mesh.inputs.fetched_keys.collection();
+        self.policies(chain).is_some_and(|policies| {
+            let own = policies.token_rules.iter().filter(|it| it.rule.issuer == issuer);
+            own.filter_map(|it| it.rule.key_source())
+                .any(|it| self.walk.view.get(fetched, &it).is_none())
+        })
     }
 
     /// The rule that this proxy has for `issuer`, or else its first.

@@ -1,6 +1,9 @@
 //! The filter that verifies tokens. The one whose claims were given is taken to be well signed
 //! and current.
 
+use mizzen_api::security::rejecting_keys;
+use mizzen_wire::envoy::config::core::v3::data_source::Specifier;
+use mizzen_wire::envoy::extensions::filters::http::jwt_authn::v3::jwt_provider::JwksSourceSpecifier;
 use mizzen_wire::envoy::extensions::filters::http::jwt_authn::v3::jwt_requirement::RequiresType;
 use mizzen_wire::envoy::extensions::filters::http::jwt_authn::v3::requirement_rule::RequirementType;
 use mizzen_wire::envoy::extensions::filters::http::jwt_authn::v3::{
@@ -61,6 +64,11 @@ impl Envoy<'_> {
         let issuer = claims.get("iss").and_then(Value::as_str).unwrap_or_default();
         let cause = || self.cause_of_issuer(chain, issuer);
         let (status, reason) = match outcome {
+            Ok(Some((provider, _)))
+                if rejects_all(provider) && !self.awaits_keys(chain, &provider.issuer) =>
+            {
+                (401, "the rule has no usable key, and so rejects every token".into())
+            }
             Ok(Some((provider, place))) => {
                 let is_kept = accept(provider, &place, &claims, message);
                 let notes = json!({ &provider.payload_in_metadata: normalized(provider, &claims) });
@@ -135,6 +143,13 @@ fn check<'a>(provider: &'a JwtProvider, message: &Message) -> Outcome<'a> {
         true => Ok(Some((provider, place))),
         false => Err(Flaw::Audience),
     }
+}
+
+fn rejects_all(provider: &JwtProvider) -> bool {
+    let Some(JwksSourceSpecifier::LocalJwks(keys)) = &provider.jwks_source_specifier else {
+        return false;
+    };
+    keys.specifier == Some(Specifier::InlineString(rejecting_keys().to_string()))
 }
 
 fn bare(audience: &str) -> &str {

@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
 
+use mizzen_api::Kind;
 use mizzen_explain::{Focus, Verdict, inputs_of, reach};
 use mizzen_meshgen::Generator;
 use mizzen_translate::Pipeline;
 use serde_json::Value;
 
-use crate::support::{Mesh, SHOP, policy, request};
+use crate::support::{Mesh, SHOP, object, policy, request};
 
 #[test]
 fn a_rule_on_requests_depends_and_one_on_clients_decides() {
@@ -46,4 +47,15 @@ fn grouping_sources_changes_no_verdict() {
         }
     }
     assert!(seen.contains(&Verdict::Allow) && seen.contains(&Verdict::Deny), "{seen:?}");
+}
+
+#[test]
+fn a_pod_that_reaches_itself_speaks_for_no_other() {
+    let headless = "{apiVersion: v1, kind: Service, metadata: {name: own, namespace: shop},
+      spec: {clusterIP: None, selector: {app: client}, ports: [{name: tcp, port: 7000}]}}";
+    let closed = object(Kind::AuthorizationPolicy, "closed", "");
+    let mut mesh = Mesh::of(&[SHOP, headless, &closed]);
+    let all = reach(&mut mesh.pipeline, &mesh.settings, &Focus::default());
+    let own = all.services.iter().find(|service| service.name == "own").unwrap();
+    assert_eq!(all.verdicts(own), [Verdict::Allow, Verdict::Deny, Verdict::Deny]);
 }

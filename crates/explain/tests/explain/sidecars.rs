@@ -129,8 +129,8 @@ fn a_token_is_judged_by_its_claims() {
 }
 
 #[test]
-fn an_external_authorizer_leaves_only_a_denial_certain() {
-    let provider = "extensionProviders: [{name: opa, envoyExtAuthzGrpc: {service: web.shop.svc.cluster.local, port: 81}}]";
+fn an_external_authorizer_that_adds_no_header_leaves_a_denial_certain() {
+    let provider = "extensionProviders: [{name: opa, envoyExtAuthzHttp: {service: web.shop.svc.cluster.local, port: 81}}]";
     let mut mesh = Mesh::of(&[
         SHOP,
         &mesh_config(provider),
@@ -141,7 +141,7 @@ fn an_external_authorizer_leaves_only_a_denial_certain() {
         &policy("closed", "action: DENY, rules: [{to: [{operation: {paths: [/admin]}}]}]"),
     ]);
     let expected = "\
-UNKNOWN: allowed, unless the external authorizer refuses it
+UNKNOWN: allowed, unless the external authorizer changes that
   see       AuthorizationPolicy shop/asked spec.rules[0]";
     assert_eq!(mesh.ending(CLIENT, "web/api"), expected);
     assert!(mesh.ending(CLIENT, "web/admin").starts_with("DENIED (403)"));
@@ -189,6 +189,7 @@ fn what_cannot_arrive_fails_with_its_cause() {
             "FAILS (404): no route matches\n  nearest   VirtualService shop/web spec.http[0]\n  but       the path is /old; the rule wants /new*",
         ),
         ("wbe", "FAILS: its host has no address in the cluster"),
+        ("wbe.shop", "FAILS: its host has no address in the cluster"),
         (
             "web:83",
             "FAILS: Service shop/web has no port 83\n  see       Service shop/web spec.ports",
@@ -224,4 +225,30 @@ fn no_proxy_stays_connected() {
     let mut mesh = Mesh::of(&[SHOP]);
     mesh.text(CLIENT, "web");
     assert!(mesh.pipeline.graph.view().all(mesh.pipeline.mesh.proxies.all).is_empty());
+}
+
+#[test]
+fn an_authorizer_that_adds_headers_may_supply_a_token() {
+    let provider = "extensionProviders: [{name: sso, envoyExtAuthzGrpc: {service: web.shop.svc.cluster.local, port: 81}}]";
+    let asked = policy("asked", "action: CUSTOM, provider: {name: sso}, rules: [{}]");
+    let users = policy("users", "rules: [{from: [{source: {requestPrincipals: ['*']}}]}]");
+    let mut mesh = Mesh::of(&[SHOP, &mesh_config(provider), &asked, &users]);
+    assert!(mesh.ending(CLIENT, "web").starts_with("UNKNOWN (403): denied"));
+}
+
+#[test]
+fn an_unreadable_token_rule_rejects_every_token() {
+    let unreadable =
+        object(Kind::RequestAuthentication, "login", "jwtRules: [{issuer: login, isuer: x}]");
+    let claims = json!({"iss": "login"}).as_object().cloned();
+    let answer = Mesh::of(&[SHOP, &unreadable]).ask(&Request { claims, ..request(CLIENT, "web") });
+    assert!(ending(&answer.unwrap()).starts_with("DENIED (401)"));
+}
+
+#[test]
+fn strict_mode_spares_the_sidecars_own_ports() {
+    let mut mesh =
+        Mesh::of(&[SHOP, &object(Kind::PeerAuthentication, "default", "mtls: {mode: STRICT}")]);
+    assert!(mesh.ending("192.0.2.1", "10.0.0.2:8080").starts_with("DENIED"));
+    assert!(mesh.ending("192.0.2.1", "10.0.0.2:15020").starts_with("ALLOWED"));
 }

@@ -6,16 +6,13 @@ mod cast;
 mod meshes;
 mod requests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use mizzen_explain::{Explanation, Path, Verdict, explain};
 use mizzen_mesh::Settings;
 use mizzen_source::files::Files;
-use mizzen_testbed::{Bed, Program, controllers::endpoint_slice_of, locate, wait};
+use mizzen_testbed::{Bed, Program, controllers::endpoint_slice_of, locate};
 use mizzen_translate::Pipeline;
 
 use self::{cast::Cast, requests::Trial};
@@ -26,10 +23,10 @@ use crate::support::{
 };
 
 const REQUESTS_PER_MESH: u64 = 40;
+/// So that a way which was not foretold shows too.
+const FEWEST_REPEATS: usize = 4;
 /// The least likely outcome takes a twentieth of the requests, and so is missed once in a billion.
 const MOST_REPEATS: usize = 400;
-/// For listeners to be replaced and their connections drained, on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[test]
 fn agrees_with_sidecars_and_a_gateway() -> Result<()> {
@@ -80,7 +77,8 @@ async fn run(bed: &Bed, is_ambient: bool) -> Result<()> {
     for seed in first..first + meshes {
         let mut dice = fastrand::Rng::with_seed(seed);
         let objects = meshes::random(&mut dice, &cast)?;
-        cast::write(bed, &objects)?;
+        cast.close_connections();
+        cast::write(bed, seed, &objects)?;
         let mut pipeline = Pipeline::new(&settings);
         pipeline.apply(Files::load(settings.installation.clone(), vec![bed.path("config")])?.1);
         let mut trials = Vec::new();
@@ -88,17 +86,17 @@ async fn run(bed: &Bed, is_ambient: bool) -> Result<()> {
             let trial = Trial::random(&mut dice, &cast);
             trials.push((explain(&mut pipeline, &settings, &trial.request)?, trial));
         }
-        // A round counts only if it is right throughout, which one under the last mesh cannot be.
-        let round = async || {
-            for (explanation, trial) in &trials {
-                let context = || format!("{:?}\n{explanation}", trial.request);
-                compare(&cast, trial, explanation).await.with_context(context)?;
-            }
-            Ok(())
+        let mesh = || {
+            format!(
+                "seed {seed}: {}",
+                String::from_iter(objects.iter().map(|it| format!("\n{it}")))
+            )
         };
-        wait::until_within(PATIENCE, &format!("the proxies to agree on seed {seed}"), round)
-            .await
-            .with_context(|| String::from_iter(objects.iter().map(|it| format!("\n{it}"))))?;
+        cast.until_settled(seed).await.with_context(mesh)?;
+        for (explanation, trial) in &trials {
+            let context = || format!("{:?}\n{explanation}", trial.request);
+            compare(&cast, trial, explanation).await.with_context(context).with_context(mesh)?;
+        }
         for (explanation, _) in &trials {
             let kinds = explanation.paths.iter().flat_map(|path| &path.hops).map(|hop| hop.kind);
             let kinds = BTreeSet::from_iter(kinds).into_iter().map(|kind| format!("by {kind}"));
@@ -112,7 +110,7 @@ async fn run(bed: &Bed, is_ambient: bool) -> Result<()> {
     cast.rejected_nothing().await
 }
 
-/// Sends the request until it has met every fate that is foretold, and fails at any other.
+/// Fails at a fate that is not foretold. It sends the request until it has met each.
 async fn compare(cast: &Cast, trial: &Trial, explanation: &Explanation) -> Result<()> {
     let mut foretold = BTreeSet::new();
     for path in &explanation.paths {
@@ -130,11 +128,13 @@ async fn compare(cast: &Cast, trial: &Trial, explanation: &Explanation) -> Resul
         }
     }
     let mut unseen = foretold.clone();
-    for _ in 0..MOST_REPEATS {
+    for sent in 1..=MOST_REPEATS {
         let fate = trial.send(cast).await?;
         ensure!(foretold.contains(&fate), "its fate was {fate:?}, and not one of {foretold:?}");
         unseen.remove(&fate);
-        if unseen.is_empty() || explanation.paths.iter().any(is_drawn_once) {
+        if sent >= FEWEST_REPEATS
+            && (unseen.is_empty() || explanation.paths.iter().any(is_drawn_once))
+        {
             return Ok(());
         }
     }

@@ -1,23 +1,28 @@
 //! The hosts, proxies and applications that every mesh is played on.
 
-use std::{future, net::Ipv4Addr};
+use std::{future, net::Ipv4Addr, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
-use http::Response;
+use http::{Request, Response};
 use http_body_util::Full;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use mizzen_meshgen::node_of;
-use mizzen_testbed::{BED_ADDRESS, Bed, ControlPlane, Host, Network, Ztunnel, controllers::Pod};
+use mizzen_testbed::{
+    BED_ADDRESS, Bed, ControlPlane, Host, Network, Ztunnel, control_plane::MONITORING_PORT,
+    controllers::Pod, wait,
+};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use crate::{
     envoy::{
         issuer::Issuer,
         proxy::{Envoy, Protocol, had_nothing_rejected},
         secrets::Secrets,
-        web,
     },
-    support::source::Source,
+    support::{objects::service_entry, source::Source},
 };
 
 /// On the packets of a sidecar's application, which tells them from Envoy's.
@@ -69,6 +74,7 @@ pub(super) struct Cast {
     /// It is no pod.
     pub(super) outsider: Host,
     pub(super) issuer: Issuer,
+    hang_up: Arc<Notify>,
     plane: ControlPlane,
     envoys: Vec<Envoy>,
     _ztunnels: Vec<Ztunnel>,
@@ -94,14 +100,15 @@ impl Cast {
             actors.push(Actor::new(namespace, name, role, network.add_host()?, is_ambient));
         }
         let outsider = network.add_host()?;
+        let hang_up = Arc::default();
         let is_server = |it: &&Actor| !matches!(it.role, Role::Router | Role::Waypoint);
         for host in actors.iter().filter(is_server).map(|it| &it.host).chain([&outsider]) {
-            serve(host)?;
+            serve(host, &hang_up)?;
         }
         for host in actors.iter().map(|it| &it.host).chain([&outsider]) {
             host.load_rules(&kube_proxy(&actors))?;
         }
-        write(bed, &Vec::from_iter(actors.iter().map(|it| it.object.clone())))?;
+        write(bed, u64::MAX, &Vec::from_iter(actors.iter().map(|it| it.object.clone())))?;
 
         let launch = Source::Files.launch(bed)?.env("PILOT_ENABLE_AMBIENT", is_ambient.to_string());
         let plane = launch.start(bed).await?;
@@ -121,13 +128,50 @@ impl Cast {
             envoy.until_configured().await?;
         }
         let issuer = Issuer::new("login")?;
-        Ok(Self { is_ambient, actors, outsider, issuer, plane, envoys, _ztunnels: ztunnels })
+        Ok(Self {
+            is_ambient,
+            actors,
+            outsider,
+            issuer,
+            hang_up,
+            plane,
+            envoys,
+            _ztunnels: ztunnels,
+        })
     }
 
     /// The outsider's, if no pod has this name.
     pub(super) fn host(&self, name: &str) -> &Host {
         let actor = self.actors.iter().find(|actor| actor.pod.name == name);
         actor.map_or(&self.outsider, |actor| &actor.host)
+    }
+
+    /// ztunnel does not hold an open connection to a policy that newly selects its server, and a
+    /// waypoint keeps its connections.
+    pub(super) fn close_connections(&self) {
+        self.hang_up.notify_waiters();
+    }
+
+    /// Waits until every proxy runs the mesh of `seed`, and keeps no connection under an older one.
+    pub(super) async fn until_settled(&self, seed: u64) -> Result<()> {
+        // The second Envoy is a sidecar in `shop`, which sees every host.
+        let marker = format!("outbound|7||mesh-{seed}.test");
+        self.envoys[1].until_listed("clusters", &marker, true).await?;
+        let page = format!("http://127.0.0.1:{MONITORING_PORT}/debug/statusz");
+        wait::until("the proxies to settle", async || {
+            let all: Value = serde_json::from_str(&mizzen_testbed::http::get(&page).await?)?;
+            ensure!(
+                all["proxies"]
+                    .as_array()
+                    .is_some_and(|all| all.iter().all(|it| it["state"] == "inSync")),
+                "{all}"
+            );
+            for envoy in &self.envoys {
+                ensure!(envoy.count("(_draining%7C_warming%7Cwarming_clusters)").await? == 0);
+            }
+            Ok(())
+        })
+        .await
     }
 
     pub(super) async fn rejected_nothing(&self) -> Result<()> {
@@ -139,9 +183,13 @@ impl Cast {
     }
 }
 
-/// In one commit, in the place of all that was there.
-pub(super) fn write(bed: &Bed, objects: &[Value]) -> Result<()> {
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+/// In the place of all that was there. It adds a host by which the proxies show that they have it.
+pub(super) fn write(bed: &Bed, seed: u64, objects: &[Value]) -> Result<()> {
+    let spec = format!(
+        "{{hosts: [mesh-{seed}.test], ports: [{{name: http, number: 7, protocol: HTTP}}]}}"
+    );
+    let items = [objects, &[service_entry("marker", &spec)?]].concat();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
     bed.write("config/mesh.json", list.to_string()).map(drop)
 }
 
@@ -202,13 +250,22 @@ impl Actor {
 }
 
 /// Answers with its address, and the host and path that it was asked for.
-fn serve(host: &Host) -> Result<()> {
+fn serve(host: &Host, hang_up: &Arc<Notify>) -> Result<()> {
     for port in [8080, 9090] {
-        let address = host.address;
-        web::serve(host.listen(port)?, move |request| {
+        let (address, listener, hang_up) = (host.address, host.listen(port)?, hang_up.clone());
+        let answer = service_fn(move |request: Request<Incoming>| {
             let host = request.headers().get("host").and_then(|it| it.to_str().ok());
             let body = format!("{address}:{port} {}{}", host.unwrap_or_default(), request.uri());
-            future::ready(Ok(Response::new(Full::new(Bytes::from(body)))))
+            future::ready(anyhow::Ok(Response::new(Full::new(Bytes::from(body)))))
+        });
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let serving = http1::Builder::new().serve_connection(TokioIo::new(stream), answer);
+                let hung_up = hang_up.clone().notified_owned();
+                tokio::spawn(async {
+                    tokio::select! { _ = serving => {}, () = hung_up => {} }
+                });
+            }
         });
     }
     Ok(())

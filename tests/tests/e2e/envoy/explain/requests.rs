@@ -146,7 +146,7 @@ impl Trial {
         let (authority, path) = url["http://".len()..].split_once('/').unwrap_or_default();
         let mut text = format!("{method} /{path} HTTP/1.1\r\nhost: {authority}\r\n");
         text.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-        text += "content-length: 0\r\nconnection: close\r\n\r\n";
+        text += "content-length: 0\r\n\r\n";
         if let Some(claims) = claims {
             text = text.replace("{jwt}", &cast.issuer.sign(claims)?);
         }
@@ -159,6 +159,9 @@ impl Trial {
             let mut buffer = [0; 4096];
             while let count @ 1.. = stream.read(&mut buffer).await? {
                 reply += &String::from_utf8_lossy(&buffer[..count]);
+                if is_whole(&reply) {
+                    break;
+                }
             }
             std::io::Result::Ok(())
         };
@@ -169,4 +172,10 @@ impl Trial {
             (status, _) => status.unwrap_or("closed").into(),
         })
     }
+}
+
+fn is_whole(reply: &str) -> bool {
+    reply.split_once("\r\n\r\n").is_some_and(|(head, body)| {
+        head.lines().any(|line| line == format!("content-length: {}", body.len()))
+    })
 }
