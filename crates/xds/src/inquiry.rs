@@ -24,6 +24,7 @@ pub(crate) struct Inquiries {
 /// Why a proxy is not known to have accepted a type.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lag {
+    Unasked,
     /// It is paced, waits for its turn, or is held back until the proxy has something else.
     Unsent,
     /// It has asked for this secret or extension config, of which there is nothing to say yet.
@@ -45,6 +46,7 @@ pub enum Standing {
 }
 
 /// Where one type stands on a stream that has just queued what it may.
+#[derive(Default)]
 pub(crate) struct Account {
     pub(crate) type_url: &'static str,
     /// Whether the proxy asks for these by the names that other types give.

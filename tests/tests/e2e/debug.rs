@@ -120,8 +120,8 @@ fn the_pages_show_the_proxies_and_what_they_are_sent() -> Result<()> {
             ensure!(found.contains(expected), "{name} has no {expected} at {at}: {found:.300}");
         }
         for name in page("list").await?.as_array().context("not a list")? {
-            page(&format!("{}?proxyID=web.default&pretty", name.as_str().context("not a name")?))
-                .await?;
+            let name = name.as_str().context("not a name")?;
+            page(&format!("{name}?proxyID=web.default&object=svc/shop/orders&pretty")).await?;
         }
 
         // Reading the pages back gives what the files do.

@@ -181,3 +181,18 @@ fn diff_predicts_exactly_what_is_then_pushed() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn wait_names_the_fault_in_a_file_whose_edits_are_not_taken() -> Result<()> {
+    Bed::run(async |bed| {
+        let good = manifest(&BTreeMap::new(), 0);
+        bed.write("config/mesh.yaml", &good)?;
+        let _plane = Source::Files.launch(bed)?.start(bed).await?;
+        bed.write("config/mesh.yaml", good + "\n---\nkind: [")?;
+        let wait = Program::new(locate::mizzen()?).args(["wait", MARKER, "--at=localhost"]);
+        let output = wait.output()?;
+        let names_it = String::from_utf8_lossy(&output.stderr).contains("mesh.yaml:3");
+        ensure!(output.status.code() == Some(2) && names_it, "{output:?}");
+        Ok(())
+    })
+}

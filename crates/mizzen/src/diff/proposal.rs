@@ -12,7 +12,7 @@ use mizzen_source::files::Files;
 use serde::Serialize;
 
 use crate::object_name::ObjectName;
-use crate::offline::Evaluation;
+use crate::offline::{Evaluation, located};
 use crate::output::count;
 
 #[derive(Args)]
@@ -92,7 +92,7 @@ impl Arguments {
         records.extend(deleted.into_iter().map(|object| (object.clone(), Record::absent(object))));
 
         let (mut objects, mut has_secrets) = (Vec::new(), false);
-        for Record { name, object, .. } in records.values_mut() {
+        for Record { name, object, unreadable, diagnostics, .. } in records.values_mut() {
             let stored = object_of(pipeline, name);
             if let Some((object, stored)) = object.as_mut().zip(stored.as_ref()) {
                 object.succeed(stored);
@@ -103,6 +103,14 @@ impl Arguments {
                 (_, None) => Action::Removed,
                 _ => Action::Changed,
             };
+            // A server would keep the last good version, and say so only in its log.
+            if *unreadable
+                && stored.is_some()
+                && (mesh.files.is_some() || name.kind == Kind::MeshConfig)
+            {
+                let causes = Vec::from_iter(diagnostics.iter().map(|it| located(it, Some(&files))));
+                bail!("{name} cannot be read\n{}", causes.join("\n"));
+            }
             has_secrets |= name.kind == Kind::Secret;
             objects.push(Edited { object: name.to_string(), action });
         }

@@ -104,7 +104,15 @@ impl Arguments {
                     report.replicas.push(Asked::pending(name, "it is not ready".to_owned()));
                     continue;
                 }
-                Err(_) if replica.is_terminating => continue,
+                // Its proxies get a round in which to reach the others.
+                Err(_) if replica.is_terminating => {
+                    let is_news = !last.stopped.contains(&name);
+                    report.stopped.insert(name.clone());
+                    report
+                        .replicas
+                        .extend(is_news.then(|| Asked::pending(name, "it has stopped".into())));
+                    continue;
+                }
                 Err(error) => {
                     report.replicas.push(Asked {
                         name,

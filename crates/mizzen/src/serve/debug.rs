@@ -8,6 +8,7 @@ mod patches;
 mod registry;
 mod rollout;
 mod standing;
+mod store;
 mod web;
 
 use std::collections::HashMap;
@@ -28,7 +29,7 @@ use tonic::Status;
 
 pub(super) use self::access::is_local;
 use self::access::{Access, Viewer};
-pub(super) use self::rollout::Store;
+pub(super) use self::store::Store;
 pub(super) use self::web::WebPage;
 use super::arrivals::id_of_stream;
 use super::engine::Engine;

@@ -100,3 +100,14 @@ fn bash_completes_commands_and_flags() {
     let output = run_with_input(&mut command("/bin/bash"), &(script + trial));
     assert_eq!(String::from_utf8_lossy(&output.stdout), "wait\n--prune\n", "{output:?}");
 }
+
+#[test]
+fn an_unreadable_edit_is_refused_and_a_new_unreadable_policy_fails_closed() {
+    let broken = |name| closing(name).replace("DENY", "PERHAPS");
+    let output = run_with_input(&mut mizzen(DIFF), &broken("orders"));
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("spec.action"), "{output:?}");
+    let report = report("", &broken("new"));
+    assert_eq!(report["paths"][0]["after"], "deny");
+    assert!(report["problems"].to_string().contains("spec.action"), "{report:#}");
+}

@@ -128,8 +128,19 @@ impl Delivery {
 
     pub(crate) fn repeat<'a>(&mut self, kind: Kind, names: impl Iterator<Item = &'a Text>) {
         if let Some(watch) = &mut self.watches[kind] {
-            watch.repeat(names);
+            watch.doubt(names);
         }
+    }
+
+    /// The kinds that an Envoy is to have, and has yet to ask for. One that starts asks for its
+    /// listeners only when its clusters are warm.
+    pub(crate) fn unasked(&self) -> impl Iterator<Item = Kind> {
+        let target =
+            self.supply.as_ref().filter(|_| self.registered.is_none()).map(Supply::current);
+        let is_lacking = move |&kind: &Kind| {
+            self.watches[kind].is_none() && target.as_ref().is_some_and(|it| !it[kind].is_empty())
+        };
+        [Kind::Cluster, Kind::Listener].into_iter().filter(is_lacking)
     }
 
     /// Takes note of the versions that a reconnecting proxy reports.

@@ -216,6 +216,14 @@ impl Watch {
         self.sent = rest;
     }
 
+    /// Sends `names` again, or their removal if it comes to that.
+    pub(super) fn doubt<'a>(&mut self, names: impl Iterator<Item = &'a Text>) {
+        match self.kind.is_named() {
+            true => self.repeat(names),
+            false => self.put(&Vec::from_iter(names.cloned().map(unknown))),
+        }
+    }
+
     fn put(&mut self, resources: &[Resource]) {
         self.sent = self.sent.edited(resources.iter().map(|held| (held.name(), Some(held))));
     }

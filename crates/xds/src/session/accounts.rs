@@ -69,7 +69,13 @@ impl Session {
                 rejection: standing.map(|refusal| refusal.reason.clone()),
             })
         };
-        self.connection.progress().into_iter().filter_map(account).collect()
+        let unasked = self.delivery.iter().flat_map(|delivery| delivery.unasked());
+        let unasked = unasked.map(|kind| Account {
+            type_url: kind.url(),
+            due: Some(Lag::Unasked),
+            ..Account::default()
+        });
+        self.connection.progress().into_iter().filter_map(account).chain(unasked).collect()
     }
 
     /// Takes note of an answer, before anything else does.

@@ -97,6 +97,7 @@ fn is_followed_across_replicas_to_the_last_ack() -> Result<()> {
         leaving(&mesh, &operator, slow, &forwards).await?;
         second.process.kill();
         operator.expect(POLICY, 2, &["replica two: ", "refused"])?;
+        operator.expect("status --at 127.0.0.1 -o json", 0, &["\"state\": \"inSync\""])?;
         operator.expect("status", 2, &["4 proxies on 1 replica", "could not ask two"])?;
         operator.expect(
             &format!("{POLICY} --at 127.0.0.1 --at 127.0.0.1:15114"),
@@ -123,7 +124,11 @@ async fn late_watch_and_ack(
     gate.hold("authorizationpolicies?watch");
     mesh.put(&closing("shop", 2)?).await?;
     mesh.put(&closing("shop", 1)?).await?;
-    operator.expect(&at_once, 1, &["generation 3: timed out", "replica two: its watch"])?;
+    operator.expect(
+        &at_once,
+        1,
+        &["generation 3: timed out", "replica two: its watch", "slow-v1.shop"],
+    )?;
     gate.release("authorizationpolicies?watch");
     operator.expect(POLICY, 0, &["generation 3: accepted"])?;
 

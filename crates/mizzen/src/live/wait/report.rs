@@ -25,6 +25,9 @@ pub(super) struct Report {
     /// Those that left so, and have no running pod.
     pub(super) gone: BTreeSet<String>,
     pub(super) replicas: Vec<Asked>,
+    /// The terminating ones that no longer answer.
+    #[serde(skip)]
+    pub(super) stopped: BTreeSet<String>,
     pub(super) problems: Vec<String>,
 }
 

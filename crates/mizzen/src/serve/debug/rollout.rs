@@ -3,19 +3,17 @@
 //! Nothing is recorded for this. The object is read afresh from its source, and the replica has seen
 //! it once the graph holds an equal one.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use http::StatusCode;
 use mizzen_api::kubernetes::Phase;
-use mizzen_api::{Installation, Kind, ObjectRef, Record, Severity, Subject, Update};
+use mizzen_api::{Installation, Kind, ObjectRef, Record, Severity, Subject};
 use mizzen_inspect::standing::may_affect;
 use mizzen_inspect::{is_discovered, object_of};
-use mizzen_source::cluster::Reader;
-use mizzen_source::files::Files;
 use mizzen_translate::Pipeline;
-use mizzen_xds::{Connection, Standing};
+use mizzen_xds::{Connection, Lag, Standing};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::standing::{POLLING, describe, is_rejecting};
@@ -32,54 +30,22 @@ const BUILT_FROM_SECRETS: [Kind; 4] =
     [Kind::Gateway, Kind::ListenerSet, Kind::BackendTlsPolicy, Kind::ReferenceGrant];
 const NO_OBJECT: Refusal = Refusal(StatusCode::BAD_REQUEST, "give object=KIND/NAMESPACE/NAME");
 
-/// Where a replica's objects come from.
-pub(in crate::serve) enum Store {
-    Cluster(Reader),
-    Files(Vec<PathBuf>),
-}
-
-impl Store {
-    /// Those of `objects` that exist.
-    async fn read(
-        &self,
-        installation: &Installation,
-        objects: &[ObjectRef],
-    ) -> Result<Vec<Record>> {
-        let roots = match self {
-            Self::Files(roots) => roots.clone(),
-            Self::Cluster(reader) => {
-                let mut records = Vec::new();
-                for object in objects {
-                    records.extend(reader.stored(object).await.map_err(|cause| anyhow!(cause))?);
-                }
-                return Ok(records);
-            }
-        };
-        ensure!(roots.iter().all(|it| it.is_file() || it.is_dir()), "a pipe cannot be read again");
-        let installation = installation.clone();
-        let loading = tokio::task::spawn_blocking(|| Files::load(installation, roots));
-        let lists = loading.await??.1.into_iter().filter_map(|update| match update {
-            Update::Listed { records, .. } => Some(records),
-            _ => None,
-        });
-        Ok(lists.flatten().filter(|record| objects.contains(&record.name)).collect())
-    }
-}
-
 impl DebugPages {
     pub(super) async fn rollout(&self, query: &Query) -> Result<Waitz, Refusal> {
         let name = query.get("object").and_then(|it| it.parse().ok()).ok_or(NO_OBJECT)?;
         let millis = query.get("millis").and_then(|it| it.parse().ok()).unwrap_or(0);
         let deadline = Instant::now() + Duration::from_millis(millis).min(LONGEST_WAIT);
         let names = |key| query.get(key).unwrap_or_default().split(',').filter(|it| !it.is_empty());
+        let at_first = self.hub.connections();
         // The object is read anew each time, since the graph may be ahead of an earlier reading.
         let (mut pause, is_deleted) = (POLLING, query.get("deleted").is_some());
         let (records, mut answer) = loop {
+            let began = Instant::now();
             let (records, answer) = self.sight(&name, is_deleted, deadline + READING_TIME).await?;
             if !matches!(answer.stage, Stage::Unseen(_)) || Instant::now() + pause >= deadline {
                 break (records, answer);
             }
-            sleep(pause).await;
+            sleep(pause.max(began.elapsed())).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         };
         let pods = Vec::from_iter(names("pods").map(str::to_owned));
@@ -91,17 +57,27 @@ impl DebugPages {
             })
             .await?;
         answer.running = running;
-        if answer.stage != Stage::Seen {
-            return Ok(answer);
-        }
 
-        let is_affected = |Connection { name, profile, .. }: &Connection| {
-            let by = |it: &Record| may_affect(&it.name, &root, profile.kind, &profile.namespace);
-            records.iter().any(by) && names("except").all(|other| other != name.as_str())
+        let objects = match records.is_empty() {
+            true => name.candidates(&self.settings.installation),
+            false => records.into_iter().map(|record| record.name).collect(),
         };
-        let standings = self.follow(is_affected, deadline, is_rejecting).await?;
-        let left = standings.iter().filter(|(_, standing)| *standing == Standing::Left);
-        answer.left = left.map(|(proxy, _)| proxy.name.to_string()).collect();
+        let is_affected = |Connection { name, profile, .. }: &Connection| {
+            let by = |object| may_affect(object, &root, profile.kind, &profile.namespace);
+            objects.iter().any(by) && names("except").all(|other| other != name.as_str())
+        };
+        let standings = match answer.stage {
+            Stage::Seen => self.follow(is_affected, deadline, is_rejecting).await?,
+            _ => {
+                let affected = self.hub.connections().into_iter().filter(|it| is_affected(it));
+                affected.map(|it| (it, Standing::Behind(vec![("", Lag::Unsent)]))).collect()
+            }
+        };
+        let present = standings.iter().filter(|(_, standing)| *standing != Standing::Left);
+        let present: HashSet<_> = present.map(|(proxy, _)| proxy.number).collect();
+        let all = at_first.iter().chain(standings.iter().map(|(proxy, _)| proxy));
+        let left = all.filter(|proxy| is_affected(proxy) && !present.contains(&proxy.number));
+        answer.left = left.map(|proxy| proxy.name.to_string()).collect();
         answer.proxies = standings.iter().filter_map(describe).collect();
         Ok(answer)
     }
@@ -140,7 +116,7 @@ impl DebugPages {
             true => Record::not_found(object.clone()),
             false => Record::absent(object.clone()),
         };
-        let mut stored = self.store.read(installation, &candidates).await?;
+        let mut stored = self.stored(&candidates).await?;
         stored.retain(|it| !it.name.kind.is_read_by_name() || *it != nothing(&it.name));
         if is_deleted {
             let absences = candidates.iter().map(nothing).collect();

@@ -78,6 +78,7 @@ pub(super) fn describe((proxy, standing): &(Arc<Connection>, Standing)) -> Optio
         Standing::Accepted => Vec::new(),
         Standing::Stalled => vec![reason("", State::Pending, "it has yet to read what was sent")],
         Standing::Behind(lags) => Vec::from_iter(lags.iter().map(|(url, lag)| match lag {
+            Lag::Unasked => reason(url, State::Pending, "it has yet to ask"),
             Lag::Unsent => reason(url, State::Pending, "a change is waiting to be sent"),
             Lag::Awaited(name) => reason(
                 url,

@@ -106,3 +106,29 @@ async fn what_was_rejected_along_with_a_bad_resource_goes_again_once_that_is_men
         assert_eq!(standing(&inquiry), if is_accepted { Standing::Accepted } else { rejected });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_envoy_that_has_yet_to_ask_for_its_listeners_has_not_accepted_them() {
+    let mesh = Mesh::new();
+    let mut envoy = mesh.connect(Protocol::Delta);
+    envoy.subscribe(CLUSTER, &[]);
+    envoy.settle();
+    assert_eq!(settled(&mesh, &mut envoy), behind(LISTENER, Lag::Unasked));
+    envoy.subscribe(LISTENER, &[]);
+    assert_eq!(settled(&mesh, &mut envoy), Standing::Accepted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_cluster_that_goes_before_it_is_sent_again_is_removed() {
+    let mut mesh = Mesh::new();
+    mesh.set(CLUSTER, "a", "v1").set(CLUSTER, "b", "v1").commit();
+    let mut envoy = mesh.started(Protocol::Delta);
+    mesh.set(CLUSTER, "a", "bad").set(CLUSTER, "b", "v2").commit();
+    envoy.read();
+    reject(&mut envoy, CLUSTER, "invalid");
+    mesh.set(CLUSTER, "a", "good").commit();
+    envoy.read();
+    mesh.set(CLUSTER, "b", "").commit();
+    assert!(envoy.settle().contains(&"Cluster -b".to_owned()));
+    assert_eq!(settled(&mesh, &mut envoy), Standing::Accepted);
+}
