@@ -6,7 +6,7 @@ mod monitoring;
 mod reconcile;
 mod view;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -31,6 +31,8 @@ use crate::zds::Ztunnels;
 use crate::{Settings, call};
 
 const TURNS: usize = 256;
+/// Each takes several descriptors, of which a container may have only 1,024.
+const CALLS_AT_ONCE: usize = 64;
 
 struct Agent {
     settings: Settings,
@@ -48,7 +50,9 @@ struct Agent {
     turns: Vec<Mutex<()>>,
     /// Told whenever there may be something to reconcile.
     changed: Notify,
-    /// Why the agent is not ready.
+    /// What must happen before it listens on its sockets.
+    awaited: Cell<Option<&'static str>>,
+    /// Why the plugin is not installed.
     obstacle: RefCell<Option<String>>,
     metrics: Metrics,
 }
@@ -68,7 +72,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         probes: Probes::new(settings.kubelet_user),
         turns: (0..TURNS).map(|_| Mutex::default()).collect(),
         changed: Notify::new(),
-        obstacle: Some("it is starting".to_owned()).into(),
+        awaited: Some("the agent to start").into(),
+        obstacle: Some("the plugin is being installed".to_owned()).into(),
         metrics: Metrics::new(),
         settings,
     };
@@ -85,7 +90,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         Ok(true) => {
             tracing::info!("no agent will follow this one, so the plugin is uninstalled");
             installer.uninstall()?;
-            agent.probes.remove(&agent.node_netns).await?;
+            agent.probes.remove(&agent.node_netns)?;
         }
         Ok(false) => tracing::info!("the plugin stays for the next agent"),
         Err(error) => tracing::warn!("the plugin stays, in case another agent follows: {error:#}"),
@@ -99,33 +104,41 @@ fn listen(path: &Path) -> Result<Listener> {
 
 impl Agent {
     async fn work(&self, installer: &Installer<'_>) -> Result<Infallible> {
-        let Settings { ztunnel_socket, state_dir, .. } = &self.settings;
-        while socket::is_taken(ztunnel_socket)? {
+        while socket::is_taken(&self.settings.ztunnel_socket)? {
             self.wait_for("the agent that holds ztunnel's socket to stop");
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+        // The plugin goes in first. Until the agent listens, it holds back the mesh's pods.
+        tokio::select! {
+            biased;
+            failure = installer.run() => failure,
+            failure = self.serve() => failure,
+        }
+    }
+
+    async fn serve(&self) -> Result<Infallible> {
+        let Settings { ztunnel_socket, state_dir, .. } = &self.settings;
         while !self.view.is_listed() {
             self.wait_for("the API server to list pods and namespaces");
             self.changed.notified().await;
         }
         // A ztunnel drops the pods that its snapshot lacks, so they are found before it can connect.
-        self.restore().await?;
+        self.restore()?;
         let ztunnels = (listen(ztunnel_socket)?.root_callers()).for_each_concurrent(None, |it| {
             self.ztunnels.serve(it, || self.snapshot(), &self.changed)
         });
         let plugins = (listen(&state_dir.join(call::SOCKET))?.root_callers())
-            .for_each_concurrent(None, |socket| self.answer(socket));
+            .for_each_concurrent(CALLS_AT_ONCE, |socket| self.answer(socket));
+        self.awaited.set(None);
         tokio::select! {
-            failure = installer.run() => failure,
             never = self.reconcile() => Ok(never),
             _ = async { tokio::join!(ztunnels, plugins) } => bail!("the sockets have closed"),
         }
     }
 
-    fn wait_for(&self, what: &str) {
-        let obstacle = format!("waiting for {what}");
-        if self.obstacle.replace(Some(obstacle.clone())).as_ref() != Some(&obstacle) {
-            tracing::info!("{obstacle}");
+    fn wait_for(&self, what: &'static str) {
+        if self.awaited.replace(Some(what)) != Some(what) {
+            tracing::info!("waiting for {what}");
         }
     }
 

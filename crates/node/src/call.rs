@@ -35,6 +35,13 @@ pub(crate) struct PodName {
 
 pub(crate) type Reply = Result<(), String>;
 
+impl PodName {
+    /// The kubelet gives a pod that it runs from a file a hash for a UID. The API server may not know it.
+    pub(crate) fn is_static(&self) -> bool {
+        self.uid.as_ref().is_some_and(|uid| !uid.contains('-'))
+    }
+}
+
 impl fmt::Display for PodName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.namespace, self.name)

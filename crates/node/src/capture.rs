@@ -5,6 +5,7 @@
 
 pub(crate) mod ambient;
 pub(crate) mod istio;
+mod netlink;
 pub(crate) mod probes;
 mod routing;
 pub(crate) mod sidecar;
@@ -57,15 +58,12 @@ impl Table {
         }
     }
 
-    fn definition(&self) -> String {
-        format!("table inet {} {{\n{}}}\n", self.name, self.body)
-    }
-
     /// Deleting the table first would make nft wait some 10 ms for the kernel, even in a new pod.
     /// Flushing keeps chains, so a chain whose hook changes needs a new name.
     async fn write(&self, netns: &Netns) -> Result<()> {
-        let flush = format!("add table inet {0}\nflush table inet {0}\n", self.name);
-        nft(netns, &(flush + &self.definition())).await
+        let Self { name, body } = self;
+        let flush = format!("add table inet {name}\nflush table inet {name}\n");
+        nft(netns, &format!("{flush}table inet {name} {{\n{body}}}\n")).await
     }
 }
 
@@ -78,32 +76,30 @@ async fn nft(netns: &Netns, script: &str) -> Result<()> {
     netns.run(Command::new("nft").args(["--file", "-"]), script).await.map(drop)
 }
 
-async fn check(netns: &Netns, table: &str) -> Result<()> {
-    nft(netns, &format!("list table inet {table}\n")).await.context("its rules are missing")
+/// The items of an annotation that is a list with commas.
+fn items<'a>(options: &'a Options, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let items = options.get(name).into_iter().flat_map(|text| text.split(',')).map(str::trim);
+    items.filter(|item| !item.is_empty())
 }
 
-/// The items of an annotation that is a list with commas.
 fn list<T>(
     options: &Options,
     name: &str,
     kind: &str,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<Vec<T>> {
-    let items = options.get(name).into_iter().flat_map(|text| text.split(',')).map(str::trim);
     let parse =
         |item| parse(item).with_context(|| format!("annotation {name}: {item:.40?} is not {kind}"));
-    items.filter(|item| !item.is_empty()).map(parse).collect()
+    items(options, name).map(parse).collect()
 }
 
-/// Interface names, quoted for nft.
 fn interfaces(options: &Options, name: &str) -> Result<Vec<String>> {
-    list(options, name, "the name of an interface", |item| {
-        let is_plain = item.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
-        (is_plain && item.len() < 16).then(|| format!("\"{item}\""))
-    })
+    list(options, name, "the name of an interface", interface)
 }
 
-fn set(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    format!("{{ {} }}", items.join(", "))
+/// The name, quoted for nft. As in iptables, a last `+` stands for any ending.
+fn interface(name: &str) -> Option<String> {
+    let (stem, ending) = name.strip_suffix('+').map_or((name, ""), |stem| (stem, "*"));
+    let is_plain = stem.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
+    (is_plain && !stem.is_empty() && name.len() < 16).then(|| format!("\"{stem}{ending}\""))
 }

@@ -122,7 +122,7 @@ impl Cluster {
 /// Fails unless `found` is the very pod that the runtime named.
 pub(crate) fn the_same(name: &PodName, found: Option<(Pod, Role)>) -> Result<(Pod, Role)> {
     let (pod, role) = found.context("the API server has no such pod")?;
-    let is_same = pod.is_mirror || name.uid.as_ref().is_none_or(|uid| *uid == pod.uid);
+    let is_same = name.uid.as_ref().is_none_or(|uid| *uid == pod.uid);
     ensure!(is_same, "another pod has taken its name");
     Ok((pod, role))
 }

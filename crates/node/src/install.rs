@@ -29,26 +29,31 @@ const ROOTS: &str = "ca.crt";
 const TOKEN_SECONDS: u64 = 7 * 24 * 3600;
 const TOKEN_RENEWAL: Duration = Duration::from_secs(1800);
 const RETRY: Duration = Duration::from_secs(2);
+/// Writing the config raises events too, and another agent may answer each write with its own.
+const PAUSE: Duration = Duration::from_millis(100);
 /// Catches what raises no event.
 const RECHECK: Duration = Duration::from_secs(10);
 
 pub(crate) struct Installer<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) cluster: &'a Cluster,
-    /// Why the agent is not ready.
+    /// Why the plugin is not installed.
     pub(crate) obstacle: &'a RefCell<Option<String>>,
 }
 
 impl Installer<'_> {
     pub(crate) async fn run(&self) -> Result<Infallible> {
         self.copy_binary()?;
-        while let Err(error) = self.write_credentials().await {
+        // After a reboot the plugin must be back at once, whether or not the API server answers.
+        let had_credentials = self.settings.state_dir.join(KUBECONFIG).exists();
+        while !had_credentials && let Err(error) = self.write_credentials().await {
             self.report(Err(error));
             sleep(RETRY).await;
         }
+        let renewal = if had_credentials { Duration::ZERO } else { TOKEN_RENEWAL };
         tokio::select! {
             failure = self.keep_config() => failure,
-            never = self.renew_credentials() => Ok(never),
+            never = self.renew_credentials(renewal) => Ok(never),
             never = self.remove_taint() => Ok(never),
         }
     }
@@ -112,11 +117,13 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn renew_credentials(&self) -> Infallible {
+    async fn renew_credentials(&self, mut delay: Duration) -> Infallible {
         loop {
-            sleep(TOKEN_RENEWAL).await;
+            sleep(delay).await;
+            delay = TOKEN_RENEWAL;
             if let Err(error) = self.write_credentials().await {
                 tracing::warn!("{error:#}");
+                delay = RECHECK;
             }
         }
     }
@@ -153,6 +160,7 @@ impl Installer<'_> {
         };
         loop {
             self.report(install());
+            sleep(PAUSE).await;
             let _ = timeout(RECHECK, changed.notified()).await;
         }
     }

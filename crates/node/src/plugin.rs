@@ -91,7 +91,9 @@ fn answer(config: serde_json::Result<Value>) -> Result<Option<Value>, Failure> {
         return Err((Code::InvalidConfig, error));
     }
 
-    if let Some(pod) = pod_name().filter(|pod| !entry.exclude_namespaces.contains(&pod.namespace)) {
+    let is_exempt =
+        |pod: &PodName| pod.is_static() || entry.exclude_namespaces.contains(&pod.namespace);
+    if let Some(pod) = pod_name().filter(|pod| !is_exempt(pod)) {
         let addresses = (previous["ips"].as_array().into_iter().flatten())
             .filter_map(|ip| Some(ip["address"].as_str()?.parse::<IpNet>().ok()?.addr()))
             .collect();
@@ -139,6 +141,8 @@ async fn carry_out(entry: &Entry, call: &Call, netns: Option<File>) -> Result<()
         // Without an agent there is nothing to let go of.
         _ if call.command == Command::Delete => return Ok(()),
         Ok(reply) => return reply.map_err(|refusal| anyhow!(refusal)),
+        // Running pods do not need it.
+        Err(_) if call.command == Command::Check => return Ok(()),
         Err(absence) => absence,
     };
     let role = async {

@@ -29,8 +29,6 @@ pub(crate) struct Pod {
     pub(crate) options: Options,
     pub(crate) mark: Option<Mark>,
     pub(crate) addresses: Vec<IpAddr>,
-    /// The API server's copy of a pod that the kubelet runs from a file, under another UID.
-    pub(crate) is_mirror: bool,
     pub(crate) is_on_host_network: bool,
     pub(crate) is_terminating: bool,
     pub(crate) has_ended: bool,

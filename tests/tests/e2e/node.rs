@@ -124,6 +124,15 @@ fn rules(host: &Host) -> Result<String> {
     host.within(|| Program::new("sh").args(["-ec", script]).stdout())
 }
 
+async fn until_rules_are(host: &Host, wanted: &str) -> Result<()> {
+    wait::until("no rule to be left", async || {
+        let rules = rules(host)?;
+        ensure!(rules == wanted, rules);
+        Ok(())
+    })
+    .await
+}
+
 async fn refusal(attempt: impl Future<Output = Result<()>>) -> Result<String> {
     Ok(format!("{:#}", attempt.await.err().context("it succeeded")?))
 }

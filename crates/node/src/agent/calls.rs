@@ -41,15 +41,15 @@ impl Agent {
             return Ok(());
         }
         let netns = netns.context("no network namespace came with the call")?;
+        if call.command == Command::Check {
+            return self.check(&netns).await;
+        }
         let (pod, role) = self.look_up(&call.pod).await?;
         if role == Role::Outside {
             return Ok(());
         }
         ensure!(netns.id != self.node_netns.id, "its network namespace is the node's");
         let _turn = self.turn(&pod.uid).await;
-        if call.command == Command::Check {
-            return self.check(&pod, role, &netns).await;
-        }
         let added = self.add(call, pod.clone(), role, netns).await;
         self.metrics.add_seconds.observe(started.elapsed().as_secs_f64());
         added.context("cannot put it in the mesh")
@@ -76,6 +76,7 @@ impl Agent {
             tracing::info!(%pod, "captured for its sidecar");
             return Ok(());
         }
+        ambient::validate(&pod.options)?;
         let is_repeat = self.member(&pod.uid).is_some_and(|member| member.netns.id == netns.id);
         let member = Member::new(pod.clone(), netns, call.sandbox.clone(), call.addresses.clone());
         let enrolled = self.enrol(&self.admit(member), pod.clone()).await;
@@ -86,12 +87,20 @@ impl Agent {
         enrolled
     }
 
-    async fn check(&self, pod: &Pod, role: Role, netns: &Netns) -> Result<()> {
-        if role != Role::Ambient {
-            return sidecar::check(netns).await;
+    /// CRI-O replaces a sandbox that fails this, so it fails only where that would help.
+    async fn check(&self, netns: &Netns) -> Result<()> {
+        let Some(uid) = self.member_where(|member| member.netns.id == netns.id) else {
+            return Ok(());
+        };
+        let _turn = self.turn(&uid).await;
+        match self.member(&uid) {
+            Some(member) if member.has_rules() => ambient::check(&member.netns).await,
+            _ => Ok(()),
         }
-        ensure!(self.ztunnels.serves(&pod.uid, netns) == Some(true), "no ztunnel serves it");
-        ambient::check(netns).await
+    }
+
+    fn member_where(&self, is_meant: impl Fn(&Member) -> bool) -> Option<String> {
+        self.members.borrow().iter().find(|(_, member)| is_meant(member)).map(|it| it.0.clone())
     }
 
     /// The runtime may delete an old sandbox after it has added the pod's new one.
@@ -100,9 +109,7 @@ impl Agent {
             member.sandbox.as_ref() == Some(&call.sandbox)
                 || netns.as_ref().is_some_and(|netns| netns.id == member.netns.id)
         };
-        let meant = (self.members.borrow().iter())
-            .find_map(|(uid, member)| is_meant(member).then(|| uid.clone()));
-        if let Some(uid) = meant {
+        if let Some(uid) = self.member_where(is_meant) {
             let _turn = self.turn(&uid).await;
             if self.member(&uid).is_some_and(|member| is_meant(&member)) {
                 self.stopped.borrow_mut().insert(uid.clone(), Instant::now());

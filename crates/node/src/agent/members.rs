@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -11,6 +12,10 @@ use crate::capture::{ambient, istio};
 use crate::netns::Netns;
 use crate::pod::{Mark, Options, Pod, Role};
 use crate::zds::Order;
+
+/// ztunnel closes a pod's connections just after it answers a delete. With the rules gone, their
+/// other ends would never hear of that.
+const CLOSING: Duration = Duration::from_millis(200);
 
 pub(super) struct Member {
     /// As it was last read or written, which may be ahead of the watch.
@@ -51,6 +56,10 @@ impl Member {
             && pod.addresses.iter().any(|address| !self.addresses.contains(address))
     }
 
+    pub(super) fn has_rules(&self) -> bool {
+        self.applied.borrow().is_some()
+    }
+
     pub(super) fn has_rules_for(&self, pod: &Pod) -> bool {
         self.applied.borrow().as_ref() == Some(&pod.options) && !self.is_inherited.get()
     }
@@ -85,14 +94,13 @@ impl Agent {
     /// Does whatever is left to do, so it can be repeated.
     pub(super) async fn enrol(&self, member: &Member, pod: Rc<Pod>) -> Result<()> {
         member.pod.replace(pod.clone());
-        let prepare = async {
-            tokio::join!(self.ztunnels.add(pod.clone(), member.netns.clone()), self.sync_probes())
-        };
+        let probed = self.sync_probes();
+        let add = self.ztunnels.add(pod.clone(), member.netns.clone());
         // A running pod's traffic must first have somewhere to go. If it has not, it stops: it
         // does not go around the mesh.
-        let ((served, probed), captured) = match member.sandbox {
-            Some(_) => tokio::join!(prepare, self.capture(member, &pod)),
-            None => (prepare.await, self.capture(member, &pod).await),
+        let (served, captured) = match member.sandbox {
+            Some(_) => tokio::join!(add, self.capture(member, &pod)),
+            None => (add.await, self.capture(member, &pod).await),
         };
         captured?;
         let disowned = self.remove_istios_rules(member).await;
@@ -107,6 +115,9 @@ impl Agent {
 
     async fn capture(&self, member: &Member, pod: &Pod) -> Result<()> {
         if member.applied.borrow().as_ref() != Some(&pod.options) {
+            if let Err(slip) = ambient::validate(&pod.options) {
+                tracing::warn!(%pod, "{slip}, and is ignored");
+            }
             let captures_dns = self.settings.dns_capture;
             ambient::apply(&member.netns, &pod.options, &member.addresses, captures_dns).await?;
             member.applied.replace(Some(pod.options.clone()));
@@ -114,18 +125,22 @@ impl Agent {
         Ok(())
     }
 
-    /// The annotation goes after the rules, so that an agent which starts in between finishes the job.
+    /// Capture ends before the annotation goes, so that an agent which starts in between finishes the job.
     pub(super) async fn remove(&self, member: Option<Rc<Member>>, pod: &Pod) -> Result<()> {
-        if let Some(member) = member {
+        if let Some(member) = &member {
             member.applied.take();
-            self.remove_istios_rules(&member).await?;
-            ambient::remove(&member.netns).await?;
+            ambient::release(&member.netns).await?;
+            self.remove_istios_rules(member).await?;
         }
         if pod.mark.is_some() {
             self.cluster.mark(pod, None).await?;
         }
-        self.members.borrow_mut().remove(&pod.uid);
         self.ztunnels.retain(|uid| uid != pod.uid).await;
+        if let Some(member) = &member {
+            tokio::time::sleep(CLOSING).await;
+            ambient::remove(&member.netns).await?;
+        }
+        self.members.borrow_mut().remove(&pod.uid);
         self.metrics.removals.inc();
         tracing::info!(%pod, "removed from the mesh");
         Ok(())
@@ -162,12 +177,10 @@ impl Agent {
         added.chain(self.unfound().iter().map(|pod| Order::Keep(pod.uid.clone()))).collect()
     }
 
-    pub(super) async fn sync_probes(&self) -> Result<()> {
-        let addresses = || {
-            let (members, unfound) = (self.members.borrow(), self.unfound());
-            let known = members.values().flat_map(|member| &member.addresses);
-            known.chain(unfound.iter().flat_map(|pod| &pod.addresses)).copied().collect()
-        };
-        self.probes.sync(&self.node_netns, addresses).await
+    pub(super) fn sync_probes(&self) -> Result<()> {
+        let (members, unfound) = (self.members.borrow(), self.unfound());
+        let known = members.values().flat_map(|member| &member.addresses);
+        let addresses = known.chain(unfound.iter().flat_map(|pod| &pod.addresses));
+        self.probes.sync(&self.node_netns, addresses.copied().collect())
     }
 }

@@ -1,11 +1,13 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
+use futures::future::abortable;
 use futures::stream::FuturesUnordered;
 use http::{Response, StatusCode, header};
 use hyper::server::conn::http1;
@@ -17,13 +19,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::net::TcpListener;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Agent;
 
-/// The port is open to the node's network, and must not use up the descriptors that pods need.
+/// Any pod can reach the port. The oldest connection makes way, so idle ones cannot keep probes out.
 const MOST_CONNECTIONS: usize = 64;
-const LONGEST_CONNECTION: Duration = Duration::from_secs(5);
 const PLAIN: &str = "text/plain; charset=utf-8";
 
 pub(super) struct Metrics {
@@ -72,17 +73,22 @@ impl Agent {
         let listener = (TcpListener::bind(address).await)
             .with_context(|| format!("cannot listen on {address}"))?;
         let service = service_fn(|request| std::future::ready(self.page(request.uri().path())));
-        let mut connections = FuturesUnordered::new();
+        let (mut connections, mut latest) = (FuturesUnordered::new(), VecDeque::new());
         loop {
             tokio::select! {
-                accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+                accepted = listener.accept() => {
                     let Ok((stream, _)) = accepted else {
                         sleep(Duration::from_millis(100)).await;
                         continue;
                     };
                     let connection = (http1::Builder::new().keep_alive(false))
                         .serve_connection(TokioIo::new(stream), service);
-                    connections.push(timeout(LONGEST_CONNECTION, connection));
+                    let (connection, handle) = abortable(connection);
+                    connections.push(connection);
+                    latest.push_back(handle);
+                    if latest.len() > MOST_CONNECTIONS && let Some(oldest) = latest.pop_front() {
+                        oldest.abort();
+                    }
                 }
                 Some(_) = connections.next() => {}
             }
@@ -90,14 +96,17 @@ impl Agent {
     }
 
     fn page(&self, path: &str) -> http::Result<Response<String>> {
-        let (status, kind, body) = match (path, &*self.obstacle.borrow()) {
+        let waiting = self.awaited.get().map(|what| format!("waiting for {what}"));
+        let obstacle = self.obstacle.borrow().clone();
+        let is_installed = obstacle.is_none();
+        let (status, kind, body) = match (path, waiting.or(obstacle)) {
             ("/healthz", _) | ("/readyz", None) => (StatusCode::OK, PLAIN, "ok\n".into()),
             ("/readyz", Some(why)) => (StatusCode::SERVICE_UNAVAILABLE, PLAIN, format!("{why}\n")),
-            ("/metrics", obstacle) => {
+            ("/metrics", _) => {
                 let Metrics { pods, ztunnels, installed, registry, .. } = &self.metrics;
                 pods.set(self.members.borrow().len() as i64);
                 ztunnels.set(self.ztunnels.count() as i64);
-                installed.set(obstacle.is_none().into());
+                installed.set(is_installed.into());
                 let mut text = String::new();
                 prometheus_text::encode(&mut text, registry).expect("a String takes any text");
                 (StatusCode::OK, prometheus_text::CONTENT_TYPE, text)

@@ -42,14 +42,14 @@ type Scan = OnceCell<Result<Processes>>;
 
 impl Agent {
     /// Finds the pods that an earlier agent enrolled.
-    pub(super) async fn restore(&self) -> Result<()> {
+    pub(super) fn restore(&self) -> Result<()> {
         let processes = Processes::scan(&self.settings.proc_dir)?;
         for pod in self.unfound() {
             if let Some(netns) = processes.netns(&pod.uid, self.node_netns.id) {
                 self.admit(Member::found(pod, netns));
             }
         }
-        self.sync_probes().await
+        self.sync_probes()
     }
 
     pub(super) async fn reconcile(&self) -> Infallible {
@@ -57,7 +57,7 @@ impl Agent {
         loop {
             if housekeeping <= Instant::now() {
                 housekeeping = Instant::now() + HOUSEKEEPING;
-                self.probes.verify(&self.node_netns).await;
+                self.probes.verify();
                 self.stopped.borrow_mut().retain(|_, when| when.elapsed() < HOUSEKEEPING);
                 let is_starting = |pod: Rc<Pod>| pod.awaits_validation;
                 self.sidecars.borrow_mut().retain(|it| self.view.pod(it).is_some_and(is_starting));
@@ -104,7 +104,7 @@ impl Agent {
 
         let is_kept = |uid: &str| self.view.pod(uid).is_some_and(|pod| is_marked(&pod));
         self.ztunnels.retain(|uid| self.member(uid).is_some() || is_kept(uid)).await;
-        if let Err(error) = self.sync_probes().await {
+        if let Err(error) = self.sync_probes() {
             tracing::warn!("{error:#}");
         }
     }

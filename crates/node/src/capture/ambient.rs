@@ -30,9 +30,22 @@ pub(crate) async fn apply(
     addresses: &[IpAddr],
     captures_dns_by_default: bool,
 ) -> Result<()> {
-    let table = rules(options, captures_dns_by_default)?;
-    (Routing::open(netns).and_then(|routing| routing.add_loop(&REPLIES, addresses)))
-        .context("cannot add its routes")?;
+    let routed = Routing::open(netns).and_then(|routing| routing.add_loop(&REPLIES, addresses));
+    rules(options, captures_dns_by_default).write(netns).await?;
+    routed.context("cannot add its routes")
+}
+
+/// Names what [`apply`] would leave out. A slip must not keep a running pod from being captured.
+pub(crate) fn validate(options: &Options) -> Result<()> {
+    super::interfaces(options, VIRTUAL_INTERFACES).map(drop)
+}
+
+/// Lets new connections pass, while those that ztunnel has can still be closed.
+pub(crate) async fn release(netns: &Netns) -> Result<()> {
+    let mut table = Table::new(TABLE);
+    // The kernel stops translating once no rule asks for it, reachable or not.
+    table.chain("outbound", NAT_OUTBOUND, &["accept".into(), "redirect".into()]);
+    mark_replies(&mut table);
     table.write(netns).await
 }
 
@@ -43,10 +56,18 @@ pub(crate) async fn remove(netns: &Netns) -> Result<()> {
 }
 
 pub(crate) async fn check(netns: &Netns) -> Result<()> {
-    super::check(netns, TABLE).await
+    super::nft(netns, &format!("list table inet {TABLE}\n")).await.context("its rules are missing")
 }
 
-fn rules(options: &Options, captures_dns_by_default: bool) -> Result<Table> {
+fn mark_replies(table: &mut Table) {
+    let Loop { mark, mask, .. } = REPLIES;
+    let remember = format!("{FROM_ZTUNNEL} ct mark set ct mark & {} | {mark}", !mask);
+    table.chain("calls", MARK_INBOUND, &[remember]);
+    let recall = format!("ct mark & {mask} == {mark} meta mark set ct mark");
+    table.chain("replies", MARK_OUTBOUND, &[recall]);
+}
+
+fn rules(options: &Options, captures_dns_by_default: bool) -> Table {
     let switch = |name: &str| options.get(name).and_then(|text| boolean(text));
     let captures_dns = switch(DNS_CAPTURE).unwrap_or(captures_dns_by_default);
     let to_loopback = LOOPBACKS.map(|(family, address)| format!("{family} daddr {address} accept"));
@@ -54,7 +75,7 @@ fn rules(options: &Options, captures_dns_by_default: bool) -> Result<Table> {
 
     let mut inbound = Vec::new();
     // What comes from a VM or container inside the pod is on its way out.
-    for name in super::interfaces(options, VIRTUAL_INTERFACES)? {
+    for name in super::items(options, VIRTUAL_INTERFACES).filter_map(super::interface) {
         inbound.push(format!("iifname {name} meta l4proto tcp redirect to :{OUTBOUND_PORT}"));
     }
     if switch(BYPASS_INBOUND) != Some(true) {
@@ -81,10 +102,7 @@ fn rules(options: &Options, captures_dns_by_default: bool) -> Result<Table> {
     let mut table = Table::new(TABLE);
     table.chain("inbound", NAT_INBOUND, &inbound);
     table.chain("outbound", NAT_OUTBOUND, &outbound);
-    let remember = format!("{FROM_ZTUNNEL} ct mark set ct mark & {} | {reply}", !mask);
-    table.chain("calls", MARK_INBOUND, &[remember]);
-    let recall = format!("ct mark & {mask} == {reply} meta mark set ct mark");
-    table.chain("replies", MARK_OUTBOUND, &[recall]);
+    mark_replies(&mut table);
     if captures_dns {
         // ztunnel's own query may have the same ports as the one that it is answering.
         let query = format!("udp dport 53 {FROM_ZTUNNEL} ct zone set 1");
@@ -92,5 +110,5 @@ fn rules(options: &Options, captures_dns_by_default: bool) -> Result<Table> {
         let answer = format!("udp sport 53 {NOT_FROM_ZTUNNEL} ct zone set 1");
         table.chain("answers", ZONE_INBOUND, &[answer]);
     }
-    Ok(table)
+    table
 }

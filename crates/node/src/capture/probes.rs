@@ -2,90 +2,75 @@
 //!
 //! Inside a pod they look like anything that the node forwards. So the node gives them a source
 //! address of their own, which pods' rules let through.
+//!
+//! This table is written over netlink. nft would first read the sets of kube-proxy and the network,
+//! and it crashes on some that another version wrote.
 
+mod batch;
+
+use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result};
-use tokio::sync::Mutex;
+use rustix::net::netlink::NETFILTER;
 
-use super::{Table, deletion, nft, set};
+use self::batch::Batch;
+use super::netlink::Netlink;
 use crate::netns::Netns;
 
-pub(super) const SOURCES: [(&str, &str); 2] =
-    [("ip", "169.254.7.127"), ("ip6", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff")];
-
-const TABLE: &str = "mizzen-probes";
-/// Ahead of masquerading, since the first translation wins.
-const HOOK: &str = "type nat hook postrouting priority 99";
+pub(super) const SOURCES: [(&str, IpAddr); 2] = [
+    ("ip", IpAddr::V4(Ipv4Addr::new(169, 254, 7, 127))),
+    ("ip6", IpAddr::V6(Ipv6Addr::from_bits(0xfd16_9254_7127_1337_ffff_ffff_ffff_ffff))),
+];
 
 type Addresses = BTreeSet<IpAddr>;
 
 pub(crate) struct Probes {
     kubelet_user: u32,
-    /// `None` if the table is to be written whole.
-    written: Mutex<Option<Addresses>>,
+    /// `None` if the table is to be written whole. The socket is kept because closing one
+    /// waits for the kernel to free what was deleted.
+    written: RefCell<Option<(Netlink, Addresses)>>,
 }
 
 impl Probes {
     pub(crate) fn new(kubelet_user: u32) -> Self {
-        Self { kubelet_user, written: Mutex::default() }
+        Self { kubelet_user, written: RefCell::default() }
     }
 
-    /// `wanted` is called when it is this caller's turn, so one run of nft serves all who waited.
-    pub(crate) async fn sync(&self, node: &Netns, wanted: impl Fn() -> Addresses) -> Result<()> {
-        let mut written = self.written.lock().await;
-        let wanted = wanted();
-        let is_edited = match written.take() {
-            Some(old) => old == wanted || nft(node, &edits(&old, &wanted)).await.is_ok(),
-            None => false,
+    pub(crate) fn sync(&self, node: &Netns, wanted: Addresses) -> Result<()> {
+        let edited = self.written.take().and_then(|(socket, old)| {
+            let edits = Batch::default().delete(&(&old - &wanted)).add(&(&wanted - &old));
+            edits.commit(&socket).is_ok().then_some(socket)
+        });
+        let socket = match edited {
+            Some(socket) => socket,
+            None => {
+                self.write(node, &wanted).context("cannot write the node's rules for probes")?
+            }
         };
-        if !is_edited {
-            let script = deletion(TABLE) + &self.table(&wanted).definition();
-            nft(node, &script).await.context("cannot write the node's rules")?;
-        }
-        *written = Some(wanted);
+        self.written.replace(Some((socket, wanted)));
         Ok(())
     }
 
     /// Notices if a reload of the node's firewall took the table, so that the next sync restores it.
-    pub(crate) async fn verify(&self, node: &Netns) {
-        let mut written = self.written.lock().await;
-        if super::check(node, TABLE).await.is_err() {
-            *written = None;
+    pub(crate) fn verify(&self) {
+        let is_there = |(socket, all): &_| Batch::default().add(all).commit(socket).is_ok();
+        self.written.replace(self.written.take().filter(is_there));
+    }
+
+    pub(crate) fn remove(&self, node: &Netns) -> Result<()> {
+        let socket = Netlink::open(node, Some(NETFILTER))?;
+        Batch::default().delete_table().commit(&socket).context("cannot remove the node's rules")
+    }
+
+    fn write(&self, node: &Netns, addresses: &Addresses) -> io::Result<Netlink> {
+        let socket = Netlink::open(node, Some(NETFILTER))?;
+        let mut batch = Batch::default().delete_table().create_table();
+        for (_, source) in SOURCES {
+            batch = batch.translate(self.kubelet_user, source);
         }
+        batch.add(addresses).commit(&socket).map(|()| socket)
     }
-
-    pub(crate) async fn remove(&self, node: &Netns) -> Result<()> {
-        nft(node, &deletion(TABLE)).await
-    }
-
-    fn table(&self, addresses: &Addresses) -> Table {
-        let mut table = Table::new(TABLE);
-        for (family, kind) in [("ip", "ipv4_addr"), ("ip6", "ipv6_addr")] {
-            let pods: Vec<_> = addresses.iter().filter(|it| family_of(it) == family).collect();
-            let elements =
-                if pods.is_empty() { String::new() } else { format!("elements = {}\n", set(pods)) };
-            table.body += &format!("set pods-{family} {{\ntype {kind}\n{elements}}}\n");
-        }
-        let user = self.kubelet_user;
-        let rules = SOURCES.map(|(family, source)| {
-            let probe = format!("meta l4proto tcp {family} daddr @pods-{family} meta skuid {user}");
-            format!("{probe} snat {family} to {source}")
-        });
-        table.chain("probes", HOOK, &rules);
-        table
-    }
-}
-
-fn family_of(address: &IpAddr) -> &'static str {
-    if address.is_ipv4() { "ip" } else { "ip6" }
-}
-
-fn edits(old: &Addresses, new: &Addresses) -> String {
-    let edit = |address| {
-        let verb = if new.contains(address) { "add" } else { "delete" };
-        format!("{verb} element inet {TABLE} pods-{} {{ {address} }}\n", family_of(address))
-    };
-    old.symmetric_difference(new).map(edit).collect()
 }

@@ -1,12 +1,11 @@
 //! A pod's policy routes, over netlink. The layouts and numbers are those of rtnetlink(7).
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
+use super::netlink::{ACK, CREATE, EXCLUSIVE, Netlink, attribute, message};
 use crate::netns::Netns;
 
 const IPV4: u8 = 2;
@@ -20,10 +19,6 @@ const NEW_ROUTE: u16 = 24;
 const DELETE_ROUTE: u16 = 25;
 const NEW_RULE: u16 = 32;
 const DELETE_RULE: u16 = 33;
-
-const REQUEST_WITH_ACK: u16 = 0x1 | 0x4;
-const CREATE_UNLESS_PRESENT: u16 = 0x400 | 0x200;
-const HEADER_LENGTH: usize = 16;
 
 /// Delivers marked packets to the pod itself, whatever their destination.
 pub(super) struct Loop {
@@ -59,19 +54,11 @@ impl Loop {
     }
 }
 
-/// Every value here is a multiple of four bytes long, so none is padded.
-fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-    [&(4 + value.len() as u16).to_ne_bytes(), &kind.to_ne_bytes(), value].concat()
-}
-
-pub(super) struct Routing(File);
+pub(super) struct Routing(Netlink);
 
 impl Routing {
     pub(super) fn open(netns: &Netns) -> io::Result<Self> {
-        netns.within(|| {
-            let flags = SocketFlags::CLOEXEC;
-            Ok(Self(socket_with(AddressFamily::NETLINK, SocketType::RAW, flags, None)?.into()))
-        })
+        Netlink::open(netns, None).map(Self)
     }
 
     /// For IPv6 too, if the pod has such an address.
@@ -107,21 +94,15 @@ impl Routing {
     }
 
     fn create(&self, kind: u16, body: &[u8]) -> io::Result<()> {
-        self.request(kind, CREATE_UNLESS_PRESENT, body, &[Errno::EXIST])
+        self.request(kind, CREATE | EXCLUSIVE, body, &[Errno::EXIST])
     }
 
-    /// The kernel has answered by the time that the write returns, so the read never blocks.
     fn request(&self, kind: u16, flags: u16, body: &[u8], harmless: &[Errno]) -> io::Result<()> {
-        let length = ((HEADER_LENGTH + body.len()) as u32).to_ne_bytes();
-        let (kind, flags) = (kind.to_ne_bytes(), (flags | REQUEST_WITH_ACK).to_ne_bytes());
-        (&self.0).write_all(&[&length[..], &kind, &flags, &[0; 8], body].concat())?;
-        let mut ack = [0; HEADER_LENGTH + 4];
-        (&self.0).read_exact(&mut ack)?;
-        let [.., a, b, c, d] = ack;
-        match -i32::from_ne_bytes([a, b, c, d]) {
-            0 => Ok(()),
-            code if harmless.iter().any(|errno| errno.raw_os_error() == code) => Ok(()),
-            code => Err(io::Error::from_raw_os_error(code)),
+        match self.0.ask(&message(kind, flags | ACK, body)) {
+            Err(error) if Errno::from_io_error(&error).is_some_and(|it| harmless.contains(&it)) => {
+                Ok(())
+            }
+            outcome => outcome,
         }
     }
 }

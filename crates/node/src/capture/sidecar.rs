@@ -10,7 +10,7 @@ use super::routing::{Loop, Routing};
 use super::{
     DNS_PORT, HBONE_PORT, INBOUND_PORT, LOOPBACKS, MARK_INBOUND, MARK_OUTBOUND, NAT_INBOUND,
     NAT_OUTBOUND, OUTBOUND_PORT, Table, VIRTUAL_INTERFACES, ZONE_INBOUND, ZONE_OUTBOUND,
-    interfaces, list, set,
+    interfaces, list,
 };
 use crate::netns::Netns;
 use crate::pod::{Options, Proxy};
@@ -48,10 +48,6 @@ pub(crate) async fn apply(
     capture.table().write(netns).await
 }
 
-pub(crate) async fn check(netns: &Netns) -> Result<()> {
-    super::check(netns, TABLE).await
-}
-
 struct Capture {
     proxy: Proxy,
     is_transparent: bool,
@@ -70,6 +66,11 @@ fn destination(range: &IpNet) -> String {
     format!("{} daddr {}", if range.addr().is_ipv4() { "ip" } else { "ip6" }, range.trunc())
 }
 
+fn set(ports: Vec<u16>) -> String {
+    let ports = Vec::from_iter(BTreeSet::from_iter(ports).iter().map(u16::to_string));
+    format!("{{ {} }}", ports.join(", "))
+}
+
 impl Capture {
     fn read(options: &Options, proxy: Proxy) -> Result<Self> {
         let traffic = |name: &str| format!("{PREFIX}{name}");
@@ -78,7 +79,7 @@ impl Capture {
         let ports_and = |name, more: &[u16]| {
             let mut ports = list(options, &traffic(name), "a port", |it| it.parse::<u16>().ok())?;
             ports.extend(more);
-            anyhow::Ok((!ports.is_empty()).then(|| set(BTreeSet::from_iter(ports))))
+            anyhow::Ok((!ports.is_empty()).then(|| set(ports)))
         };
         let inbound = if !is_all("includeInboundPorts") {
             ports_and("includeInboundPorts", &[])?.map(|ports| format!("tcp dport {ports}"))

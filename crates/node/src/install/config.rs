@@ -42,17 +42,20 @@ pub(super) fn add(folder: &Path, entry: &Entry, replaced: Option<&str>) -> Resul
 
 /// Takes the plugin out of every config, since another may have been the first at one time.
 pub(super) fn remove(folder: &Path) -> Result<()> {
+    let mut outcome = Ok(());
     for path in files(folder)? {
         match Config::read(&path) {
             Ok(mut config) if config.plugins.iter().any(|plugin| plugin["type"] == NAME) => {
                 config.plugins.retain(|plugin| plugin["type"] != NAME);
                 config.write()?;
             }
-            Ok(_) => {}
-            Err(error) => tracing::warn!("{} was left as it is: {error:#}", path.display()),
+            Err(error) if fs::read_to_string(&path).is_ok_and(|text| text.contains(NAME)) => {
+                outcome = Err(error.context(format!("remove {NAME} from {}", path.display())));
+            }
+            _ => {}
         }
     }
-    Ok(())
+    outcome
 }
 
 /// In the order in which a runtime considers them.
@@ -60,7 +63,8 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()));
     let mut paths = entries?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| {
-        path.is_file()
+        // A link that leads out of the container is still the runtime's first config.
+        !path.is_dir()
             && path.extension().is_some_and(|it| it == LIST || it == "conf" || it == "json")
     });
     paths.sort();
@@ -164,5 +168,11 @@ mod tests {
             remove(folder.path()).unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), text);
         }
+        fs::write(&path, format!("{{{NAME}")).unwrap();
+        assert!(remove(folder.path()).is_err());
+
+        std::os::unix::fs::symlink("/nowhere", folder.path().join("05.conflist")).unwrap();
+        let error = add(folder.path(), &entry(), None).unwrap_err();
+        assert!(error.to_string().contains("05.conflist cannot be used"), "{error}");
     }
 }

@@ -146,7 +146,6 @@ impl From<Pod> for super::Pod {
             own_role,
             mark,
             addresses: status.pod_ips.iter().filter_map(|it| it.ip.parse().ok()).collect(),
-            is_mirror: metadata.annotations.contains_key(MIRROR),
             is_on_host_network: spec.host_network,
             is_terminating: metadata.deletion_timestamp.is_some(),
             has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),

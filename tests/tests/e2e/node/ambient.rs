@@ -14,7 +14,7 @@ use tokio::net::TcpSocket;
 use super::{
     APP_PORT, DNS, INBOUND, OUTBOUND, PROBED, ambient_namespace, annotated, app, direct, greeting,
     greeting_through, mark, pod, refusal, rules, run, set_mode, socket_for, until_marked,
-    until_serving,
+    until_rules_are, until_serving,
 };
 
 const NAME_SERVER: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 96, 0, 10), 53);
@@ -70,13 +70,13 @@ impl Scene<'_> {
         set_mode(cluster, &cart.pod, Some("none")).await?;
         until_serving(ztunnel, &["till"]).await?;
         assert_eq!(mark(cluster, &cart).await?, None);
-        assert_eq!(rules(&cart.host)?, untouched);
+        until_rules_are(&cart.host, &untouched).await?;
         self.assert_outside(&cart).await?;
         self.assert_captured(&till).await?;
 
         set_mode(cluster, &shop, None).await?;
         until_serving(ztunnel, &[]).await?;
-        assert_eq!(rules(&till.host)?, untouched);
+        until_rules_are(&till.host, &untouched).await?;
         wait::until("the node to forget their addresses", async || {
             ensure!(!rules(&machine.host)?.contains("elements"), "it has some");
             Ok(())
@@ -132,7 +132,7 @@ impl Scene<'_> {
         assert_eq!(greeting(&gate.host, NAME_SERVER).await?, OUTBOUND);
 
         let rerouted = |names| json!({"istio.io/reroute-virtual-interfaces": names});
-        let patch = json!({"metadata": {"annotations": rerouted("docker0, eth0")}});
+        let patch = json!({"metadata": {"annotations": rerouted("docker0, no such, eth+")}});
         cluster.patch(&gate.pod, &patch.to_string()).await?;
         wait::until("what comes in to count as outbound", async || {
             ensure!(greeting(&outsider.host, app(&gate)).await? == OUTBOUND, "it does not");
@@ -144,6 +144,11 @@ impl Scene<'_> {
         let mut odd = machine.create(cluster, odd).await?;
         let message = refusal(machine.chain("ADD", &mut odd)).await?;
         assert!(message.contains("annotation istio.io/reroute-virtual-interfaces"), "{message}");
+
+        // A reload of the node's firewall is mended at the next change, if not before.
+        machine.host.load_rules("flush ruleset")?;
+        let next = run(machine, cluster, pod("bank", "next")).await?;
+        assert_eq!(greeting(&machine.host, app(&next)).await?, PROBED);
 
         ambient_namespace(cluster, "kube-system").await?;
         self.assert_outside(&run(machine, cluster, pod("kube-system", "dns")).await?).await

@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{
     INBOUND, OUTBOUND, PROBED, agent_pod, ambient_namespace, app, as_user, greeting, mark, pod,
-    refusal, rules, run, set_mode, until_marked, until_serving,
+    refusal, rules, run, set_mode, until_marked, until_rules_are, until_serving,
 };
 
 #[test]
@@ -28,6 +28,7 @@ fn no_pod_is_dropped_or_starts_uncaptured() -> Result<()> {
         let mut site = Site::start(bed, &[]).await?;
         let machine = &site.add_machine(1, false).await?;
         let (cluster, binary) = (&site.cluster, &locate::mizzen()?);
+        let bare_config = fs::read(machine.config_path())?;
         ambient_namespace(cluster, "shop").await?;
         let outsider = run(machine, cluster, pod("default", "outsider")).await?;
         let early = run(machine, cluster, pod("shop", "early")).await?;
@@ -54,7 +55,7 @@ fn no_pod_is_dropped_or_starts_uncaptured() -> Result<()> {
         old.refuse_pods(false);
         let hidden = run(machine, cluster, pod("shop", "hidden")).await?;
         let leaver = run(machine, cluster, pod("shop", "leaver")).await?;
-        let doomed = run(machine, cluster, pod("shop", "doomed")).await?;
+        let mut doomed = run(machine, cluster, pod("shop", "doomed")).await?;
         let early_rules = rules(&early.host)?;
 
         // The agent crashes, and its pod is deleted.
@@ -64,6 +65,10 @@ fn no_pod_is_dropped_or_starts_uncaptured() -> Result<()> {
         assert!(message.contains("it belongs in the mesh, and Mizzen's node agent"), "{message}");
         let mut visitor = run(machine, cluster, pod("default", "visitor")).await?;
         machine.chain("DEL", &mut visitor).await?;
+        machine.chain("CHECK", &mut doomed).await?;
+        let mut from_file = pod("shop", "static");
+        from_file["metadata"]["uid"] = "0f".repeat(16).into();
+        machine.chain("ADD", &mut machine.sandbox_for(from_file)?).await?;
         assert_eq!(greeting(&early.host, app(&outsider)).await?, OUTBOUND);
         assert_eq!(greeting(&machine.host, app(&early)).await?, PROBED);
         set_mode(cluster, &leaver.pod, Some("none")).await?;
@@ -73,7 +78,7 @@ fn no_pod_is_dropped_or_starts_uncaptured() -> Result<()> {
         let agent = site.start_agent(machine, binary).await?;
         until_marked(cluster, &leaver, None).await?;
         until_serving(&old, &["early", "hidden"]).await?;
-        assert_eq!(rules(&leaver.host)?, rules(&outsider.host)?);
+        until_rules_are(&leaver.host, &rules(&outsider.host)?).await?;
         assert_eq!(rules(&early.host)?, early_rules);
         for sandbox in [&early, &hidden] {
             assert_eq!(greeting(&outsider.host, app(sandbox)).await?, INBOUND);
@@ -106,7 +111,15 @@ fn no_pod_is_dropped_or_starts_uncaptured() -> Result<()> {
         assert_eq!(greeting(&again.host, app(&outsider)).await?, OUTBOUND);
         assert!(refused("unknown").await?.contains("cannot tell whether it belongs in the mesh"));
 
-        only_root_may_call(machine, &agent).await
+        only_root_may_call(machine, &agent).await?;
+
+        // After a reboot that rewrote the config, the plugin is back without the API server.
+        drop(agent);
+        fs::write(machine.config_path(), bare_config)?;
+        let agent = machine.host.spawn(&site.agent(machine, binary).await?, bed)?;
+        agent.logged(&["added the plugin"]).await?;
+        assert!(refused("rebooted").await?.contains("it may belong in the mesh"));
+        Ok(())
     })
 }
 

@@ -51,9 +51,12 @@ fn it_stays_through_an_upgrade_and_goes_with_the_chart() -> Result<()> {
         let first = machine.host.spawn(&program, bed)?;
         let report = "10-pods.conflist cannot be used, and was left as it is";
         first.logged(&["ERROR", report]).await?;
-        assert!(
-            refusal(async { machine.agent_page("readyz").await.map(drop) }).await?.contains(report)
-        );
+        wait::until("readiness to say why not", async || {
+            let why = refusal(async { machine.agent_page("readyz").await.map(drop) }).await?;
+            ensure!(why.contains(report), why);
+            Ok(())
+        })
+        .await?;
         let metrics = machine.agent_page("metrics").await?;
         assert!(metrics.contains("mizzen_node_plugin_installed 0"));
         assert_eq!(fs::read_to_string(machine.config_path())?, damaged);

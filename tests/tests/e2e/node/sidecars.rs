@@ -81,8 +81,7 @@ fn injected_pods_are_captured_and_repaired() -> Result<()> {
 
         let agent = site.start_agent(machine, &locate::mizzen()?).await?;
         agent.logged(&["repaired", "shop/early"]).await?;
-        let mut plain = start("plain", json!({})).await?;
-        machine.chain("CHECK", &mut plain).await?;
+        let plain = start("plain", json!({})).await?;
         for sandbox in [&early, &plain] {
             for (&own, &other) in sandbox.addresses.iter().zip(&outsider.addresses) {
                 assert_eq!(greeting(&sandbox.host, (other, APP_PORT)).await?, OUTBOUND);

@@ -43,8 +43,11 @@ async fn is_taken_over(
     set_mode(&site.cluster, &sandbox.pod, Some("none")).await?;
     until_marked(&site.cluster, sandbox, None).await?;
     assert_eq!(greeting(&sandbox.host, app(outsider)).await?, direct(sandbox));
-    assert!(!every_rule(sandbox)?.contains("lookup 100"));
-    Ok(())
+    wait::until("the routes to go", async || {
+        ensure!(!every_rule(sandbox)?.contains("lookup 100"), "they are there");
+        Ok(())
+    })
+    .await
 }
 
 #[test]

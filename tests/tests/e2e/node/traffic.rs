@@ -11,6 +11,7 @@ use mizzen_testbed::{
     cni::{Machine, Sandbox, Site},
     http, locate, wait,
 };
+use tokio::io::AsyncReadExt;
 
 use super::{PROBED, ambient_namespace, app, direct, greeting, pod, run, set_mode, until_marked};
 use crate::support::{
@@ -125,8 +126,15 @@ fn pods_on_two_nodes_talk_over_mtls_and_obey_policy() -> Result<()> {
         let ((), _running) = tokio::try_join!(calls, changes)?;
         assert!(reaches(&client, app(&server)).await);
 
+        // A pod that leaves hears that its connections are closed.
+        let listener = server.host.listen(9090)?;
+        let mut idle = client.host.connect((server.addresses[0], 9090).into()).await?;
+        let _accepted = wait::once("the connection", listener.accept()).await??;
+        set_mode(cluster, &client.pod, Some("none")).await?;
+        assert!(wait::once("it to be closed", idle.read_u8()).await?.is_err());
         set_mode(cluster, &server.pod, Some("none")).await?;
+        until_marked(cluster, &server, None).await?;
         until_reaches(&outsider, &server, true).await?;
-        until_reaches(&client, &server, true).await
+        until_reaches(&other, &server, true).await
     })
 }
