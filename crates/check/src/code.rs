@@ -19,7 +19,7 @@ macro_rules! codes {
                 match self { $(Self::$variant => Severity::$severity),* }
             }
 
-            /// What `istioctl analyze` calls the same problems.
+            /// What `istioctl analyze` calls its problems. A finding has those of them that fit it.
             pub fn istio_codes(self) -> &'static [&'static str] {
                 match self { $(Self::$variant => &[$(concat!("IST", $istio)),*]),* }
             }
@@ -39,7 +39,7 @@ codes! {
     UnknownHost "unknown-host" Error ["0101", "0174"];
     UnknownPort "unknown-port" Error ["0101", "0112"];
     UnknownSubset "unknown-subset" Error ["0101"];
-    UnknownGateway "unknown-gateway" Error ["0101", "0132", "0165"];
+    UnknownGateway "unknown-gateway" Error ["0101"];
     UnknownNamespace "unknown-namespace" Warning ["0101"];
     UnusableSecret "unusable-secret" Error ["0101", "0161"];
     UnusableWaypoint "unusable-waypoint" Warning [];
@@ -79,11 +79,4 @@ codes! {
     WebhookAddress "webhook-address" Error ["0139", "0163", "0164"];
     FailingCondition "failing-condition" Warning ["0171"];
     OldDefinition "old-definition" Warning ["0002", "0176"];
-}
-
-impl Code {
-    /// Whether `word` is its name or one of Istio's codes for it.
-    pub fn is_called(self, word: &str) -> bool {
-        word == self.name() || self.istio_codes().contains(&word)
-    }
 }

@@ -33,6 +33,8 @@ pub struct Finding {
     pub code: Code,
     pub severity: Severity,
     pub message: String,
+    /// What `istioctl analyze` calls it.
+    pub istio_codes: &'static [&'static str],
 }
 
 impl Name {
@@ -49,11 +51,23 @@ impl Name {
         message: impl Into<String>,
     ) -> Finding {
         let (subject, severity) = (Subject::Object(self.clone()), code.severity());
-        Finding { subject, field: field.into(), code, severity, message: message.into() }
+        let (field, message, istio_codes) = (field.into(), message.into(), code.istio_codes());
+        Finding { subject, field, code, severity, message, istio_codes }
     }
 }
 
 impl Finding {
+    /// Whether `word` is its code or one of Istio's for it.
+    pub fn is_called(&self, word: &str) -> bool {
+        word == self.code.name() || self.istio_codes.contains(&word)
+    }
+
+    /// Where only some of its code's equivalents fit it.
+    pub(crate) fn like(self, istio_codes: &'static [&'static str]) -> Self {
+        debug_assert!(istio_codes.iter().all(|it| self.code.istio_codes().contains(it)));
+        Self { istio_codes, ..self }
+    }
+
     pub(crate) fn at_most(self, severity: Severity) -> Self {
         Self { severity: self.severity.max(severity), ..self }
     }

@@ -5,24 +5,20 @@ use std::collections::{HashMap, HashSet};
 use mizzen_api::{Concern, Diagnostic, Kind, Severity};
 use mizzen_translate::Pipeline;
 
+use crate::presence::Sort;
 use crate::stand_ins::StandIns;
 use crate::{Check, Code, Finding, Name, Subject};
 
 /// Leaves out those that `findings` has already.
 pub(crate) fn add_diagnostics(findings: &mut Vec<Finding>, pipeline: &Pipeline, check: &Check) {
-    let (view, objects) = (pipeline.graph.view(), pipeline.mesh.objects);
-    let mut services = view.all(objects.services).into_iter();
-    let has_services = services
-        .any(|(key, _)| !check.stand_ins.contains_key(&key.of_kind(Kind::Service)))
-        || !view.all(objects.service_entries).is_empty();
-    let has_secrets = !view.all(objects.secrets).is_empty();
     let finding = |diagnostic| {
         let finding = finding(diagnostic, &check.stand_ins)?;
-        Some(match finding.code {
-            Code::UnknownHost => check.missing(finding, has_services, "services"),
-            Code::UnusableSecret => check.missing(finding, has_secrets, "Secrets"),
-            _ => finding,
-        })
+        let (sort, namespace) = match (finding.code, &finding.subject) {
+            (Code::UnknownHost, Subject::Object(it)) => (Sort::Service, it.namespace.clone()),
+            (Code::UnusableSecret, Subject::Object(it)) => (Sort::Secret, it.namespace.clone()),
+            _ => return Some(finding),
+        };
+        Some(check.presence.judge(finding, sort, Some(&namespace)))
     };
     let mut known = HashMap::<_, Vec<_>>::new();
     for it in &*findings {
@@ -70,7 +66,27 @@ fn finding(diagnostic: &Diagnostic, made: &StandIns) -> Option<Finding> {
         _ if diagnostic.departs => Code::DiffersFromIstiod,
         _ => Code::Doubtful,
     };
-    Some(Finding { subject, field, code, severity: *severity, message: message.clone() })
+    let kind = match &diagnostic.subject {
+        mizzen_api::Subject::Object(object) => Some(object.kind),
+        mizzen_api::Subject::Named(_) => None,
+    };
+    let istio_codes: &[&str] = match (code, kind) {
+        (Code::Conflict, Some(Kind::Telemetry)) => &["IST0160"],
+        (Code::Conflict, Some(Kind::IstioGateway)) => &["IST0145"],
+        (Code::Conflict, Some(Kind::VirtualService)) => &["IST0109"],
+        (Code::UnusableProvider, _) if field.starts_with("spec.tracing") => &["IST0002"],
+        (Code::UnusableProvider, _) => &["IST0157"],
+        (Code::Invalid | Code::PatchOperation, _) => code.istio_codes(),
+        _ => &[],
+    };
+    Some(Finding {
+        subject,
+        field,
+        code,
+        severity: *severity,
+        message: message.clone(),
+        istio_codes,
+    })
 }
 
 pub(crate) fn code_of(concern: Concern) -> Option<Code> {

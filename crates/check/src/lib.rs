@@ -9,6 +9,7 @@ mod graph;
 mod injection;
 mod lints;
 mod members;
+mod presence;
 mod proxies;
 mod stand_ins;
 mod survey;
@@ -22,6 +23,7 @@ use mizzen_translate::Pipeline;
 pub use self::code::Code;
 pub use self::finding::{Finding, Name, Subject};
 use self::members::Members;
+use self::presence::Presence;
 use self::stand_ins::StandIns;
 pub use self::survey::{Seen, Survey, kinds};
 
@@ -30,12 +32,12 @@ pub struct Check {
     settings: Settings,
     members: Members,
     stand_ins: StandIns,
-    /// Whether the objects are all that there are, as a cluster's are and some files' may not be.
-    is_whole: bool,
+    presence: Presence,
 }
 
 impl Check {
     /// Adds to `pipeline` the pods that its manifests would make, and connects some of its proxies.
+    /// `is_whole` is whether its objects are all that there are, as a cluster's are.
     pub fn new(
         survey: Survey,
         pipeline: &mut Pipeline,
@@ -44,7 +46,8 @@ impl Check {
     ) -> Self {
         let (members, stand_ins) = stand_ins::populate(&survey, pipeline, &settings, is_whole);
         proxies::connect(pipeline, &settings, &members);
-        Self { survey, settings, members, stand_ins, is_whole }
+        let presence = Presence::new(is_whole, survey.names());
+        Self { survey, settings, members, stand_ins, presence }
     }
 
     /// Those that a cluster must be asked for.
@@ -65,15 +68,5 @@ impl Check {
         findings.sort();
         findings.dedup();
         findings
-    }
-
-    /// For a finding that something is not there. Files that have none of its `sort` may be only a
-    /// part of the mesh, so there it is a note.
-    fn missing(&self, mut finding: Finding, has_any: bool, sort: &str) -> Finding {
-        let is_open = !has_any && !self.is_whole;
-        if is_open {
-            finding.message += &format!(" (the files have no {sort})");
-        }
-        finding.note_if(is_open)
     }
 }

@@ -26,6 +26,7 @@ use mizzen_translate::Pipeline;
 
 use self::hosts::Hosts;
 use crate::members::Members;
+use crate::presence::Sort;
 use crate::{Check, Code, Finding, Name};
 
 pub(crate) struct Linter<'a> {
@@ -80,8 +81,23 @@ impl<'a> Linter<'a> {
         self.findings.borrow_mut().push(finding);
     }
 
-    fn report_missing(&self, finding: Finding, has_any: bool, sort: &str) {
-        self.report(self.check.missing(finding, has_any, sort));
+    fn report_missing(&self, finding: Finding, sort: Sort, namespace: Option<&str>) {
+        self.report(self.check.presence.judge(finding, sort, namespace));
+    }
+
+    /// For a finding that is sure only if there are some `things`.
+    fn report_given(&self, finding: Finding, has_any: bool, things: &str) {
+        self.report(if has_any {
+            finding
+        } else {
+            self.check.presence.leave_open(finding, things)
+        });
+    }
+
+    /// The namespace that a Service with this host would be in.
+    fn namespace_of<'b>(&self, host: &'b str) -> Option<&'b str> {
+        let path = host.strip_suffix(self.check.settings.domain_suffix.as_str())?;
+        Some(path.strip_suffix(".svc.")?.rsplit_once('.')?.1)
     }
 
     fn qualify(&self, host: &Text, near: &ObjectKey) -> Text {

@@ -98,7 +98,7 @@ impl<'a> Maker<'a> {
             }
             Prospect::Injected(_) if !workload.is_created => Mode::Sidecar,
             _ if is_ambient => Mode::Ambient,
-            Prospect::Unknown if is_template => Mode::Sidecar,
+            Prospect::Unknown if !workload.is_created => Mode::Sidecar,
             _ => Mode::Outside,
         };
         let role = if workload.is_created {

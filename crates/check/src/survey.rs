@@ -131,6 +131,11 @@ impl Survey {
         self.0.values().any(|seen| seen.is_ambient)
     }
 
+    /// Each with whether it has pods.
+    pub(crate) fn names(&self) -> impl Iterator<Item = (&Name, bool)> {
+        self.0.iter().map(|(name, seen)| (name, matches!(seen.detail, Some(Detail::Workload(_)))))
+    }
+
     pub(crate) fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.0.values().flat_map(|seen| &seen.findings)
     }
@@ -138,7 +143,7 @@ impl Survey {
     pub(crate) fn is_suppressed(&self, finding: &Finding) -> bool {
         let Subject::Object(name) = &finding.subject else { return false };
         let mut words = self.0.get(name).into_iter().flat_map(|seen| &seen.suppressed);
-        words.any(|word| word == "*" || finding.code.is_called(word))
+        words.any(|word| word == "*" || finding.is_called(word))
     }
 
     fn details(&self) -> impl Iterator<Item = (&Name, &Detail)> {

@@ -68,7 +68,7 @@ pub(crate) async fn run(
     }
     let mut findings = check.findings(&evaluation.pipeline);
     findings.extend(gaps);
-    findings.retain(|finding| !allow.iter().any(|word| finding.code.is_called(word)));
+    findings.retain(|finding| !allow.iter().any(|word| finding.is_called(word)));
     let threshold = Severity::ALL[fail_on as usize];
     let fails = findings.iter().any(|finding| finding.severity <= threshold);
     let locate =
@@ -111,6 +111,7 @@ async fn read_cluster(objects: &Objects) -> Result<Reading> {
                 field: String::new(),
                 code: Code::Unreadable,
                 severity: Severity::Warning,
+                istio_codes: &[],
                 message: format!("this kind is not checked: {}", status.message),
             }),
             outcome => outcome.with_context(|| format!("listing {plural}"))?,

@@ -8,6 +8,7 @@ use super::destinations::is_visible;
 use super::hosts::Hosts;
 use super::{Linter, finding, spelt};
 use crate::Code;
+use crate::presence::Sort;
 
 impl Linter<'_> {
     pub(super) fn destination_rules(&self, hosts: &Hosts<'_>) {
@@ -25,9 +26,9 @@ impl Linter<'_> {
                     format!("no Service or ServiceEntry that it can see has the host {host}");
                 let missing = finding(about, Code::UnknownHost, "spec.host", message);
                 self.report_missing(
-                    missing.at_most(Severity::Warning),
-                    hosts.has_any(),
-                    "services",
+                    missing.like(&["IST0174"]).at_most(Severity::Warning),
+                    Sort::Service,
+                    self.namespace_of(&host),
                 );
             } else {
                 for (position, subset) in spec.subsets.iter().enumerate() {
@@ -43,7 +44,7 @@ impl Linter<'_> {
                             format!("spec.subsets[{position}]"),
                             message,
                         );
-                        self.report_missing(missing, !self.members.all.is_empty(), "workloads");
+                        self.report_missing(missing, Sort::Workload, self.namespace_of(&host));
                     }
                 }
             }

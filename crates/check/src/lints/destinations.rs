@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use mizzen_api::networking::{Destination, VirtualServiceSpec};
-use mizzen_api::{Kind, ObjectKey};
+use mizzen_api::networking::{Destination, Gateway, VirtualServiceSpec};
+use mizzen_api::{Kind, ObjectKey, Severity};
 use mizzen_collections::Text;
 use mizzen_mesh::registry::{Resolution, Service};
 use mizzen_mesh::routes::MESH_GATEWAY;
@@ -12,6 +12,7 @@ use mizzen_validate::spelling;
 use super::hosts::{self, Hosts};
 use super::{Linter, finding};
 use crate::Code;
+use crate::presence::Sort;
 
 impl Linter<'_> {
     pub(super) fn destinations(&self, hosts: &Hosts<'_>) {
@@ -22,20 +23,30 @@ impl Linter<'_> {
         }
         for (key, object) in self.view.all(self.objects.virtual_services) {
             let about = (Kind::VirtualService, key);
+            let gateways = self.bound_gateways(key, &object.spec);
             for (path, destination) in destinations(&object.spec) {
                 let host = self.qualify(&destination.host, key);
-                let is_visible = |it: &Service| is_visible(it, key, &object.spec.export_to);
-                let service = hosts.covering(&host).find(|it| is_visible(it));
-                if let Some(message) = service.and_then(|it| port_problem(it, destination)) {
-                    // A sidecar keeps the port that was called, which is right if the host stays too.
-                    let is_harmless = destination.port.is_none()
-                        && object.spec.gateways.iter().all(|it| *it == MESH_GATEWAY)
-                        && object.spec.hosts.iter().all(|it| self.qualify(it, key) == host);
-                    let field = format!("{path}.port");
-                    self.report(
-                        finding(about, Code::UnknownPort, field, message).note_if(is_harmless),
-                    );
-                } else if service.is_none() {
+                let service = hosts.covering(&host).find(|it| {
+                    is_visible(it, key, &object.spec.export_to)
+                        || gateways.iter().any(|gateway| self.is_visible_at(it, gateway))
+                });
+                if let Some(service) = service {
+                    let report = |message| {
+                        finding(about, Code::UnknownPort, format!("{path}.port"), message)
+                    };
+                    match (port_problem(service, destination).map(report), destination.port) {
+                        (Some(problem), Some(_)) => self.report(problem.like(&["IST0101"])),
+                        (Some(problem), None) => {
+                            let problem = problem.like(&["IST0112"]).at_most(Severity::Warning);
+                            self.report(problem.note_if(self.has_ports_of_callers(
+                                service,
+                                key,
+                                &object.spec,
+                            )));
+                        }
+                        (None, _) => {}
+                    }
+                } else {
                     let message = match hosts.covering(&host).next() {
                         Some(hidden) => {
                             format!("{} is not exported to this namespace", hidden.origin)
@@ -44,7 +55,11 @@ impl Linter<'_> {
                     };
                     let missing =
                         finding(about, Code::UnknownHost, format!("{path}.host"), message);
-                    self.report_missing(missing, hosts.has_any(), "services");
+                    self.report_missing(
+                        missing.like(&["IST0101"]),
+                        Sort::Service,
+                        self.namespace_of(&host),
+                    );
                 }
                 let known =
                     || hosts::covering(&host).filter_map(|it| subsets.get(&it)).flatten().copied();
@@ -55,14 +70,57 @@ impl Linter<'_> {
                         format!("no DestinationRule for {host} has the subset {subset}{advice}");
                     let missing =
                         finding(about, Code::UnknownSubset, format!("{path}.subset"), message);
-                    self.report_missing(
-                        missing,
-                        hosts.has_any() || !subsets.is_empty(),
-                        "DestinationRules",
-                    );
+                    match known().next() {
+                        Some(_) => self.report(missing),
+                        None => {
+                            self.report_missing(missing, Sort::Service, self.namespace_of(&host))
+                        }
+                    }
                 }
             }
         }
+    }
+
+    fn bound_gateways(
+        &self,
+        key: &ObjectKey,
+        spec: &VirtualServiceSpec,
+    ) -> Vec<(ObjectKey, Option<&Gateway>)> {
+        let named = spec
+            .gateways
+            .iter()
+            .filter(|it| **it != MESH_GATEWAY)
+            .map(|it| self.gateway_key(it, key));
+        named
+            .map(|key| {
+                (key.clone(), self.view.get(self.objects.istio_gateways, &key).map(|it| &**it))
+            })
+            .collect()
+    }
+
+    fn is_visible_at(
+        &self,
+        service: &Service,
+        (key, gateway): &(ObjectKey, Option<&Gateway>),
+    ) -> bool {
+        let mut routers = gateway.iter().flat_map(|it| self.routers(key, &it.spec.selector));
+        service.visibility.includes(&key.namespace)
+            || routers.any(|it| service.visibility.includes(&it.name.namespace))
+    }
+
+    /// Whether `service` has every port that a request for these routes can come to.
+    fn has_ports_of_callers(
+        &self,
+        service: &Service,
+        key: &ObjectKey,
+        spec: &VirtualServiceSpec,
+    ) -> bool {
+        let gateways = self.bound_gateways(key, spec);
+        let mut servers = gateways.iter().filter_map(|(_, it)| *it).flat_map(|it| &it.spec.servers);
+        let is_for_sidecars = gateways.len() < spec.gateways.len().max(1);
+        servers.all(|server| service.port(server.port.number).is_some())
+            && (!is_for_sidecars
+                || spec.hosts.iter().all(|it| self.qualify(it, key) == service.hostname))
     }
 }
 

@@ -32,7 +32,7 @@ impl Linter<'_> {
                     "spec.selector",
                     message,
                 );
-                self.report_missing(missing, has_routers, "gateway workloads");
+                self.report_given(missing.like(&["IST0101"]), has_routers, "gateway workloads");
             } else {
                 self.unexposed_ports(key, gateway, fronts);
             }
@@ -63,6 +63,7 @@ impl Linter<'_> {
                 let field = format!("spec.servers[{position}]");
                 self.report(
                     finding((Kind::IstioGateway, key), Code::Conflict, field, message)
+                        .like(&["IST0145"])
                         .note_if(is_merged),
                 );
             }

@@ -26,10 +26,6 @@ impl<'a> Hosts<'a> {
         )
     }
 
-    pub(super) fn has_any(&self) -> bool {
-        !self.0.is_empty()
-    }
-
     /// Those that `pattern` stands for.
     pub(super) fn within(&self, pattern: &str) -> impl Iterator<Item = &'a Shared<Service>> {
         let (start, is_wildcard) =

@@ -52,7 +52,7 @@ impl Linter<'_> {
             let field = format!("spec.configPatches[{}].match", id.position);
             let unmatched =
                 finding((Kind::EnvoyFilter, &id.object), Code::UnmatchedPatch, field, message);
-            self.report_missing(unmatched, has_proxies && count.proxies > 0, "such proxies");
+            self.report_given(unmatched, has_proxies && count.proxies > 0, "such proxies");
         }
     }
 }

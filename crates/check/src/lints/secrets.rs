@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use mizzen_api::networking::ClientTlsMode;
-use mizzen_api::{Kind, ObjectKey, ObjectRef};
+use mizzen_api::{Kind, ObjectKey, ObjectRef, Severity};
 use mizzen_collections::{Text, text};
 use mizzen_mesh::secrets::{ROOTS_SUFFIX, Verdict};
 use x509_parser::pem::Pem;
 
 use super::Linter;
 use super::destination_rules::tls_settings;
+use crate::presence::Sort;
 use crate::{Code, Name};
 
 pub(crate) struct Credential {
@@ -22,8 +23,7 @@ pub(crate) struct Credential {
 
 impl Linter<'_> {
     pub(super) fn secrets(&self) {
-        let (secrets, has_any) =
-            (self.mesh.secrets, !self.view.all(self.objects.secrets).is_empty());
+        let secrets = self.mesh.secrets;
         for Credential { holders, user, field, is_for_roots } in self.credentials() {
             let mut verdicts = holders.iter().map(|holder| match is_for_roots {
                 true => (holder, secrets.roots(&self.view, holder)),
@@ -37,18 +37,23 @@ impl Linter<'_> {
             let lapse = || self.lapse(holder).filter(|_| !is_for_roots);
             if let Some(problem) = verdict.problem().map(str::to_owned).or_else(lapse) {
                 let message = format!("{holder} cannot be used: {problem}");
-                self.report_missing(
-                    user.finding(Code::UnusableSecret, field, message),
-                    has_any,
-                    "Secrets",
-                );
+                let unusable = user.finding(Code::UnusableSecret, field, message);
+                if verdict != Verdict::Missing {
+                    self.report(unusable.like(&["IST0161"]));
+                    continue;
+                }
+                // Certificates are often issued in the cluster, beside Secrets that are in files.
+                let severity =
+                    if self.check.presence.is_whole { Severity::Error } else { Severity::Warning };
+                let missing = unusable.like(&["IST0101"]).at_most(severity);
+                self.report_missing(missing, Sort::Secret, Some(&holder.key.namespace));
             }
         }
         for (holder, ()) in self.view.all(self.mesh.wanted_secrets) {
             let lapse = self.lapse(holder).filter(|_| holder.kind == Kind::Secret);
-            self.findings
-                .borrow_mut()
-                .extend(lapse.map(|it| Name::from(holder).finding(Code::UnusableSecret, "", it)));
+            self.findings.borrow_mut().extend(
+                lapse.map(|it| Name::from(holder).finding(Code::UnusableSecret, "", it).like(&[])),
+            );
         }
     }
 

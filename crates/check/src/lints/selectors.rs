@@ -10,7 +10,9 @@ use mizzen_collections::{Labels, Text};
 
 use super::{Linter, finding, spelt};
 use crate::Code;
+use crate::injection::NAMESPACE_LABEL;
 use crate::members::Mode;
+use crate::presence::Sort;
 use crate::proxies::scope_of;
 use crate::survey::DATAPLANE_MODE;
 
@@ -114,12 +116,13 @@ impl<'a> Linter<'a> {
                 format!("it is only for workloads outside the mesh, such as {}", first.name)
             }
         };
-        let missing = finding((*kind, key), Code::UnmatchedSelector, picker.field(), message);
+        let missing = finding((*kind, key), Code::UnmatchedSelector, picker.field(), message)
+            .like(if *kind == Kind::AuthorizationPolicy { &["IST0127"] } else { &["IST0101"] });
         // A policy for a whole namespace is often made before the first workload.
         self.report_missing(
             missing.note_if(labels.is_empty()),
-            !self.members.all.is_empty(),
-            "workloads",
+            Sort::Workload,
+            scope.map(Text::as_str),
         );
     }
 
@@ -128,7 +131,10 @@ impl<'a> Linter<'a> {
         let mut selected = self.members.selected(Some(&key.namespace), labels);
         let (message, is_note) = match (kind, labels.is_empty()) {
             (Sidecar, true) => {
-                self.namespace_labels(key)?.get(DATAPLANE_MODE).filter(|it| *it == "ambient")?;
+                let namespace = self.namespace_labels(key)?;
+                namespace.get(DATAPLANE_MODE).filter(|it| *it == "ambient")?;
+                let injects = namespace.get(NAMESPACE_LABEL).map(|it| it == "enabled");
+                (!injects.unwrap_or(namespace.get(label::REVISION).is_some())).then_some(())?;
                 selected.all(|it| it.mode != Mode::Sidecar).then_some(())?;
                 (
                     "the namespace is in ambient mode, where a Sidecar has no effect".to_owned(),
@@ -159,6 +165,7 @@ impl<'a> Linter<'a> {
         };
         self.report(
             finding((*kind, key), Code::IneffectiveSelector, picker.field(), message)
+                .like(if *kind == Sidecar { &["IST0167"] } else { &["IST0166"] })
                 .note_if(is_note),
         );
         Some(())
@@ -170,7 +177,15 @@ impl<'a> Linter<'a> {
         let (mut defaults, mut holders) = (HashMap::new(), HashMap::new());
         for picker @ &Picker { kind, key, ref labels, .. } in pickers {
             let report = |message| {
-                self.report(finding((kind, key), Code::Conflict, picker.field(), message))
+                let like: &[&str] = match kind {
+                    Sidecar if labels.is_empty() => &["IST0111"],
+                    Sidecar => &["IST0110"],
+                    Telemetry => &["IST0159"],
+                    _ => &[],
+                };
+                self.report(
+                    finding((kind, key), Code::Conflict, picker.field(), message).like(like),
+                )
             };
             if labels.is_empty() && matches!(kind, Sidecar | ProxyConfig) {
                 let winner = *defaults.entry((kind, &key.namespace)).or_insert(key);
@@ -230,7 +245,7 @@ impl<'a> Linter<'a> {
                                 field,
                                 message,
                             );
-                            self.report_missing(missing, !all.is_empty(), "Namespaces");
+                            self.report_missing(missing, Sort::Namespace, None);
                         }
                     }
                 }

@@ -38,7 +38,9 @@ impl Linter<'_> {
                         "Services {first} and {key} give its port {} different protocols",
                         port.port
                     );
-                    self.report(member.name.finding(Code::PortClash, "", message));
+                    self.report(
+                        member.name.finding(Code::PortClash, "", message).like(&["IST0116"]),
+                    );
                 }
                 let (first, other) = *by_target.entry(port.target()).or_insert((key, port));
                 if other.port != port.port {
@@ -49,7 +51,11 @@ impl Linter<'_> {
                         other.port, port.port
                     );
                     self.report(
-                        member.name.finding(Code::PortClash, "", message).note_if(is_harmless),
+                        member
+                            .name
+                            .finding(Code::PortClash, "", message)
+                            .like(&["IST0137"])
+                            .note_if(is_harmless),
                     );
                 }
             }
@@ -103,6 +109,7 @@ impl Linter<'_> {
                     let field = format!("spec.ports[{position}].protocol");
                     self.report(
                         finding((Kind::ServiceEntry, key), Code::MissingAddress, field, message)
+                            .like(&["IST0134"])
                             .note_if(true),
                     );
                 }

@@ -19,6 +19,7 @@ impl Linter<'_> {
                     let message = "the rule names no provider and mesh config has no default, so it adds no log";
                     self.report(
                         finding((Kind::Telemetry, key), Code::UnusableProvider, field, message)
+                            .like(&["IST0157"])
                             .note_if(true),
                     );
                 }

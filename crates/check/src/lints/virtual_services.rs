@@ -12,13 +12,14 @@ use mizzen_mesh::gateways::{Gateway, Selection};
 use mizzen_mesh::routes::{MESH_GATEWAY, gateway_name};
 
 use super::{Linter, finding, hosts};
-use crate::Code;
 use crate::members::Member;
+use crate::presence::Sort;
+use crate::{Code, Finding};
 
 impl Linter<'_> {
     pub(super) fn virtual_services(&self) {
         let all = self.view.all(self.objects.virtual_services);
-        let has_gateways = !self.view.all(self.mesh.gateways.all).is_empty();
+
         let mut claims = BTreeMap::<Text, Vec<_>>::new();
         let mut split = HashMap::new();
         for &(key, object) in all.iter().filter(|(_, it)| is_for_sidecars(&it.spec)) {
@@ -38,17 +39,14 @@ impl Linter<'_> {
             for (key, _) in wider.filter(|(key, _)| *key != narrow[0].0) {
                 let message =
                     format!("its wildcard gives way to VirtualService {} for {host}", narrow[0].0);
-                self.report(
-                    finding((Kind::VirtualService, key), Code::Conflict, "spec.hosts", message)
-                        .note_if(true),
-                );
+                self.report(conflict(key, message).note_if(true));
             }
         }
         claims.into_iter().for_each(|(host, rivals)| self.rival_routes(&host, rivals));
         for (key, object) in all {
             let gateways = object.spec.gateways.iter().enumerate();
             for (position, written) in gateways.filter(|(_, it)| **it != MESH_GATEWAY) {
-                self.binding(key, &object.spec, (position, written), has_gateways);
+                self.binding(key, &object.spec, (position, written));
             }
             if object.spec.gateways.iter().any(|it| *it != MESH_GATEWAY) {
                 self.bypassed_subsets(key, &object.spec, &split);
@@ -61,12 +59,17 @@ impl Linter<'_> {
         self.parents(Kind::TcpRoute, objects.tcp_routes);
     }
 
+    pub(super) fn gateway_key(&self, written: &Text, near: &ObjectKey) -> ObjectKey {
+        let path = gateway_name(written, &near.namespace);
+        let (namespace, name) = path.split_once('/').unwrap_or_default();
+        self.check.settings.installation.key(namespace.into(), name.into())
+    }
+
     fn binding(
         &self,
         key: &ObjectKey,
         spec: &VirtualServiceSpec,
         (position, written): (usize, &Text),
-        has_any: bool,
     ) {
         let report = |code, message| {
             finding(
@@ -76,9 +79,13 @@ impl Linter<'_> {
                 message,
             )
         };
-        let path = gateway_name(written, &key.namespace);
-        let (namespace, name) = path.split_once('/').unwrap_or_default();
-        let target = self.check.settings.installation.key(namespace.into(), name.into());
+        let target = self.gateway_key(written, key);
+        let namespace = target.namespace.as_str();
+        // No object can have this sign in its name.
+        if target.name.contains('~') {
+            let message = "this name is generated from a Gateway of Gateway API, and may change with any release";
+            return self.report(report(Code::InternalGateway, message.into()));
+        }
         let Some(gateway) = self.view.get(self.mesh.gateways.all, &target) else {
             let advice = match self.view.get(self.objects.gateways, &target) {
                 Some(_) => ": this one is Gateway API's, which takes HTTPRoutes",
@@ -86,17 +93,10 @@ impl Linter<'_> {
             };
             let missing = report(
                 Code::UnknownGateway,
-                format!("{path} is not one of Istio's Gateways{advice}"),
+                format!("{target} is not one of Istio's Gateways{advice}"),
             );
-            return self.report_missing(missing, has_any, "Gateways");
+            return self.report_missing(missing, Sort::Gateway, Some(namespace));
         };
-        if gateway.origin.kind != Kind::IstioGateway {
-            let message = format!(
-                "this name is generated from {}, and may change with any release",
-                gateway.origin
-            );
-            return self.report(report(Code::InternalGateway, message));
-        }
         let mut open =
             gateway.servers.iter().flat_map(|server| server.scoped_hosts()).filter(|(only, _)| {
                 only.is_none_or(|it| key.namespace == if it == "." { namespace } else { it })
@@ -182,9 +182,7 @@ impl Linter<'_> {
         let (mut first_public, mut holders) = (None, HashMap::new());
         let first_private = rivals.first().filter(|it| !it.0).map(|it| it.2);
         for (is_public, _, key, namespaces) in &rivals {
-            let report = |message: String| {
-                finding((Kind::VirtualService, *key), Code::Conflict, "spec.hosts", message)
-            };
+            let report = |message: String| conflict(key, message);
             for &namespace in namespaces {
                 let held = holders.entry(namespace).or_insert(*key);
                 // Within its own namespace a VirtualService prevails over those of others.
@@ -196,12 +194,7 @@ impl Linter<'_> {
                     let message = format!(
                         "sidecars in {namespace} take the routes for {host} from VirtualService {held}"
                     );
-                    self.report(finding(
-                        (Kind::VirtualService, loser),
-                        Code::Conflict,
-                        "spec.hosts",
-                        message,
-                    ));
+                    self.report(conflict(loser, message));
                 }
             }
             match (*is_public).then(|| *first_public.get_or_insert(*key)) {
@@ -218,7 +211,6 @@ impl Linter<'_> {
     }
 
     fn parents<const KIND: u8>(&self, kind: Kind, routes: ByObject<Route<KIND>>) {
-        let has_any = !self.view.all(self.objects.gateways).is_empty();
         for (key, route) in self.view.all(routes) {
             for (position, parent) in route.spec.parent_refs.iter().enumerate() {
                 let parent = parent.object(key).filter(|it| it.kind == Kind::Gateway);
@@ -228,9 +220,9 @@ impl Linter<'_> {
                     let (field, message) =
                         (format!("spec.parentRefs[{position}]"), format!("there is no {parent}"));
                     self.report_missing(
-                        finding((kind, key), Code::UnknownGateway, field, message),
-                        has_any,
-                        "Gateways",
+                        finding((kind, key), Code::UnknownGateway, field, message).like(&[]),
+                        Sort::Gateway,
+                        Some(&parent.key.namespace),
                     );
                 }
             }
@@ -240,4 +232,8 @@ impl Linter<'_> {
 
 fn is_for_sidecars(spec: &VirtualServiceSpec) -> bool {
     spec.gateways.is_empty() || spec.gateways.iter().any(|it| *it == MESH_GATEWAY)
+}
+
+fn conflict(key: &ObjectKey, message: String) -> Finding {
+    finding((Kind::VirtualService, key), Code::Conflict, "spec.hosts", message).like(&["IST0109"])
 }

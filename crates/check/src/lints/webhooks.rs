@@ -6,12 +6,18 @@ use mizzen_collections::{Labels, Requirement, Selector, Text};
 
 use super::Linter;
 use crate::Code;
+use crate::presence::Sort;
+
+/// istioctl turns a webhook off with a selector for this label, which nothing has.
+const DEACTIVATED: &str = "istio.io/deactivated";
 
 impl Linter<'_> {
     pub(super) fn webhooks(&self) {
-        let webhooks = Vec::from_iter(self.check.survey.webhooks());
+        let webhooks = self.check.survey.webhooks();
+        let webhooks =
+            Vec::from_iter(webhooks.filter(|it| it.namespaces.labels.get(DEACTIVATED).is_none()));
         let services = self.mesh.inputs.services.collection();
-        let has_services = !self.view.all(services).is_empty();
+
         for (index, own) in webhooks.iter().enumerate() {
             let path = format!("webhooks[{}]", own.position);
             let others = webhooks.iter().enumerate().filter(|(other, _)| *other != index);
@@ -33,9 +39,9 @@ impl Linter<'_> {
                 let (field, message) =
                     (path + ".clientConfig.service", format!("there is no Service {key}"));
                 self.report_missing(
-                    own.holder.finding(Code::WebhookAddress, field, message),
-                    has_services,
-                    "Services",
+                    own.holder.finding(Code::WebhookAddress, field, message).like(&["IST0139"]),
+                    Sort::Service,
+                    Some(&key.namespace),
                 );
             }
         }

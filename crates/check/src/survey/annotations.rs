@@ -72,7 +72,12 @@ pub(super) fn check(
     for (key, _) in entries(&metadata["annotations"]) {
         let mut report = |code, message: String, is_note| {
             let field = format!("{path}metadata.annotations.{key}");
-            findings.push(name.finding(code, field, message).note_if(is_note));
+            let finding = name.finding(code, field, message).note_if(is_note);
+            findings.push(if code == Code::Deprecated {
+                finding.like(&["IST0135"])
+            } else {
+                finding
+            });
         };
         let (prefix, rest) = key.split_once('/').unwrap_or_default();
         let rows = KNOWN.iter().filter(|(_, own, _)| *own == prefix);

@@ -14,7 +14,9 @@ pub(super) fn check(name: &Name, metadata: &Value) -> Option<Finding> {
     if group == "rbac.istio.io" {
         let message =
             "Istio removed this kind, and its objects have no effect: use AuthorizationPolicy";
-        return Some(name.finding(Code::OldDefinition, "metadata.name", message));
+        return Some(
+            name.finding(Code::OldDefinition, "metadata.name", message).like(&["IST0002"]),
+        );
     }
     let (_, stable) = STABLE_SINCE.into_iter().find(|(own, _)| *own == plural)?;
     let version = metadata["annotations"][BUNDLE_VERSION].as_str()?;
@@ -26,5 +28,6 @@ pub(super) fn check(name: &Name, metadata: &Value) -> Option<Finding> {
             "it is from {version}, and istiod reads this kind only from v{major}.{minor} on"
         );
         name.finding(Code::OldDefinition, format!("metadata.annotations.{BUNDLE_VERSION}"), message)
+            .like(&["IST0176"])
     })
 }

@@ -39,12 +39,18 @@ pub(super) fn check(name: &Name, object: &Value, findings: &mut Vec<Finding>) {
         let refusal =
             if concern == Concern::Refused { "; the validation webhook refuses this" } else { "" };
         let code = code_of(concern).unwrap_or(Code::Doubtful);
-        findings.push(name.finding(code, field, message + refusal));
+        let finding = name.finding(code, field, message + refusal);
+        findings.push(if code == Code::Deprecated {
+            finding.like(&["IST0002", "IST0133"])
+        } else {
+            finding
+        });
     }
     if !object["spec"]["outboundTrafficPolicy"]["egressProxy"].is_null() {
         let (field, message) =
             ("spec.outboundTrafficPolicy.egressProxy", "it is not in Istio's public API");
-        findings.push(name.finding(Code::Deprecated, field, message).note_if(true));
+        findings
+            .push(name.finding(Code::Deprecated, field, message).like(&["IST0002"]).note_if(true));
     }
 }
 

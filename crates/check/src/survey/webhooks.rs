@@ -56,11 +56,13 @@ pub(super) fn read(holder: &Name, object: &Value, findings: &mut Vec<Finding>) -
 
 fn address(holder: &Name, position: usize, client: &Value) -> Option<Finding> {
     let report = |field: &str, message: &str| {
-        holder.finding(
-            Code::WebhookAddress,
-            format!("webhooks[{position}].clientConfig{field}"),
-            message,
-        )
+        holder
+            .finding(
+                Code::WebhookAddress,
+                format!("webhooks[{position}].clientConfig{field}"),
+                message,
+            )
+            .like(&["IST0163"])
     };
     let Some(url) = client["url"].as_str() else {
         return client["service"]
@@ -73,6 +75,8 @@ fn address(holder: &Name, position: usize, client: &Value) -> Option<Finding> {
         return Some(report(".url", "it is not a URL"));
     };
     host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok().then(|| {
-        report(".url", "it names an IP address, so the control plane cannot move").note_if(true)
+        report(".url", "it names an IP address, so the control plane cannot move")
+            .like(&["IST0164"])
+            .note_if(true)
     })
 }

@@ -44,12 +44,12 @@ impl Report {
     ) -> Self {
         let entry = |finding: Finding| {
             let position = locate(&finding);
-            let Finding { subject, field, code, severity, message } = finding;
+            let Finding { subject, field, code, severity, message, istio_codes } = finding;
             let (object, source) = match subject {
                 Subject::Object(name) => (Some(name), None),
                 Subject::Named(name) => (None, Some(name)),
             };
-            let (code, istio_codes) = (code.name(), code.istio_codes());
+            let code = code.name();
             Entry { code, severity, object, source, field, message, position, istio_codes }
         };
         let mut findings = Vec::from_iter(findings.into_iter().map(entry));

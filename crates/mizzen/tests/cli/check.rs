@@ -54,9 +54,7 @@ fn finds_what_is_marked(text: &str) {
 #[test]
 fn each_lint_finds_its_line_and_no_other() {
     FIXTURES.into_iter().for_each(finds_what_is_marked);
-    finds_what_is_marked(&format!(
-        "{ROUTE}---\nkind: Service\nspec: a: b # <- unreadable:error\n"
-    ));
+    finds_what_is_marked(&format!("{ROUTE}---\nkind: Service\nspec: a: b # <- unreadable:error\n"));
 }
 
 #[test]

@@ -30,13 +30,55 @@ metadata: {name: stock-gateway, namespace: istio-system}
 spec: {selector: {istio: ingressgateway}, ports: [{name: http, port: 80}, {name: https, port: 443}]}
 ";
 
+/// Our errors and warnings, of an analyzer's own sorts, that it does not have. Each is true.
+const FURTHER: &[&str] = &[
+    // The patch has no operation.
+    "envoy-filter-remove-operation.yaml patch-operation test-remove-4",
+    // The key is not the certificate's.
+    "gateway-secrets.yaml unusable-secret defaultgateway-noerrors",
+    // New pods would get the distroless image.
+    "injection-image-distroless.yaml outdated-proxy enabled-namespace-2",
+    // Its resolution is NONE, for which no address is allocated.
+    "serviceentry-address-allocated.yaml missing-address address-allocated",
+    // The pod that it selects is in a namespace without injection.
+    "sidecar-default-selector.yaml unmatched-selector has-selector",
+    // An earlier prefix covers an exact path.
+    "virtualservice_dupmatches.yaml shadowed-route uri-with-prefix-exact",
+];
+
 #[derive(Default)]
 struct Case {
     analyzer: String,
     files: Vec<PathBuf>,
     mesh_config: Option<PathBuf>,
-    /// Each as a code and an object.
-    found: BTreeSet<(String, String)>,
+    found: BTreeSet<Found>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Found {
+    code: String,
+    object: String,
+    /// Our codes that may stand for it, where Istio's has several meanings. Empty for any.
+    meanings: &'static [&'static str],
+}
+
+/// `context` is istioctl's message, or the name of the analyzer.
+fn found(code: &str, object: &str, context: &str) -> Found {
+    let says = |words: &[&str]| words.iter().any(|it| context.contains(it));
+    let meanings: &[&str] = match code {
+        "IST0101" if says(&["subset in", "DestinationRuleAnalyzer"]) => &["unknown-subset"],
+        "IST0101" if says(&["gateway not found", "virtualservice.GatewayAnalyzer"]) => {
+            &["unknown-gateway"]
+        }
+        "IST0101" if says(&["DestinationHostAnalyzer"]) => &["unknown-host", "unknown-port"],
+        "IST0101" if says(&["SecretAnalyzer"]) => &["unusable-secret", "unmatched-selector"],
+        "IST0101" if says(&["authz."]) => &["unknown-namespace"],
+        "IST0101" => &["unmatched-selector"],
+        "IST0133" if says(&["exposes internal"]) => &["internal-api"],
+        "IST0133" => &["doubtful", "deprecated", "missing-address", "unknown-field"],
+        _ => &[],
+    };
+    Found { code: code.into(), object: object.into(), meanings }
 }
 
 fn between<'a>(text: &'a str, start: &str, end: char) -> Option<&'a str> {
@@ -49,18 +91,23 @@ fn cases_of_istios_tests(analysis: &Path) -> Result<Vec<Case>> {
         mizzen_api::yaml::parse(&fs::read_to_string(analysis.join("msg/messages.yaml"))?);
     let messages =
         messages.ok().and_then(|it| it["messages"].as_array().cloned()).context("no messages")?;
-    let expectation = |written: &str| {
+    let expectation = |written: &str, analyzer: &str| {
         let (name, _) = written.split_once(',')?;
         let message = messages.iter().find(|it| it["name"] == name)?;
-        Some((text(&message["code"]).to_owned(), between(written, "\"", '"')?.to_owned()))
+        Some(found(text(&message["code"]), between(written, "\"", '"')?, analyzer))
     };
     let case = |row: &str| {
         let files = between(row, "{", '}')?.split('"').filter(|it| it.starts_with("testdata/"));
+        let analyzer = between(row, "analyzer:", ',')?.split(['{', '(']).next()?;
         Some(Case {
-            analyzer: between(row, "analyzer:", ',')?.split(['{', '(']).next()?.to_owned(),
+            analyzer: analyzer.to_owned(),
             files: files.map(|path| folder.join(path)).collect(),
             mesh_config: between(row, "meshConfigFile:", ',').map(|path| folder.join(path)),
-            found: row.split("{msg.").skip(1).map(expectation).collect::<Option<_>>()?,
+            found: row
+                .split("{msg.")
+                .skip(1)
+                .map(|it| expectation(it, analyzer))
+                .collect::<Option<_>>()?,
         })
     };
     let table = fs::read_to_string(folder.join("analyzers_test.go"))?;
@@ -77,9 +124,10 @@ fn case_of_istioctl(file: PathBuf) -> Result<Case> {
     let printed = String::from_utf8(analyze.args([&file]).output()?.stdout)?;
     // Its log comes first.
     let json = String::from_iter(printed.lines().skip_while(|line| !line.starts_with('[')));
-    let found: Vec<Value> =
+    let all: Vec<Value> =
         serde_json::from_str(&json).with_context(|| format!("{file:?}: {printed}"))?;
-    let found = found.iter().map(|it| (text(&it["code"]).into(), text(&it["origin"]).into()));
+    let found =
+        all.iter().map(|it| found(text(&it["code"]), text(&it["origin"]), text(&it["message"])));
     Ok(Case { files: vec![file], found: found.collect(), ..Case::default() })
 }
 
@@ -107,9 +155,14 @@ fn our_findings(bed: &Bed, case: &Case) -> Result<Vec<Value>> {
     findings(&check()?.flag("--file", bed.write("case.yaml", documents.concat())?))
 }
 
+fn is_of_sort(ours: &Value, theirs: &Found) -> bool {
+    ours["istioCodes"].as_array().is_some_and(|codes| codes.contains(&theirs.code.as_str().into()))
+        && (theirs.meanings.is_empty() || theirs.meanings.contains(&text(&ours["code"])))
+}
+
 /// istioctl reports each party to a conflict. We report the loser, and name the winner.
-fn covers(ours: &Value, code: &str, origin: &str) -> bool {
-    let (kind, path) = origin.split_once(' ').unwrap_or_default();
+fn covers(ours: &Value, theirs: &Found) -> bool {
+    let (kind, path) = theirs.object.split_once(' ').unwrap_or_default();
     let object = &ours["object"];
     let is_same = |namespace: &str, name: &str| match path.split_once('/') {
         Some(theirs) => theirs == (namespace, name),
@@ -120,7 +173,9 @@ fn covers(ours: &Value, code: &str, origin: &str) -> bool {
             .split([' ', ','])
             .filter_map(|word| word.split_once('/'))
             .any(|(namespace, name)| is_same(namespace, name));
-    ours["istioCodes"].as_array().is_some_and(|codes| codes.contains(&code.into()))
+    // Of a gateway that does not exist, istioctl also says that it lacks the hosts.
+    let follows = theirs.code == "IST0132" && ours["code"] == "unknown-gateway";
+    (is_of_sort(ours, theirs) || follows)
         && object["kind"] == kind
         && (is_same(text(&object["namespace"]), text(&object["name"])) || names_winner)
 }
@@ -138,28 +193,46 @@ fn what_istioctl_finds_is_found() -> Result<()> {
             }
         }
         let (mut missed, mut totals) = (Vec::new(), [0, 0]);
-        cases.retain(|case| !case.found.is_empty());
+        let mut further = BTreeSet::new();
         for case in &cases {
             let ours = our_findings(bed, case)?;
             totals[usize::from(case.analyzer.is_empty())] += case.found.len();
-            let lacking = case
-                .found
-                .iter()
-                .filter(|(code, origin)| !ours.iter().any(|it| covers(it, code, origin)));
+            let lacking =
+                case.found.iter().filter(|theirs| !ours.iter().any(|it| covers(it, theirs)));
             missed.extend(lacking.map(|it| (case.files[0].file_name(), it)));
+            // What the analyzer finds in other cases and not in this one may be a false alarm.
+            let alike =
+                cases.iter().filter(|it| it.analyzer == case.analyzer && !it.analyzer.is_empty());
+            for finding in ours.iter().filter(|it| it["severity"] != "note") {
+                if alike.clone().flat_map(|it| &it.found).any(|theirs| is_of_sort(finding, theirs))
+                    && !case.found.iter().any(|theirs| covers(finding, theirs))
+                {
+                    let file = case.files[0].file_name().unwrap_or_default().display();
+                    further.insert(format!(
+                        "{file} {} {}",
+                        text(&finding["code"]),
+                        text(&finding["object"]["name"])
+                    ));
+                }
+            }
         }
-        assert!(missed.is_empty(), "{missed:?}");
+        assert!(missed.is_empty(), "{missed:?} {further:#?}");
+        assert_eq!(further, FURTHER.iter().map(|it| it.to_string()).collect());
 
         let all = fs::read_to_string(analysis.join("analyzers/all.go"))?;
         let all = all.lines().filter_map(|line| line.trim().strip_prefix('&')?.strip_suffix("{},"));
         let mut applicable = BTreeSet::from_iter(all.filter(|it| !NOT_APPLICABLE.contains(it)));
         applicable.insert("schemaValidation.CollectionValidationAnalyzer");
         let tried = BTreeSet::from_iter(
-            cases.iter().map(|it| it.analyzer.as_str()).filter(|it| !it.is_empty()),
+            cases
+                .iter()
+                .filter(|it| !it.found.is_empty())
+                .map(|it| it.analyzer.as_str())
+                .filter(|it| !it.is_empty()),
         );
         assert_eq!(tried, applicable);
         println!(
-            "{} analyzers: {} findings of Istio's tests, {} of istioctl",
+            "{} analyzers: {} pairs of code and object of Istio's tests, {} of istioctl",
             tried.len(),
             totals[0],
             totals[1]

@@ -87,3 +87,12 @@ spec:
             - {name: istio-proxy, image: auto} # <- image-auto:error
             - name: app
               securityContext: {runAsUser: 1337} # <- reserved-user:warning
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: istio-sidecar-injector-off}
+webhooks:
+  - name: namespace.sidecar-injector.istio.io
+    clientConfig: {service: {namespace: istio-system, name: istiod}}
+    namespaceSelector: {matchLabels: {istio.io/deactivated: never-match}}
+    objectSelector: {matchLabels: {istio.io/deactivated: never-match}}

@@ -133,3 +133,23 @@ spec:
     - name: back # <- unknown-gateway:error
   rules:
     - backendRefs: [{name: carts, port: 80}] # <- unknown-host:warning
+---
+# The files have nothing of the namespace `edge`. One of Istio's codes hides only what it stands for.
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: partial, annotations: {galley.istio.io/analyze-suppress: "IST0132,IST0174"}}
+spec:
+  hosts: [partial.example]
+  gateways:
+    - edge/shared # <- unknown-gateway:note
+    - gone # <- unknown-gateway:error
+  http:
+    - route:
+        - {weight: 1, destination: {host: exit.edge.svc.cluster.local}} # <- unknown-host:note
+        - {weight: 1, destination: {host: gone}} # <- unknown-host:error
+        - {weight: 1, destination: {host: private}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: private, annotations: {networking.istio.io/exportTo: edge}}
+spec: {ports: [{name: http, port: 80}]}
