@@ -25,6 +25,16 @@ pub(super) fn first_proxy(stage: &Stage<'_>) -> [String; 2] {
     }
 }
 
+/// From the first pod to the first service in its namespace.
+fn first_request(stage: &Stage<'_>) -> Vec<String> {
+    let (mesh, pod) = (&stage.mesh, &stage.mesh.pods[0]);
+    let namespace = &mesh.apps[pod.app].namespace;
+    let service = mesh.services.iter().find(|it| mesh.apps[it.app].namespace == *namespace);
+    let url = service
+        .map(|it| format!("http://{}:{}/", mesh.hostname(it), mesh.apps[it.app].ports[0].service));
+    Vec::from_iter([format!("--from={namespace}/{}", pod.name)].into_iter().chain(url))
+}
+
 /// `mizzen compare` of the first proxy, against whichever control plane is running.
 pub(super) fn compare(stage: &Stage<'_>) -> Program {
     Program::new(&stage.options.mizzen)
@@ -53,6 +63,8 @@ pub(super) async fn time(stage: &Stage<'_>) -> Result<Vec<(&'static str, Duratio
     for (path, query) in [
         ("/ready", ""),
         ("/metrics", ""),
+        ("/ui", ""),
+        ("/ui/map", ""),
         ("/debug/syncz", ""),
         ("/debug/connections", ""),
         ("/debug/registryz", ""),
@@ -73,10 +85,19 @@ fn commands(stage: &Stage<'_>) -> Result<Vec<(&'static str, Program)>> {
     let command = |name| Program::new(&stage.options.mizzen).args([name]);
     let render = || command("render").args(first_proxy(stage));
     let kubeconfig = stage.cluster.kubeconfig();
+    let explain = || command("explain").args(first_request(stage));
+    let monitoring = format!("127.0.0.1:{MONITORING_PORT}");
     Ok(vec![
         ("render, from the cluster", render().flag("--kubeconfig", kubeconfig)),
         ("render, from JSON", render().args(["-f"]).args([&json])),
         ("render, from YAML", render().args(["-f"]).args([&yaml])),
+        ("explain, from the cluster", explain().flag("--kubeconfig", kubeconfig)),
+        ("explain, from JSON", explain().flag("--file", &json)),
+        ("explain, from YAML", explain().flag("--file", &yaml)),
+        ("check, from the cluster", command("check").flag("--kubeconfig", kubeconfig)),
+        ("check, from JSON", command("check").flag("--file", &json)),
+        ("check, from YAML", command("check").flag("--file", &yaml)),
+        ("status", command("status").flag("--at", monitoring)),
         ("compare", compare(stage)),
         ("preflight", command("preflight").flag("--kubeconfig", kubeconfig)),
         ("inject, every pod", command("inject").args(["-f"]).args([yaml.join("pod.yaml")])),
