@@ -117,6 +117,11 @@ impl Report {
         }
         let mut tests = cargo("test --locked --workspace --test e2e");
         tests.args(runner).arg("--").args(harness_arguments);
+        if !is_set("RUST_TEST_THREADS") {
+            // These tests spend part of their time waiting.
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            tests.env("RUST_TEST_THREADS", (cores + 1).to_string());
+        }
         for &(module, variables) in OUTSIDE_NEEDS {
             if !variables.iter().all(|variable| is_set(variable)) {
                 tests.args(["--skip", module]);
