@@ -1,4 +1,4 @@
-//! The parser's events as a value. Going through serde would take twice as long.
+//! The parser's events as a value, without the cost of going through serde.
 
 use std::collections::HashMap;
 
