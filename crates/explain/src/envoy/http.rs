@@ -193,6 +193,10 @@ impl Envoy<'_> {
         choice: &Choice<'_>,
         flow: &mut Flow,
     ) -> Step<bool> {
+        if choice.has_backend_config_for(&filter.name) {
+            let unless = format!("a backend's own settings for {} change that", filter.name);
+            flow.doubt(unless, None, true);
+        }
         let for_route = choice.config_of(&filter.name);
         match (&filter.action, for_route) {
             (Action::Fault, Some(config)) => self.inject_fault(config, choice, flow)?,

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use mizzen_wire::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
+use mizzen_wire::envoy::config::route::v3::route_action::ClusterSpecifier;
+use mizzen_wire::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost, route};
 use mizzen_wire::google::protobuf::Any;
 
 use super::matchers;
@@ -119,5 +120,17 @@ impl Choice<'_> {
     pub(super) fn config_of(&self, filter: &str) -> Option<&Any> {
         let of_route = self.route?.typed_per_filter_config.get(filter);
         of_route.or_else(|| self.host?.proto.typed_per_filter_config.get(filter))
+    }
+
+    /// Whether one of the route's weighted clusters has a say in the filter of this name.
+    pub(super) fn has_backend_config_for(&self, filter: &str) -> bool {
+        let Some(route::Action::Route(action)) = self.route.and_then(|it| it.action.as_ref())
+        else {
+            return false;
+        };
+        let Some(ClusterSpecifier::WeightedClusters(weighted)) = &action.cluster_specifier else {
+            return false;
+        };
+        weighted.clusters.iter().any(|it| it.typed_per_filter_config.contains_key(filter))
     }
 }

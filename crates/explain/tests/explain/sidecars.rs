@@ -176,6 +176,19 @@ UNKNOWN (403): denied, since no ALLOW rule matches, unless the Lua script tweak 
 }
 
 #[test]
+fn a_backends_own_settings_for_a_filter_leave_the_verdict_unknown() {
+    let off = "{envoy.filters.http.rbac: {'@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBACPerRoute}}";
+    let backend = format!("{{name: 'inbound|8080||', weight: 1, typed_per_filter_config: {off}}}");
+    let value = format!("{{route: {{weighted_clusters: {{clusters: [{backend}]}}}}}}");
+    let patch = format!(
+        "configPatches: [{{applyTo: HTTP_ROUTE, match: {{context: SIDECAR_INBOUND}}, patch: {{operation: MERGE, value: {value}}}}}]"
+    );
+    let patch = object(Kind::EnvoyFilter, "open", &patch);
+    let text = Mesh::of(&[SHOP, &patch, &policy("closed", "action: ALLOW")]).ending(CLIENT, "web");
+    assert!(text.starts_with("UNKNOWN") && text.contains("a backend's own settings"), "{text}");
+}
+
+#[test]
 fn what_cannot_arrive_fails_with_its_cause() {
     let routes = "hosts: [web], http: [{match: [{uri: {prefix: /new}}], route: [{destination: {host: web, subset: v3}}]}]";
     let mut mesh = Mesh::of(&[SHOP, &object(Kind::VirtualService, "web", routes)]);
