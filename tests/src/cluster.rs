@@ -1,6 +1,9 @@
 //! A real etcd and kube-apiserver. No controller and no kubelet runs: the caller plays them, or
 //! uses a [`Node`](crate::Node).
 
+mod faults;
+mod remote;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -28,7 +31,27 @@ pub(crate) const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
 const ADMIN_TOKEN: &str = "test-bed-admin";
 
+/// Where one of a bed's clusters is, by its number. The constants above are those of number 0.
+#[derive(Clone, Copy)]
+struct Site(u8);
+
+impl Site {
+    fn etcd_url(self, offset: u16) -> String {
+        format!("http://127.0.0.1:{}", 2379 + 10 * u16::from(self.0) + offset)
+    }
+
+    fn port(self) -> u16 {
+        6443 + u16::from(self.0)
+    }
+
+    /// The name of a scratch file.
+    fn file(self, name: &str) -> String {
+        if self.0 == 0 { name.to_owned() } else { format!("cluster-{}/{name}", self.0) }
+    }
+}
+
 pub struct Cluster {
+    site: Site,
     client: Client,
     kubeconfig: PathBuf,
     api_server: Process,
@@ -43,31 +66,42 @@ impl Cluster {
 
     /// Starts a cluster whose API server also gets `flags`.
     pub async fn start_with(bed: &Bed, flags: &[&str]) -> Result<Self> {
+        Self::start_at(bed, Site(0), flags).await
+    }
+
+    async fn start_at(bed: &Bed, site: Site, flags: &[&str]) -> Result<Self> {
         // It refuses pods until a controller has made their namespace's default account.
-        let api_server = api_server(bed)?.args(["--disable-admission-plugins=ServiceAccount"]);
-        Self::launch(bed, api_server.args(flags)).await
+        let program =
+            api_server_at(bed, site)?.args(["--disable-admission-plugins=ServiceAccount"]);
+        Self::launch_at(bed, site, program.args(flags)).await
     }
 
     pub(crate) async fn launch(bed: &Bed, api_server_program: Program) -> Result<Self> {
-        let mut etcd = etcd(bed)?.spawn(bed)?;
-        etcd.until_ready(async || http::get(&format!("{ETCD_URL}/health")).await.map(drop)).await?;
+        Self::launch_at(bed, Site(0), api_server_program).await
+    }
+
+    async fn launch_at(bed: &Bed, site: Site, api_server_program: Program) -> Result<Self> {
+        let (mut etcd, health) = (etcd(bed, site)?.spawn(bed)?, site.etcd_url(0) + "/health");
+        etcd.until_ready(async || http::get(&health).await.map(drop)).await?;
 
         let mut api_server = api_server_program.spawn(bed)?;
         // It writes its certificate before it serves.
-        let certificate = bed.path(CERTIFICATE);
+        let certificate = bed.path(site.file(CERTIFICATE));
         let key = certificate.with_extension("key");
         api_server
             .until_ready(async || {
-                TcpStream::connect(API_SERVER_ADDRESS).await?;
+                TcpStream::connect(("127.0.0.1", site.port())).await?;
                 Ok(key.metadata().map(drop)?)
             })
             .await?;
 
-        let kubeconfig = bed.write("kubeconfig", admin_kubeconfig(&certificate))?;
+        let kubeconfig =
+            bed.write(site.file("kubeconfig"), admin_kubeconfig(site, &certificate))?;
         let parsed = Kubeconfig::read_from(&kubeconfig)?;
         let client =
             Config::from_custom_kubeconfig(parsed, &Default::default()).await?.try_into()?;
-        let mut cluster = Self { client, kubeconfig, api_server, api_server_program, _etcd: etcd };
+        let mut cluster =
+            Self { site, client, kubeconfig, api_server, api_server_program, _etcd: etcd };
         cluster.until_ready().await?;
         cluster.create_namespace(SYSTEM_NAMESPACE).await?;
         Ok(cluster)
@@ -87,7 +121,16 @@ impl Cluster {
     pub fn kubeconfig_as(&self, bed: &Bed, user: &str) -> Result<PathBuf> {
         let mut config: Value = serde_json::from_slice(&fs::read(&self.kubeconfig)?)?;
         config["users"][0]["user"]["as"] = json!(user);
-        bed.write(format!("kubeconfig-{user}"), config.to_string())
+        bed.write(self.site.file(&format!("kubeconfig-{user}")), config.to_string())
+    }
+
+    /// That of its etcd's plaintext client port.
+    pub fn etcd_url(&self) -> String {
+        self.site.etcd_url(0)
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.api_server.kill();
     }
 
     /// Kills the API server and starts another on the same etcd, with an empty watch cache.
@@ -162,12 +205,12 @@ async fn get(client: &Client, path: &str) -> Result<String> {
     Ok(client.request_text(::http::Request::get(path).body(Vec::new())?).await?)
 }
 
-fn etcd(bed: &Bed) -> Result<Program> {
+fn etcd(bed: &Bed, site: Site) -> Result<Program> {
     Ok(Program::new(locate::tool("etcd")?)
-        .flag("--data-dir", bed.path("etcd"))
-        .flag("--listen-client-urls", ETCD_URL)
-        .flag("--advertise-client-urls", ETCD_URL)
-        .flag("--listen-peer-urls", "http://127.0.0.1:2380")
+        .flag("--data-dir", bed.path(site.file("etcd")))
+        .flag("--listen-client-urls", site.etcd_url(0))
+        .flag("--advertise-client-urls", site.etcd_url(0))
+        .flag("--listen-peer-urls", site.etcd_url(1))
         .flag("--quota-backend-bytes", (8_u64 << 30).to_string())
         // A lone member starts sooner with a short election.
         .args(["--heartbeat-interval=20", "--election-timeout=100"])
@@ -175,22 +218,27 @@ fn etcd(bed: &Bed) -> Result<Program> {
 }
 
 pub(crate) fn api_server(bed: &Bed) -> Result<Program> {
+    api_server_at(bed, Site(0))
+}
+
+fn api_server_at(bed: &Bed, site: Site) -> Result<Program> {
     let signing_key = rcgen::KeyPair::generate()?;
     let users = format!("{ADMIN_TOKEN},admin,admin,system:masters\n");
     Ok(Program::new(locate::tool("kube-apiserver")?)
-        .flag("--etcd-servers", ETCD_URL)
-        .flag("--cert-dir", bed.path("api-server"))
-        .flag("--token-auth-file", bed.write("api-server/users.csv", users)?)
+        .flag("--etcd-servers", site.etcd_url(0))
+        .flag("--secure-port", site.port().to_string())
+        .flag("--cert-dir", bed.path(site.file("api-server")))
+        .flag("--token-auth-file", bed.write(site.file("api-server/users.csv"), users)?)
         .flag(
             "--service-account-signing-key-file",
-            bed.write("api-server/accounts.key", signing_key.serialize_pem())?,
+            bed.write(site.file("api-server/accounts.key"), signing_key.serialize_pem())?,
         )
         .flag(
             "--service-account-key-file",
-            bed.write("api-server/accounts.pub", signing_key.public_key_pem())?,
+            bed.write(site.file("api-server/accounts.pub"), signing_key.public_key_pem())?,
         )
         .flag("--service-account-issuer", ISSUER)
-        .flag("--service-cluster-ip-range", SERVICE_RANGE)
+        .flag("--service-cluster-ip-range", format!("10.{}.0.0/16", 96 + site.0))
         .args([
             "--authorization-mode=RBAC",
             "--bind-address=127.0.0.1",
@@ -200,8 +248,8 @@ pub(crate) fn api_server(bed: &Bed) -> Result<Program> {
         ]))
 }
 
-fn admin_kubeconfig(certificate: &Path) -> String {
-    let server = format!("https://{API_SERVER_ADDRESS}");
+fn admin_kubeconfig(site: Site, certificate: &Path) -> String {
+    let server = format!("https://127.0.0.1:{}", site.port());
     json!({
         "apiVersion": "v1",
         "kind": "Config",

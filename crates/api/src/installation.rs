@@ -33,6 +33,17 @@ impl Default for Installation {
 }
 
 impl Installation {
+    /// What the objects of a remote cluster are read under.
+    pub fn in_cluster(&self, id: &str) -> Self {
+        let (cluster, namespace) = (id.into(), self.namespace.clone());
+        Self { cluster, namespace, revision: self.revision.clone(), ..Self::default() }
+    }
+
+    /// Whether the object is in the cluster that holds the mesh's config.
+    pub fn is_local(&self, key: &ObjectKey) -> bool {
+        key.cluster == self.cluster
+    }
+
     /// `base`, with the revision appended unless it is the default one.
     pub fn revisioned(&self, base: &str) -> Text {
         match &self.revision {
@@ -69,9 +80,11 @@ impl Installation {
         // A Gateway that moves to another revision must go on working while its pods do.
         let is_shared = matches!(object.kind, Kind::Gateway | Kind::GatewayClass);
         let has_revision = object.kind.is_istio() || (object.kind.is_gateway_api() && !is_shared);
-        match (&self.revision, labels.get(label::REVISION)) {
-            (Some(own), Some(theirs)) if has_revision => own == theirs,
-            _ => true,
-        }
+        !has_revision || self.takes_revision(labels.get(label::REVISION).map(Text::as_str))
+    }
+
+    /// Whether config with this value of the label `istio.io/rev` is ours.
+    pub fn takes_revision(&self, labelled: Option<&str>) -> bool {
+        self.revision.as_deref().zip(labelled).is_none_or(|(own, theirs)| own == theirs)
     }
 }

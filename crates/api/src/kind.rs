@@ -81,14 +81,9 @@ macro_rules! declare_kinds {
                 }
             }
 
-            /// The quick way, which says nothing of what went wrong.
             pub(crate) fn parse_text(self, json: &RawValue, faults: &mut Faults) -> Option<Parsed> {
                 match self {
-                    $(Self::$variant => {
-                        let mut object: $type = serde_json::from_str(json.get()).ok()?;
-                        record::Shape::check(&mut object, faults).ok()?;
-                        Some(Parsed::new(object, Object::$variant))
-                    })*
+                    $(Self::$variant => Parsed::read(json, Object::$variant, faults),)*
                 }
             }
 
@@ -113,6 +108,18 @@ impl Kind {
     /// Those that say where workloads are, and so change all the time.
     pub const ENDPOINTS: [Self; 4] =
         [Self::Pod, Self::EndpointSlice, Self::WorkloadEntry, Self::Node];
+
+    /// Those that are listed in a remote cluster. Its Secrets are read by name, and nothing else is.
+    pub const REMOTE: [Self; 8] = [
+        Self::Namespace,
+        Self::Node,
+        Self::MeshConfig,
+        Self::Pod,
+        Self::Service,
+        Self::EndpointSlice,
+        Self::WorkloadEntry,
+        Self::Gateway,
+    ];
 
     pub fn find(group: &str, name: &str) -> Option<Self> {
         Self::ALL

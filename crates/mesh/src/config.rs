@@ -44,6 +44,8 @@ pub struct Config {
     pub mesh_mtls: Singleton<Option<TlsConfig>>,
     pub tls_defaults: Singleton<Option<TlsConfig>>,
     pub extension_providers: Singleton<Vec<ExtensionProvider>>,
+    /// Those of remote clusters that are not the local one, by cluster.
+    other_trust_domains: Singleton<Vec<(Text, Text)>>,
     discovers_everything: Singleton<bool>,
     selected_namespaces: Collection<ObjectKey, ()>,
 }
@@ -74,6 +76,12 @@ impl Config {
         });
         let selectors = builder.singleton("discovery selectors", move |context| {
             context.one(whole).discovery_selectors.clone()
+        });
+        let other_trust_domains = builder.singleton("other trust domains", move |context| {
+            let all = context.all(inputs.remote_mesh_configs.collection()).into_iter();
+            all.map(|(cluster, map)| (cluster.clone(), map.mesh.trust_domain.clone()))
+                .filter(|(_, domain)| *domain != context.one(whole).trust_domain)
+                .collect()
         });
         let mut settings = Projector { builder, whole };
         Self {
@@ -133,6 +141,7 @@ impl Config {
             tls_defaults: settings.project("tls defaults", |mesh| mesh.tls_defaults.clone()),
             extension_providers: settings
                 .project("extension providers", |mesh| mesh.extension_providers.clone()),
+            other_trust_domains,
             discovers_everything: builder.singleton("discovers everything", move |context| {
                 context.one(selectors).is_empty()
             }),
@@ -154,6 +163,12 @@ impl Config {
     /// could not be read.
     pub fn is_root(&self, context: &Context<'_>, namespace: &Text) -> bool {
         namespace.is_empty() || namespace == context.one(self.root_namespace)
+    }
+
+    /// That of a cluster's workloads. A remote cluster with no mesh config has the local one.
+    pub fn trust_domain_of<'a>(&self, context: &Context<'a>, cluster: &Text) -> &'a Text {
+        let other = context.one(self.other_trust_domains).iter().find(|(id, _)| id == cluster);
+        other.map_or_else(|| context.one(self.trust_domain), |(_, domain)| domain)
     }
 
     pub(crate) fn discovers(

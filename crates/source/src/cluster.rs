@@ -2,9 +2,14 @@
 
 mod by_name;
 mod definitions;
+mod encoded;
 mod endpoint;
 mod kind_watch;
 mod mesh_config;
+mod patience;
+mod protobuf;
+pub mod remotes;
+mod route_guard;
 mod stored;
 
 use std::collections::BTreeSet;
@@ -17,6 +22,8 @@ use tokio::task::JoinSet;
 
 pub use self::by_name::{Reader, Wanted};
 use self::kind_watch::KindWatch;
+pub use self::patience::connect;
+use self::route_guard::RouteGuard;
 use crate::Sink;
 
 /// Their first lists may be a moment old, which the watches make up for. Policy is never listed so.
@@ -30,7 +37,9 @@ pub async fn watch(client: Client, installation: Installation, sink: impl Sink) 
 }
 
 async fn watch_with(client: Client, installation: Installation, purpose: Purpose, sink: impl Sink) {
-    let (definitions, keep_definitions) = definitions::watch(client.clone());
+    let guard = RouteGuard::default();
+    let sink = guard.before(sink);
+    let (definitions, keep_definitions) = definitions::watch(client.clone(), sink.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keep_definitions);
     tasks.spawn(mesh_config::watch(
@@ -46,7 +55,8 @@ async fn watch_with(client: Client, installation: Installation, purpose: Purpose
             continue;
         }
         let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone())
-            .doing_without(purpose.of_refusal(kind));
+            .doing_without(purpose.of_refusal(kind))
+            .closing((kind == Kind::BackendTlsPolicy).then(|| guard.clone()));
         let is_cached = purpose == Purpose::Serving && LARGE_KINDS.contains(&kind);
         tasks.spawn(watch.starting_from_cache(is_cached).run(definitions.clone()));
     }
@@ -139,21 +149,4 @@ pub async fn snapshot(
         }
     }
     Ok((updates, Sequel { receiver, _watching: watching }))
-}
-
-/// Spaces retries out, with jitter so that replicas do not return together.
-struct Backoff(Duration);
-
-impl Backoff {
-    const SHORTEST: Duration = Duration::from_millis(50);
-    const LONGEST: Duration = Duration::from_secs(5);
-
-    fn new() -> Self {
-        Self(Self::SHORTEST)
-    }
-
-    async fn wait(&mut self) {
-        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64())).await;
-        self.0 = (self.0 * 2).min(Self::LONGEST);
-    }
 }

@@ -11,6 +11,7 @@ mod outline;
 mod parallel;
 mod positions;
 mod reader;
+mod remote;
 mod scan;
 mod watching;
 
@@ -29,6 +30,7 @@ pub use self::contents::Contents;
 use self::manifest::Manifest;
 pub use self::positions::Origin;
 use self::positions::Source;
+pub use self::remote::of_remote;
 use self::scan::Stamp;
 pub use self::watching::watch;
 use crate::cluster::Wanted;
@@ -301,10 +303,17 @@ impl Files {
     }
 }
 
+/// Reads a file in any encoding that a manifest may have.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    match documents::decode(&scan::read(path)?) {
+        (text, false) => Ok(text.into_owned()),
+        _ => Err(Error { path: path.to_owned(), cause: io::Error::other(documents::NOT_TEXT) }),
+    }
+}
+
 /// Reads a file that holds one YAML or JSON document.
 pub fn read_document(path: &Path) -> Result<Value, Error> {
-    let bytes = scan::read(path)?;
-    mizzen_api::yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| Error {
+    mizzen_api::yaml::parse(&read_text(path)?).map_err(|error| Error {
         path: path.to_owned(),
         cause: io::Error::other(error.to_string()),
     })

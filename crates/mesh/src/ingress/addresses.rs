@@ -18,10 +18,10 @@ pub(super) fn declare(
 ) -> Singleton<Arc<[Text]>> {
     let (installation, namespace) =
         (settings.installation.clone(), settings.ingress_namespace.clone());
-    let own = namespace.clone();
+    let own = installation.key(namespace.clone(), Text::default());
     let gateway_pods = builder.index("ingress gateway pods", objects.pods, move |key, pod| {
-        let is_candidate =
-            key.namespace == own && pod.phase == Phase::Live && !pod.addresses.is_empty();
+        let is_beside = key.cluster == own.cluster && key.namespace == own.namespace;
+        let is_candidate = is_beside && pod.phase == Phase::Live && !pod.addresses.is_empty();
         is_candidate.then(|| pod.metadata.labels.get(GATEWAY_LABEL).cloned()).flatten()
     });
     builder.singleton("ingress addresses", move |context| {

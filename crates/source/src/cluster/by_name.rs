@@ -73,7 +73,7 @@ impl Reader {
         sink: impl Sink,
         untried: U,
     ) {
-        let is_needed = |wanted: &Wanted| wanted.iter().any(|object| object.kind == kind);
+        let is_needed = |wanted: &Wanted| wanted.iter().any(|object| self.is_own(kind, object));
         let untried = is_needed(&wanted.borrow()).then_some(untried);
         if wanted.wait_for(is_needed).await.is_err() {
             return;
@@ -97,7 +97,8 @@ impl Reader {
         // What is read before the watch begins would have to be read again.
         notices.recv().await;
         let (mut agenda, mut running) = (Agenda::default(), FuturesUnordered::new());
-        agenda.want(kind, &wanted.borrow_and_update());
+        let is_own = |object: &ObjectRef| self.is_own(kind, object);
+        agenda.want(is_own, &wanted.borrow_and_update());
         let (mut retry_at, mut is_failing) = (None, false);
         loop {
             while running.len() < MOST_AT_ONCE
@@ -117,7 +118,7 @@ impl Reader {
             tokio::select! {
                 changed = wanted.changed() => {
                     let Ok(()) = changed else { return };
-                    let dropped = agenda.want(kind, &wanted.borrow_and_update());
+                    let dropped = agenda.want(is_own, &wanted.borrow_and_update());
                     sink(dropped.into_iter().map(Record::absent).map(Update::Changed).collect());
                 }
                 Some(notice) = notices.recv() => match notice {
@@ -143,6 +144,10 @@ impl Reader {
                 }
             }
         }
+    }
+
+    fn is_own(&self, kind: Kind, object: &ObjectRef) -> bool {
+        object.kind == kind && object.key.cluster == self.installation.cluster
     }
 
     async fn read(&self, object: ObjectRef) -> (ObjectRef, kube::Result<Record>) {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mizzen_api::{Kind, ObjectRef};
+use mizzen_api::ObjectRef;
 
 use super::Wanted;
 
@@ -20,13 +20,17 @@ pub(super) struct Agenda {
 
 impl Agenda {
     /// Gives those that are no longer wanted.
-    pub(super) fn want(&mut self, kind: Kind, wanted: &Wanted) -> Vec<ObjectRef> {
+    pub(super) fn want(
+        &mut self,
+        is_own: impl Fn(&ObjectRef) -> bool,
+        wanted: &Wanted,
+    ) -> Vec<ObjectRef> {
         let dropped = Vec::from_iter(self.wanted.extract_if(.., |object| !wanted.contains(object)));
         for object in &dropped {
             self.failed.remove(object);
             self.stale.remove(object);
         }
-        let added = wanted.difference(&self.wanted).filter(|object| object.kind == kind);
+        let added = wanted.difference(&self.wanted).filter(|object| is_own(object));
         let added = Wanted::from_iter(added.cloned());
         self.wanted.extend(added.iter().cloned());
         self.extend(added);
@@ -70,7 +74,7 @@ impl Agenda {
 
 #[cfg(test)]
 mod tests {
-    use mizzen_api::Installation;
+    use mizzen_api::{Installation, Kind};
 
     use super::*;
 
@@ -81,7 +85,7 @@ mod tests {
     #[test]
     fn a_change_during_a_reading_is_read_after_it_and_ahead_of_the_rest() {
         let mut agenda = Agenda::default();
-        agenda.want(Kind::Secret, &["a", "b", "c"].map(secret).into());
+        agenda.want(|_| true, &["a", "b", "c"].map(secret).into());
         assert_eq!(agenda.next(), Some(secret("a")));
         agenda.hasten(secret("a"));
         agenda.hasten(secret("unwanted"));
@@ -93,9 +97,9 @@ mod tests {
     #[test]
     fn what_is_no_longer_wanted_is_not_read_kept_or_tried_again() {
         let mut agenda = Agenda::default();
-        agenda.want(Kind::Secret, &["a", "b"].map(secret).into());
+        agenda.want(|_| true, &["a", "b"].map(secret).into());
         agenda.next();
-        assert_eq!(agenda.want(Kind::Secret, &Wanted::new()), ["a", "b"].map(secret));
+        assert_eq!(agenda.want(|_| true, &Wanted::new()), ["a", "b"].map(secret));
         assert!(!agenda.finish(secret("a"), false));
         assert_eq!((agenda.next(), agenda.failed.len()), (None, 0));
     }
