@@ -24,14 +24,17 @@ const INTERVAL: Duration = Duration::from_secs(30);
 /// Absent until the API server has answered. While it cannot, its last answer stands.
 pub type Access = watch::Receiver<Option<bool>>;
 
+/// Those of one cluster.
 pub struct AccessReviews {
-    client: kube::Client,
+    /// Gives the present client, or none once the cluster has left the mesh.
+    client: Box<dyn Fn() -> Option<kube::Client> + Send + Sync>,
     slots: Semaphore,
     followed: Mutex<HashMap<ServiceAccount, watch::Sender<Option<bool>>>>,
 }
 
 impl AccessReviews {
-    pub fn new(client: kube::Client) -> Arc<Self> {
+    pub fn new(client: impl Fn() -> Option<kube::Client> + Send + Sync + 'static) -> Arc<Self> {
+        let client = Box::new(client);
         Arc::new(Self { client, slots: Semaphore::new(MOST_AT_ONCE), followed: Mutex::default() })
     }
 
@@ -79,6 +82,7 @@ impl AccessReviews {
 
     async fn review(&self, account: &ServiceAccount) -> Result<bool, String> {
         let _slot = self.slots.acquire().await;
+        let Some(client) = (self.client)() else { return Ok(false) };
         // With no groups, as istiod asks: a right of every account in a namespace does not count.
         let spec = SubjectAccessReviewSpec {
             user: Some(format!("system:serviceaccount:{}:{}", account.namespace(), account.name())),
@@ -91,7 +95,7 @@ impl AccessReviews {
             ..SubjectAccessReviewSpec::default()
         };
         let request = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let api = Api::<SubjectAccessReview>::all(self.client.clone());
+        let api = Api::<SubjectAccessReview>::all(client);
         let answer = timeout(TIMEOUT, api.create(&PostParams::default(), &request))
             .await
             .map_err(|_| format!("no answer in {TIMEOUT:?}"))?

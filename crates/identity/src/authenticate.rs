@@ -1,18 +1,20 @@
 //! Turns a client certificate or a bearer token into a [`Caller`].
 
+mod clusters;
 mod local_tokens;
 mod recent;
 mod token_reviews;
 
 use std::sync::Arc;
 
-use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
 use mizzen_collections::Text;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use x509_parser::extensions::GeneralName;
 
+pub use self::clusters::{Aliases, Clusters, RemoteReviews};
 pub use self::local_tokens::LocalTokens;
 pub use self::token_reviews::TokenReviews;
 use crate::identity::{self, Caller, Identity, Pod, ServiceAccount};
@@ -61,7 +63,7 @@ impl PeerCertificate {
     }
 }
 
-/// Who vouches for bearer tokens.
+/// Who vouches for the local cluster's bearer tokens.
 #[derive(Debug)]
 pub enum Tokens {
     Cluster(TokenReviews),
@@ -79,18 +81,13 @@ struct Bearer {
 #[derive(Debug)]
 pub struct Authenticator {
     tokens: Tokens,
-    cluster_ids: Vec<Text>,
+    clusters: Clusters,
     trust_domain: watch::Receiver<Text>,
 }
 
 impl Authenticator {
-    /// `cluster_ids` are this cluster's ID and its aliases.
-    pub fn new(
-        tokens: Tokens,
-        cluster_ids: Vec<Text>,
-        trust_domain: watch::Receiver<Text>,
-    ) -> Self {
-        Self { tokens, cluster_ids, trust_domain }
+    pub fn new(tokens: Tokens, clusters: Clusters, trust_domain: watch::Receiver<Text>) -> Self {
+        Self { tokens, clusters, trust_domain }
     }
 
     /// Tries the certificate, which the handshake must have verified, and then the token.
@@ -118,18 +115,19 @@ impl Authenticator {
         if token.len() > MAX_TOKEN_LENGTH {
             return Err(Error::BadToken(format!("it is over {MAX_TOKEN_LENGTH} bytes long")));
         }
-        if !headers.get_all(CLUSTER_HEADER).iter().all(|id| self.is_this_cluster(id.as_bytes())) {
-            return Err(Error::UnknownCluster);
-        }
-        let Bearer { account, pod } = match &self.tokens {
-            Tokens::Cluster(reviews) => reviews.review(token).await?,
-            Tokens::Local(tokens) => tokens.verify(token)?,
+        let names = headers.get_all(CLUSTER_HEADER).into_iter().map(HeaderValue::as_bytes);
+        let id = self.clusters.named(names).ok_or(Error::UnknownCluster)?;
+        let remote = (self.clusters.local != id).then(|| {
+            self.clusters.remote.as_ref().and_then(|all| all.of(id)).ok_or(Error::UnknownCluster)
+        });
+        let remote = remote.transpose()?;
+        let (Bearer { account, pod }, cluster) = match (remote.as_deref(), &self.tokens) {
+            (Some(reviews), _) | (None, Tokens::Cluster(reviews)) => {
+                (reviews.review(token).await?, Some(id.into()))
+            }
+            (None, Tokens::Local(tokens)) => (tokens.verify(token)?, None),
         };
-        Ok(Caller { identities: vec![Identity::new(&self.trust_domain(), account)?], pod })
-    }
-
-    fn is_this_cluster(&self, id: &[u8]) -> bool {
-        id.is_empty() || self.cluster_ids.iter().any(|known| known.as_bytes() == id)
+        Ok(Caller { identities: vec![Identity::new(&self.trust_domain(), account)?], pod, cluster })
     }
 }
 
@@ -157,5 +155,5 @@ fn certificate_holder(leaf: &CertificateDer<'_>, trust_domain: &Text) -> Option<
         // Other meshes may hang from the same root, and their namespaces are not ours.
         .filter(|identity: &Identity| identity.trust_domain() == trust_domain)
         .collect();
-    (!identities.is_empty()).then_some(Caller { identities, pod: None })
+    (!identities.is_empty()).then_some(Caller { identities, pod: None, cluster: None })
 }

@@ -133,6 +133,8 @@ pub struct Caller {
     /// One for a token, one or more for a certificate.
     pub identities: Vec<Identity>,
     pub pod: Option<Pod>,
+    /// The cluster that reviewed the token. A certificate or a local token names none.
+    pub cluster: Option<Text>,
 }
 
 impl Caller {
@@ -187,7 +189,7 @@ mod tests {
     fn one_identity_must_match_both_namespace_and_account() {
         let identities = ["spiffe://td/ns/shop/sa/cart", "spiffe://td/ns/bank/sa/vault"]
             .map(|uri| uri.parse::<Identity>().unwrap());
-        let caller = Caller { identities: identities.to_vec(), pod: None };
+        let caller = Caller { identities: identities.to_vec(), pod: None, cluster: None };
         assert_eq!(caller.may_act_as("shop", None), Some(&identities[0]));
         assert_eq!(caller.may_act_as("bank", Some("vault")), Some(&identities[1]));
         assert_eq!(caller.may_act_as("shop", Some("vault")), None);

@@ -23,12 +23,13 @@ pub(crate) enum Error {
 /// Knows which pods run where.
 #[tonic::async_trait]
 pub trait Placement: Send + Sync {
-    /// Whether both of these hold:
+    /// Whether both of these hold in `cluster`, or without one in the local cluster:
     /// - `pod` exists in the namespace of `proxy`, runs as `proxy`, has the given UID if there is
     ///   one, and is assigned to a node;
     /// - some pod that has not failed runs as `workload` on that node.
     async fn shares_node(
         &self,
+        cluster: Option<&Text>,
         proxy: &ServiceAccount,
         pod: &Pod,
         workload: &ServiceAccount,
@@ -57,7 +58,8 @@ impl NodeProxies {
         if requested.trust_domain() != trust_domain {
             return Err(Error::ForeignTrustDomain(requested));
         }
-        if !self.placement.shares_node(proxy, pod, requested.account()).await {
+        let cluster = caller.cluster.as_ref();
+        if !self.placement.shares_node(cluster, proxy, pod, requested.account()).await {
             return Err(Error::NotOnNode { requested, pod: pod.name.clone() });
         }
         Ok(requested)

@@ -22,7 +22,10 @@ pub mod tls;
 mod trust;
 
 pub use access_reviews::{Access, AccessReviews};
-pub use authenticate::{Authenticator, LocalTokens, PeerCertificate, TokenReviews, Tokens};
+pub use authenticate::{
+    Aliases, Authenticator, Clusters, LocalTokens, PeerCertificate, RemoteReviews, TokenReviews,
+    Tokens,
+};
 pub use authority::{Authority, Lifetimes};
 pub use identity::{Caller, Identity, Pod, ServiceAccount};
 pub use impersonation::{NodeProxies, Placement};

@@ -8,13 +8,18 @@ mod cork;
 mod debug;
 mod engine;
 mod entrance;
+mod gateway_hosts;
 mod grpc;
 mod health;
 mod http2;
+mod injector_files;
 mod istiod_flags;
 mod listen;
+mod lobby;
 mod metrics;
+mod quota;
 mod rejections;
+mod remotes;
 mod secrets;
 mod security;
 mod shards;
@@ -27,9 +32,11 @@ mod writers;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures::future::OptionFuture;
 use mizzen_control::events::Recorder;
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
+use mizzen_source::remotes::Remotes;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
@@ -108,9 +115,12 @@ async fn start(
         .then(|| Files::load_sparing(installation.clone(), arguments.config.clone()))
         .transpose()?;
     let loaded = loaded.map(|(files, initial)| (Arc::new(Mutex::new(files)), initial));
+    let remote_files = arguments.remote_files.load(&installation, !is_local)?;
     let mut registry = Registry::with_prefix("mizzen");
     let files = loaded.as_ref().map(|(files, _)| files.clone());
     let (engine, hub) = Engine::start(&settings, files.clone(), &mut registry, tasks)?;
+    remotes::watch_files(remote_files, &engine, tasks)?;
+    let (remotes, mut remotes_synced) = (Remotes::default(), None);
     let keys = match loaded {
         Some((files, initial)) => {
             let sink = engine.sink();
@@ -124,27 +134,53 @@ async fn start(
                 watching.await;
                 anyhow!("a watch stopped")
             });
+            injector_files::follow(engine.injector.clone(), tasks)?;
+            if !arguments.single_cluster {
+                let holder = remotes::holder_of_secrets(&client)?;
+                let synced = remotes::follow(&remotes, holder, &installation, &engine, tasks)?;
+                remotes_synced = Some(synced);
+            }
             Keys::Cluster(client)
         }
     };
     let health = Arc::new(Health::new(registry, engine.clone(), hub.clone(), stopping.clone())?);
+    remotes::register_metrics(&remotes, &mut health.istiod_registry.lock());
     let monitoring = ports.monitoring.as_ref().map(|port| port.address);
     for port in [ports.http, ports.monitoring].into_iter().flatten() {
         tasks.spawn(health.clone().serve(port.listen()?));
     }
 
+    let synced = async {
+        engine.synced().await;
+        OptionFuture::from(remotes_synced).await;
+        // The remote clusters' lists may be behind the local one's.
+        engine.query(|_| ()).await;
+    };
     tokio::select! {
-        () = engine.synced() => {}
+        () = synced => {}
         failure = first_failure(tasks) => return failure,
     }
     token_keys::start(fetcher, &engine, tasks).await;
-    let secrets = SecretService::start(&keys, files.clone(), &installation, &engine, tasks).await;
+    gateway_hosts::start(&engine, tasks).await;
+    let secrets =
+        SecretService::start(&keys, &remotes, files.clone(), &installation, &engine, tasks).await;
     let security =
-        Security::start(arguments, &installation, &keys, &engine, &health, tasks).await?;
+        Security::start(arguments, &installation, &keys, &remotes, &engine, &health, tasks).await?;
+    let mut machines = None;
     if let (Keys::Cluster(client), false) = (&keys, arguments.read_only) {
         let (settings, injector) = (&settings, &engine.injector);
-        Writers { client, settings, injector, tasks, stopping, unfinished: connections }
-            .start(&engine.desired, &security)?;
+        let mut writers = Writers {
+            client,
+            settings,
+            injector,
+            remotes: &remotes,
+            tasks,
+            stopping,
+            unfinished: connections,
+        };
+        let (age, metrics) = (arguments.max_connection_age, &health.istiod_registry);
+        machines = writers.register_machines(&engine.desired, age, &mut metrics.lock())?;
+        writers.start(&engine.desired, &security)?;
     }
     let recorder = match &keys {
         Keys::Cluster(client) if !arguments.read_only => {
@@ -173,7 +209,7 @@ async fn start(
         }
         Keys::Folder(_) => Store::Files(arguments.config.clone()),
     };
-    let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone(), store));
+    let debug = Arc::new(DebugPages::new(&settings, engine.clone(), hub.clone(), store, remotes));
     let web = WebPage::new(debug.clone(), files);
     health.serve_debug(debug.clone(), web, security.authenticator.clone())?;
     let grpc = Arc::new(Grpc {
@@ -182,8 +218,13 @@ async fn start(
             engine: engine.clone(),
             serves_ztunnel,
             serves_waypoints,
+            residence: remotes::Residence {
+                local: settings.installation.cluster.clone(),
+                aliases: arguments.aliases(),
+            },
             debug,
             secrets,
+            machines,
         },
         // To istiod, zero is no limit.
         max_age: arguments.max_connection_age.filter(|age| !age.is_zero()),
@@ -194,6 +235,7 @@ async fn start(
         stopping: stopping.clone(),
         shards,
         entrance: Entrance::default(),
+        quota: Arc::default(),
     });
     let advice = advice(
         arguments,

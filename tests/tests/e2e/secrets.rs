@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-const OWN: &str = "kubernetes://site";
+pub(crate) const OWN: &str = "kubernetes://site";
 const OWN_ROOTS: &str = "kubernetes://site-cacert";
 const FOREIGN: [&str; 4] = [
     "kubernetes://bank/site",
@@ -31,11 +31,11 @@ const FOREIGN: [&str; 4] = [
     "kubernetes-gateway://shop/site",
 ];
 
-const ROLE: &str = "apiVersion: rbac.authorization.k8s.io/v1
+pub(crate) const ROLE: &str = "apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: sds, namespace: shop}
 rules: [{apiGroups: [''], resources: [secrets], verbs: [list]}]";
-const BINDING: &str = "apiVersion: rbac.authorization.k8s.io/v1
+pub(crate) const BINDING: &str = "apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: sds, namespace: shop}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sds}
@@ -48,7 +48,7 @@ async fn envoy(cluster: &Cluster, kind: &str, account: &str, names: &[&str]) -> 
     Ok(ads)
 }
 
-async fn expect_key(ads: &mut Ads, name: &str, leaf: &Leaf) -> Result<()> {
+pub(crate) async fn expect_key(ads: &mut Ads, name: &str, leaf: &Leaf) -> Result<()> {
     let pattern = json!({"tlsCertificate": {"privateKey": {"inlineBytes": base64(&leaf.key)}}});
     ads.expect(SECRET, name, &pattern.to_string()).await
 }

@@ -21,7 +21,13 @@ struct OneNode;
 
 #[tonic::async_trait]
 impl Placement for OneNode {
-    async fn shares_node(&self, _: &ServiceAccount, pod: &Pod, workload: &ServiceAccount) -> bool {
+    async fn shares_node(
+        &self,
+        _: Option<&mizzen_collections::Text>,
+        _: &ServiceAccount,
+        pod: &Pod,
+        workload: &ServiceAccount,
+    ) -> bool {
         pod.name == "proxy-1" && workload.to_string() == "shop/cart"
     }
 }

@@ -104,7 +104,12 @@ impl Local {
         let state = StateFolder::open(folder.path().join("state")).unwrap();
         let (trust_domain, receiver) = watch::channel("cluster.local".into());
         let tokens = Tokens::Local(state.tokens().unwrap());
-        let authenticator = Authenticator::new(tokens, vec!["Kubernetes".into()], receiver).into();
+        let authenticator = Authenticator::new(
+            tokens,
+            mizzen_identity::Clusters::only("Kubernetes".into()),
+            receiver,
+        )
+        .into();
         Self { authenticator, trust_domain, state, _folder: folder }
     }
 

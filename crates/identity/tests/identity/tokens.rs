@@ -13,7 +13,7 @@ async fn a_token_gives_its_account_in_the_current_trust_domain() {
     let headers = bearing(&local.token("shop/cart", Some("cart-1"), HOUR));
     let caller = local.authenticator.authenticate(&headers, None).await.unwrap();
     let pod = Some(Pod { name: "cart-1".into(), uid: None });
-    assert_eq!(caller, Caller { identities: cart().into(), pod });
+    assert_eq!(caller, Caller { identities: cart().into(), pod, cluster: None });
 
     local.trust_domain.send_replace("example.org".into());
     let caller = local.authenticator.authenticate(&headers, None).await.unwrap();

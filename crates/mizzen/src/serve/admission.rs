@@ -13,7 +13,9 @@ use tonic::Status;
 
 use super::debug::DebugPages;
 use super::engine::Engine;
+use super::remotes::Residence;
 use super::secrets::SecretService;
+use super::writers::Machines;
 
 const ISTIOCTL_VERSION: &str = "65536.65536.65536";
 
@@ -21,8 +23,11 @@ pub(super) struct Admission {
     pub(super) engine: Engine,
     pub(super) serves_ztunnel: bool,
     pub(super) serves_waypoints: bool,
+    pub(super) residence: Residence,
     pub(super) debug: Arc<DebugPages>,
     pub(super) secrets: Arc<SecretService>,
+    /// Absent where nothing is written.
+    pub(super) machines: Option<Machines>,
 }
 
 impl Admission {
@@ -35,6 +40,7 @@ impl Admission {
     ) -> Result<Proxy, Status> {
         let claims =
             node::claims(node).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let claims = self.residence.settle(claims, caller);
         let account = Some(claims.service_account.as_str()).filter(|account| !account.is_empty());
         let verified = caller.and_then(|caller| caller.may_act_as(&claims.namespace, account));
         if caller.is_some() && verified.is_none() {
@@ -50,6 +56,7 @@ impl Admission {
                 "only Istio 1.28 to 1.30 is supported"
             );
         }
+        let attend = self.machines.as_ref().and_then(|it| it.attend(verified, &claims, node));
         let name = claims.name.clone();
         let node = Some(claims.node.clone()).filter(|node| !node.is_empty());
         let profile = Profile {
@@ -70,9 +77,10 @@ impl Admission {
         let is_envoy = claims.traits.kind != ProxyKind::Ztunnel && !claims.traits.is_grpc;
         let extensions =
             is_envoy.then(|| self.secrets.extension_opener(claims.clone(), verified.is_some()));
-        let secrets = verified
-            .filter(|_| is_envoy)
-            .map(|identity| self.secrets.opener(claims.clone(), identity.account().clone()));
+        let secrets = verified.filter(|_| is_envoy).map(|identity| {
+            let cluster = self.residence.remote_of(caller);
+            self.secrets.opener(claims.clone(), identity.account().clone(), cluster)
+        });
         let role = match claims.traits.kind {
             ProxyKind::Ztunnel if self.serves_ztunnel => Role::Ztunnel,
             ProxyKind::Ztunnel => {
@@ -89,7 +97,7 @@ impl Admission {
             }
             ProxyKind::Router | ProxyKind::Waypoint => Role::Gateway(self.register(claims)),
         };
-        Ok(Proxy { name, node, role, profile, debugger, secrets, extensions })
+        Ok(Proxy { name, node, role, profile, debugger, secrets, extensions, attend })
     }
 
     fn register(&self, mut claims: Arc<ProxyClaims>) -> Register {

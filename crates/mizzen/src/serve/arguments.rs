@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use mizzen_identity::Aliases;
 
 use super::istiod_flags::{IstiodFlags, NETWORKS_FILE};
 use super::security::CertificateFiles;
 use crate::cli::{MeshArguments, StateArguments};
+use crate::remotes::{RemoteFiles, assignment};
 use crate::support::Gap;
 use crate::{environment, logging};
 
@@ -16,6 +18,14 @@ pub(crate) struct Arguments {
     /// Serve this file or folder in place of a cluster. Repeat it for more
     #[arg(long, value_name = "PATH", conflicts_with = "kubeconfig")]
     pub(super) config: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) remote_files: RemoteFiles,
+    /// Do not look for remote secrets, as where Mizzen may not list Secrets
+    #[arg(long, conflicts_with = "config")]
+    pub(super) single_cluster: bool,
+    /// Other names by which proxies may call their clusters
+    #[arg(long = "clusterAliases", value_name = "ALIAS=ID", value_delimiter = ',', value_parser = assignment)]
+    cluster_aliases: Vec<(String, String)>,
     #[command(flatten)]
     pub(super) state: StateArguments,
     /// Take no lock and write nothing to the cluster, to try Mizzen beside another control plane
@@ -81,6 +91,11 @@ impl Arguments {
         self.plain_address.is_some()
     }
 
+    pub(super) fn aliases(&self) -> Aliases {
+        let pairs = self.cluster_aliases.iter();
+        Aliases(pairs.map(|(alias, id)| (alias.as_str().into(), id.as_str().into())).collect())
+    }
+
     pub(super) fn settings(&self) -> anyhow::Result<mizzen_mesh::Settings> {
         let mut settings = self.mesh.settings()?;
         settings.derives_endpoints = !self.config.is_empty();
@@ -93,8 +108,11 @@ impl Arguments {
         }
         let networks =
             mizzen_source::files::read_document(NETWORKS_FILE.as_ref()).unwrap_or_default();
-        if networks["networks"].as_object().is_some_and(|networks| !networks.is_empty()) {
-            tracing::warn!("{NETWORKS_FILE} names networks, and has no effect");
+        let mesh_file = settings.installation.mesh_config_file.as_deref();
+        let is_read = mesh_file
+            .is_some_and(|it| it.with_file_name("meshNetworks").as_os_str() == NETWORKS_FILE);
+        if !is_read && networks["networks"].as_object().is_some_and(|all| !all.is_empty()) {
+            tracing::warn!("{NETWORKS_FILE} is read only beside a file of mesh config");
         }
         Ok(settings)
     }

@@ -7,8 +7,7 @@ use crate::support::Support::{self, Needless, OnlyAs, SafeOnlyAs};
 
 pub(super) const NETWORKS_FILE: &str = "./etc/istio/config/meshNetworks";
 
-const FLAGS: [(&str, Support); 17] = [
-    ("clusterAliases", OnlyAs("")),
+const FLAGS: [(&str, Support); 16] = [
     ("clusterRegistriesNamespace", OnlyAs("")),
     ("cniNamespace", Needless),
     ("configDir", SafeOnlyAs("")),

@@ -12,6 +12,7 @@ use mizzen_identity::{Access, AccessReviews, ServiceAccount};
 use mizzen_mesh::proxies::ProxyClaims;
 use mizzen_source::cluster::{Reader, Wanted};
 use mizzen_source::files::{self, Files};
+use mizzen_source::remotes::Remotes;
 use mizzen_translate::envoy::ecds::{Ecds, ExtensionRequest};
 use mizzen_translate::envoy::sds::{RequestId, Sds, SecretRequest, needs_access_review};
 use mizzen_translate::{Requested, SecretChange};
@@ -37,8 +38,14 @@ pub(super) struct Asking {
 
 /// Which type it asks for, and on what grounds.
 enum Standing {
-    Secrets { account: ServiceAccount, may_list_secrets: Option<bool> },
-    Extensions { is_verified: bool },
+    Secrets {
+        account: ServiceAccount,
+        remote_cluster: Option<Text>,
+        may_list_secrets: Option<bool>,
+    },
+    Extensions {
+        is_verified: bool,
+    },
 }
 
 /// The side of the streams.
@@ -46,6 +53,8 @@ pub(super) struct SecretService {
     engine: Engine,
     /// Files have no RBAC, so there every account may list the Secrets of its namespace.
     reviews: Option<Arc<AccessReviews>>,
+    remotes: Remotes,
+    remote_reviews: Mutex<HashMap<Text, Arc<AccessReviews>>>,
     last_id: AtomicU64,
 }
 
@@ -53,6 +62,7 @@ impl SecretService {
     /// Returns once all that the mesh refers to has been tried, so that first statuses are true.
     pub(super) async fn start(
         keys: &Keys,
+        remotes: &Remotes,
         files: Option<Arc<Mutex<Files>>>,
         installation: &Installation,
         engine: &Engine,
@@ -62,7 +72,8 @@ impl SecretService {
         let (wanted, sink, mut reviews) = (engine.wanted_secrets.clone(), engine.sink(), None);
         let activity = "the reading of Secrets";
         if let Keys::Cluster(client) = keys {
-            reviews = Some(AccessReviews::new(client.clone()));
+            let own = client.clone();
+            reviews = Some(AccessReviews::new(move || Some(own.clone())));
             let reader = Reader { client: client.clone(), installation: installation.clone() };
             spawn_endless(tasks, activity, reader.follow(wanted, sink, untried));
         } else if let Some(files) = files {
@@ -72,18 +83,32 @@ impl SecretService {
             tracing::warn!("some Secrets have not been read yet");
         }
         engine.query(|_| ()).await;
-        Arc::new(Self { engine: engine.clone(), reviews, last_id: AtomicU64::new(0) })
+        let (engine, remotes) = (engine.clone(), remotes.clone());
+        let (remote_reviews, last_id) = Default::default();
+        Arc::new(Self { engine, reviews, remotes, remote_reviews, last_id })
     }
 
-    /// `account` is that of the stream's verified credential.
+    /// An account's rights are those that its own cluster gives it.
+    fn reviews_in(&self, remote_cluster: Option<&Text>) -> Option<Arc<AccessReviews>> {
+        let Some(id) = remote_cluster else { return self.reviews.clone() };
+        let mut all = self.remote_reviews.lock();
+        let reviews = all.entry(id.clone()).or_insert_with(|| {
+            let (remotes, id) = (self.remotes.clone(), id.clone());
+            AccessReviews::new(move || Some(remotes.get(&id)?.client.clone()))
+        });
+        Some(reviews.clone())
+    }
+
+    /// `account` and `remote_cluster` are those of the stream's verified credential.
     pub(super) fn opener(
         self: &Arc<Self>,
         claims: Arc<ProxyClaims>,
         account: ServiceAccount,
+        remote_cluster: Option<Text>,
     ) -> OpenSecrets {
         let service = self.clone();
         Box::new(move |names, shelf| {
-            drop(tokio::spawn(service.relay(claims, account, names, shelf)))
+            drop(tokio::spawn(service.relay(claims, account, remote_cluster, names, shelf)))
         })
     }
 
@@ -121,15 +146,17 @@ impl SecretService {
         self: Arc<Self>,
         claims: Arc<ProxyClaims>,
         account: ServiceAccount,
+        remote_cluster: Option<Text>,
         mut asked: watch::Receiver<Vec<Text>>,
         shelf: SecretShelf,
     ) {
         // It keeps the proxy, and so its Gateways' references, in the graph.
         let Ok(_supply) = self.engine.connect(claims.clone()).await else { return };
         let (id, mut access) = (self.last_id.fetch_add(1, Ordering::Relaxed), None::<Access>);
+        let reviews = self.reviews_in(remote_cluster.as_ref());
         loop {
             let names = asked.borrow_and_update().clone();
-            let reviews = self.reviews.as_ref();
+            let reviews = reviews.as_ref();
             let needed = reviews.filter(|_| names.iter().any(|name| needs_access_review(name)));
             access =
                 needed.map(|reviews| access.take().unwrap_or_else(|| reviews.follow(&account)));
@@ -138,7 +165,8 @@ impl SecretService {
                 None => Some(true),
             };
             let (claims, account, shelf) = (claims.clone(), account.clone(), shelf.clone());
-            let standing = Standing::Secrets { account, may_list_secrets };
+            let remote_cluster = remote_cluster.clone();
+            let standing = Standing::Secrets { account, remote_cluster, may_list_secrets };
             let asking = Asking { claims, standing, names, shelf };
             self.engine.ask_for_secrets(id, Some(asking));
             tokio::select! {
@@ -166,11 +194,12 @@ impl SecretDesk {
             let proxy = arrivals.id_of(&claims)?;
             self.shelves.insert(id, shelf);
             Some(match standing {
-                Standing::Secrets { account, may_list_secrets } => {
+                Standing::Secrets { account, remote_cluster, may_list_secrets } => {
                     Requested::Secrets(SecretRequest {
                         proxy,
                         namespace: account.namespace().clone(),
                         service_account: account.name().clone(),
+                        remote_cluster,
                         may_list_secrets,
                         names,
                     })

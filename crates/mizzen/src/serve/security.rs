@@ -3,6 +3,7 @@
 mod extra_roots;
 mod mounted;
 mod placement;
+mod remote_reviews;
 mod serving;
 mod signing;
 
@@ -11,15 +12,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use mizzen_api::Installation;
 use mizzen_identity::{
-    Authenticator, Authority, CertificateService, NodeProxies, RootPem, RootPolicy, ServiceAccount,
-    Signer, StateFolder, TokenReviews, Tokens, Trust, tls,
+    Authenticator, Authority, CertificateService, Clusters, NodeProxies, RootPem, RootPolicy,
+    ServiceAccount, Signer, StateFolder, TokenReviews, Tokens, Trust, tls,
 };
+use mizzen_source::remotes::Remotes;
 use mizzen_wire::istio::v1::auth::istio_certificate_service_server::IstioCertificateServiceServer;
 use rustls::ServerConfig;
 use tokio::sync::watch;
 
 pub(super) use self::mounted::CertificateFiles;
 use self::placement::PodPlacement;
+use self::remote_reviews::ReviewsByCluster;
 use self::serving::{ProxyTls, TrustSources};
 use super::engine::Engine;
 use super::health::Health;
@@ -47,6 +50,7 @@ impl Security {
         arguments: &Arguments,
         installation: &Installation,
         keys: &Keys,
+        remotes: &Remotes,
         engine: &Engine,
         health: &Health,
         tasks: &mut Tasks,
@@ -57,11 +61,13 @@ impl Security {
         let mesh_config = mesh_config.context("the engine stopped")?;
         let (trust_domain, lifetimes) = (&mesh_config.trust_domain, signing::lifetimes()?);
         let node_proxies = node_proxies(installation, engine)?;
-        let authenticator = Arc::new(Authenticator::new(
-            tokens(keys)?,
-            vec![installation.cluster.clone()],
-            engine.trust_domain.clone(),
-        ));
+        let clusters = Clusters {
+            local: installation.cluster.clone(),
+            aliases: arguments.aliases(),
+            remote: Some(Box::new(ReviewsByCluster::new(remotes.clone(), audiences()))),
+        };
+        let authenticator =
+            Arc::new(Authenticator::new(tokens(keys)?, clusters, engine.trust_domain.clone()));
 
         let mounted = arguments.certificate_files.follow(tasks)?;
         let mut signers =
@@ -109,14 +115,16 @@ impl Security {
 fn tokens(keys: &Keys) -> Result<Tokens> {
     Ok(match keys {
         Keys::Folder(folder) => Tokens::Local(folder.tokens()?),
-        Keys::Cluster(client) => {
-            let mut audiences = environment::list("TOKEN_AUDIENCES");
-            if audiences.is_empty() {
-                audiences.push(TokenReviews::DEFAULT_AUDIENCE.to_owned());
-            }
-            Tokens::Cluster(TokenReviews::new(client.clone(), audiences))
-        }
+        Keys::Cluster(client) => Tokens::Cluster(TokenReviews::new(client.clone(), audiences())),
     })
+}
+
+fn audiences() -> Vec<String> {
+    let mut audiences = environment::list("TOKEN_AUDIENCES");
+    if audiences.is_empty() {
+        audiences.push(TokenReviews::DEFAULT_AUDIENCE.to_owned());
+    }
+    audiences
 }
 
 fn node_proxies(installation: &Installation, engine: &Engine) -> Result<NodeProxies> {

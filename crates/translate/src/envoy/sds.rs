@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use mizzen_api::mesh_config::KeyProvider;
 use mizzen_api::secret::{Entry, Flaw, KeyPair, Roots};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef};
+use mizzen_api::{Diagnostic, ObjectRef};
 use mizzen_collections::{Collection, Input, Text};
 use mizzen_mesh::secrets::{self, Secrets};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
@@ -42,10 +42,10 @@ struct Credential {
     content: Content,
 }
 
+/// From the first of its holders that exists.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Content {
-    KeyPair(ObjectKey, Option<KeyProvider>),
-    /// From the first of these that exists.
+    KeyPair(Vec<ObjectRef>, Option<KeyProvider>),
     Roots(Vec<ObjectRef>),
 }
 
@@ -80,13 +80,10 @@ impl Sds {
             withheld.sort();
             Some(Arc::new(ProxySecrets { granted: granted.into_iter().collect(), withheld }))
         });
-        let holders =
-            builder.distinct("credential holders", credentials, |credential, ()| match &credential
-                .content
-            {
-                Content::KeyPair(key, _) => vec![key.of_kind(Kind::Secret)],
-                Content::Roots(holders) => holders.clone(),
-            });
+        let holders = builder.distinct("credential holders", credentials, |credential, ()| {
+            let (Content::KeyPair(holders, _) | Content::Roots(holders)) = &credential.content;
+            holders.clone()
+        });
         let wanted = secrets::wanted(builder, [holders, mesh.wanted_secrets, ecds.wanted]);
         let wanted = builder.map("secrets to read", wanted, move |context, object, ()| {
             mesh.secrets.is_read_by_name(context, &object.key).then_some(())
@@ -98,9 +95,8 @@ impl Sds {
 impl Credential {
     fn encode(&self, context: &Context<'_>, secrets: Secrets) -> Option<Option<Resource>> {
         let (holder, content) = match &self.content {
-            Content::KeyPair(key, provider) => {
-                let (holder, pair) =
-                    (key.of_kind(Kind::Secret), secrets.key_pair_in(context, key)?);
+            Content::KeyPair(holders, provider) => {
+                let (holder, pair) = first_of(holders, |it| secrets.key_pair_in(context, &it.key))?;
                 let warn = |message: &str| {
                     context.report(Diagnostic::warning(holder.clone(), "", message));
                 };
@@ -108,15 +104,8 @@ impl Credential {
                 (holder, content)
             }
             Content::Roots(holders) => {
-                let mut found = None;
-                for holder in holders {
-                    found =
-                        Some((holder.clone(), secrets.roots_in(context, holder)?.map(validation)));
-                    if !matches!(found, Some((_, Err(Flaw::Missing)))) {
-                        break;
-                    }
-                }
-                found?
+                let (holder, roots) = first_of(holders, |it| secrets.roots_in(context, it))?;
+                (holder, roots.map(validation))
             }
         };
         let report = |flaw: &Flaw| {
@@ -127,6 +116,21 @@ impl Credential {
         let content = content.inspect_err(report).ok();
         Some(content.map(|content| Resource::encode(self.name.clone(), &secret(content))))
     }
+}
+
+/// The first holder that exists, or else the last. Absent while one before that is pending.
+fn first_of<T>(
+    holders: &[ObjectRef],
+    read: impl Fn(&ObjectRef) -> Option<Result<T, Flaw>>,
+) -> Option<(ObjectRef, Result<T, Flaw>)> {
+    let mut found = None;
+    for holder in holders {
+        found = Some((holder.clone(), read(holder)?));
+        if !matches!(found, Some((_, Err(Flaw::Missing)))) {
+            break;
+        }
+    }
+    found
 }
 
 fn certificate(

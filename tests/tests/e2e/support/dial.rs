@@ -20,6 +20,8 @@ pub(crate) type Connection =
 pub(crate) struct Dial {
     tls: Option<ClientTlsConfig>,
     token: Option<String>,
+    /// The one that is to review the token, if not `Kubernetes`.
+    cluster: Option<&'static str>,
     port_offset: u16,
 }
 
@@ -52,6 +54,10 @@ impl Dial {
         Self { token: Some(token), ..self.clone() }
     }
 
+    pub(crate) fn in_cluster(&self, id: &'static str) -> Self {
+        Self { cluster: Some(id), ..self.clone() }
+    }
+
     /// To the TLS port of a control plane that was started with this offset.
     pub(crate) fn with_port_offset(&self, port_offset: u16) -> Self {
         Self { port_offset, ..self.clone() }
@@ -74,7 +80,7 @@ impl Dial {
         let mut headers = http::HeaderMap::new();
         if let Some(token) = &self.token {
             headers.insert("authorization", format!("Bearer {token}").parse()?);
-            headers.insert("clusterid", "Kubernetes".parse()?);
+            headers.insert("clusterid", self.cluster.unwrap_or("Kubernetes").parse()?);
         }
         Ok(BoxCloneService::new(channel.map_request(move |mut request: http::Request<Body>| {
             request.headers_mut().extend(headers.clone());

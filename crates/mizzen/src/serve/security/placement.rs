@@ -1,6 +1,7 @@
 //! Which pods share a node, for the CA's check of node proxies.
 
-use mizzen_api::Installation;
+use mizzen_api::{Installation, ObjectKey};
+use mizzen_collections::Text;
 use mizzen_identity::{Placement, Pod, ServiceAccount};
 
 use crate::serve::engine::Engine;
@@ -14,12 +15,18 @@ pub(super) struct PodPlacement {
 impl Placement for PodPlacement {
     async fn shares_node(
         &self,
+        cluster: Option<&Text>,
         proxy: &ServiceAccount,
         pod: &Pod,
         workload: &ServiceAccount,
     ) -> bool {
-        let proxy_pod = self.installation.key(proxy.namespace().clone(), pod.name.clone());
-        let account = self.installation.key(workload.namespace().clone(), workload.name().clone());
+        let key = |namespace: &Text, name: &Text| ObjectKey {
+            cluster: cluster.unwrap_or(&self.installation.cluster).clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        };
+        let proxy_pod = key(proxy.namespace(), &pod.name);
+        let account = key(workload.namespace(), workload.name());
         let (proxy_account, uid) = (proxy.name().clone(), pod.uid.clone());
         let answer = self.engine.query(move |pipeline| {
             pipeline.mesh.node_residents.shares_node(

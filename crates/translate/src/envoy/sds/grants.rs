@@ -23,6 +23,8 @@ pub struct SecretRequest {
     /// With `service_account`, from the stream's verified credential and never from its node.
     pub namespace: Text,
     pub service_account: Text,
+    /// The cluster that vouched for that credential, if it is not the local one.
+    pub remote_cluster: Option<Text>,
     /// Whether that account may list the Secrets of its namespace. Absent until that is known.
     pub may_list_secrets: Option<bool>,
     pub names: Vec<Text>,
@@ -64,7 +66,7 @@ pub(super) fn decide(
     mesh: &Mesh,
     request: &SecretRequest,
 ) -> Grants {
-    let SecretRequest { proxy, namespace, service_account, may_list_secrets, names } = request;
+    let SecretRequest { proxy, namespace, service_account, may_list_secrets, names, .. } = request;
     let verified = LazyCell::new(|| {
         let served = context.get(mesh.gateways.served, proxy).into_iter();
         BTreeSet::from_iter(served.flat_map(|it| it.verified_for(namespace, service_account)))
@@ -97,7 +99,8 @@ pub(super) fn decide(
                         let namespace =
                             name.namespace.map_or_else(|| namespace.clone(), Text::from);
                         let key = installation.key(namespace, name.object.into());
-                        let content = name.content(key, || *provider);
+                        let remote = request.remote_cluster.as_ref();
+                        let content = name.content(key, remote, || *provider);
                         grants.unvetted.extend(is_unvetted.then(|| written.clone()));
                         grants.granted.push(Credential { name: written.clone(), content });
                         continue;
@@ -149,15 +152,27 @@ impl<'a> Name<'a> {
         self.scheme == Scheme::ConfigMap || self.object.ends_with(ROOTS_SUFFIX)
     }
 
-    fn content(&self, key: ObjectKey, provider: impl FnOnce() -> Option<KeyProvider>) -> Content {
-        let plain =
-            key.sibling(&self.object.strip_suffix(ROOTS_SUFFIX).unwrap_or(self.object).into());
+    /// As with istiod, a proxy's own Secrets are looked for in its cluster and then in the local one.
+    /// What a Gateway refers to is beside that Gateway.
+    fn content(
+        &self,
+        local: ObjectKey,
+        remote: Option<&Text>,
+        provider: impl FnOnce() -> Option<KeyProvider>,
+    ) -> Content {
+        let plain = Text::from(self.object.strip_suffix(ROOTS_SUFFIX).unwrap_or(self.object));
+        let remote = remote.filter(|_| self.scheme == Scheme::OwnSecret);
+        let remote = remote.map(|cluster| ObjectKey { cluster: cluster.clone(), ..local.clone() });
+        let keys = remote.iter().chain([&local]);
+        let secret = |key: &ObjectKey| key.of_kind(Kind::Secret);
         match self.scheme {
-            Scheme::ConfigMap => Content::Roots(vec![plain.of_kind(Kind::ConfigMap)]),
-            _ if self.is_of_roots() => {
-                Content::Roots(vec![key.of_kind(Kind::Secret), plain.of_kind(Kind::Secret)])
+            Scheme::ConfigMap => {
+                Content::Roots(vec![local.sibling(&plain).of_kind(Kind::ConfigMap)])
             }
-            _ => Content::KeyPair(key, provider()),
+            _ if self.is_of_roots() => Content::Roots(
+                keys.flat_map(|key| [secret(key), secret(&key.sibling(&plain))]).collect(),
+            ),
+            _ => Content::KeyPair(keys.map(secret).collect(), provider()),
         }
     }
 }

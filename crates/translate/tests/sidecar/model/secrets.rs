@@ -38,6 +38,7 @@ fn gateway(credential: &str) -> String {
 impl World {
     fn ask(&mut self, namespace: &str, may_list_secrets: Option<bool>, names: &[&str]) {
         let request = SecretRequest {
+            remote_cluster: None,
             proxy: 0,
             namespace: namespace.into(),
             service_account: "edge".into(),

@@ -7,6 +7,7 @@ use super::*;
 impl World {
     fn ask_for_roots(&mut self, stream: u64, account: &str, numbers: Range<usize>) -> Runs {
         let request = SecretRequest {
+            remote_cluster: None,
             proxy: 0,
             namespace: "shop".into(),
             service_account: account.into(),
