@@ -26,8 +26,22 @@ pub struct Ztunnel {
 impl Ztunnel {
     /// Captures the host's TCP traffic, and waits until ztunnel has its config.
     pub async fn start(bed: &Bed, host: &Host, pod: &Pod, root: &str, token: &str) -> Result<Self> {
+        Self::start_in(bed, host, pod, ("Kubernetes", ""), root, token).await
+    }
+
+    /// The same in this cluster and network.
+    pub async fn start_in(
+        bed: &Bed,
+        host: &Host,
+        pod: &Pod,
+        (cluster, network): (&str, &str),
+        root: &str,
+        token: &str,
+    ) -> Result<Self> {
         let Pod { namespace, name, account, node, .. } = pod;
         let program = program(bed, (namespace, name), node, host.address, root, token)?
+            .env("ISTIO_META_CLUSTER_ID", cluster)
+            .env("NETWORK", network)
             .env("PROXY_MODE", "dedicated")
             .env("PROXY_WORKLOAD_INFO", format!("{namespace}/{name}/{account}"))
             .env("PACKET_MARK", MARK.to_string())

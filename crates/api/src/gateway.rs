@@ -133,7 +133,7 @@ impl Gateway {
         let Metadata { name, annotations, .. } = &self.metadata;
         match (annotations.get(annotation).filter(|chosen| !chosen.is_empty()), role) {
             (Some(chosen), _) => chosen.clone(),
-            (None, Role::Waypoint) => name.clone(),
+            (None, Role::Waypoint | Role::EastWest) => name.clone(),
             (None, _) => text!("{name}-{}", self.spec.gateway_class_name),
         }
     }

@@ -134,7 +134,7 @@ impl<'a> Maker<'a> {
         let role = self.settings.gateway_classes.role_of_class(class, stored.map(|it| &**it))?;
         let (mode, word) = match role {
             Role::Gateway => (Mode::Router, "router"),
-            Role::Waypoint => (Mode::Waypoint, "waypoint"),
+            Role::Waypoint | Role::EastWest => (Mode::Waypoint, "waypoint"),
             Role::Remote => return None,
         };
         let own = key.sibling(&gateway.deployment_name(role));

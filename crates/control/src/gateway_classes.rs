@@ -45,6 +45,7 @@ fn description(role: Role) -> &'static str {
     match role {
         Role::Gateway => "Gateways into and out of the mesh",
         Role::Waypoint => "Waypoints of the ambient mesh",
+        Role::EastWest => "Gateways into this network of the ambient mesh",
         Role::Remote => "Gateways of other clusters, which are not deployed here",
     }
 }

@@ -5,6 +5,7 @@ mod site;
 
 use std::sync::Arc;
 
+use mizzen_api::gateway::Role;
 use mizzen_api::names::label;
 use mizzen_collections::Text;
 use serde_json::Value;
@@ -22,7 +23,7 @@ use crate::pod::{field, text};
 pub struct Order {
     /// Its `metadata` and `spec`, whole, since a Go template may read any of them.
     pub gateway: Arc<Value>,
-    pub is_waypoint: bool,
+    pub role: Role,
     /// That of its class.
     pub controller: Text,
     /// Of the Deployment and the Service.
@@ -85,7 +86,7 @@ impl Part {
 pub(crate) const TEMPLATES: [&str; 2] = ["kube-gateway", "waypoint"];
 
 pub(crate) fn objects(input: &Input<'_>, order: &Order) -> Result<Vec<(Part, Value)>> {
-    let (site, name) = (Site::new(input, order), TEMPLATES[usize::from(order.is_waypoint)]);
+    let (site, name) = (Site::new(input, order), TEMPLATES[usize::from(order.role.ends_tunnels())]);
     let made = match input.config.gateway_templates.get(name) {
         Some(source) => {
             from_template(source, input, &site).map_err(|message| Error::template(name, message))?

@@ -60,6 +60,10 @@ impl Departures<'_> {
                     || self.is_unreadable(&name);
                 self.of_authorization(&name).filter(|_| is_reachable)
             }
+            (type_url::ADDRESS, "") => {
+                let (network, _) = name.split_once("/SplitHorizonWorkload/")?;
+                self.of_gateway_choice(&network.into())
+            }
             (type_url::ADDRESS, "workload.authorizationPolicies[]") => {
                 self.of_listing(&name, difference)
             }
@@ -67,18 +71,21 @@ impl Departures<'_> {
                 if field == "workload.network" || field.starts_with("workload.networkGateway") =>
             {
                 self.among(self.origins(self.pipeline.ztunnel.addresses, &name, Kind::ServiceEntry))
-                    .or_else(|| self.of_gateway_choice(&name, difference))
+                    .or_else(|| {
+                        let Pipeline { graph, mesh, .. } = self.pipeline;
+                        let network = &graph.view().get(mesh.workloads, &name)?.network;
+                        self.of_gateway_choice(network)
+                            .filter(|_| field.starts_with("workload.networkGateway."))
+                    })
             }
             _ => None,
         }
     }
 
-    fn of_gateway_choice(&self, uid: &Text, difference: &Difference) -> Option<String> {
+    fn of_gateway_choice(&self, network: &Text) -> Option<String> {
         let (view, mesh) = (self.pipeline.graph.view(), self.pipeline.mesh);
-        let network = &view.get(mesh.workloads, uid)?.network;
-        let gateways = view.all(mesh.networks.gateways);
-        let count = gateways.iter().filter(|(_, gateway)| gateway.network == *network).count();
-        (count > 1 && difference.field.starts_with("workload.networkGateway."))
+        let count = mesh.network_gateways.into_network(&view, network).len();
+        (count > 1)
             .then(|| format!("istiod picks any of the {count} gateways into network {network}"))
     }
 

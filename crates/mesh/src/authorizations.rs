@@ -78,7 +78,8 @@ impl Authorizations {
         let mut sources = vec![written];
         sources.extend(from_mtls::declare(builder, objects, config, mtls));
         let for_waypoints = settings.allow_waypoints.then(|| {
-            let (admitting, names) = from_waypoint::declare(builder, objects, config, waypoints);
+            let (admitting, names) =
+                from_waypoint::declare(builder, settings, objects, config, waypoints);
             sources.push(admitting);
             names
         });

@@ -1,6 +1,7 @@
 //! The mesh as Mizzen understands it: workloads, services, waypoints and authorizations, derived
 //! from objects by pure transforms. This crate does no I/O and knows nothing of any proxy's API.
 
+mod ambient_clusters;
 mod ambient_reach;
 pub mod attachment;
 pub mod authorizations;
@@ -11,8 +12,9 @@ pub mod gateway_api;
 pub mod gateways;
 pub mod ingress;
 mod inputs;
-pub mod instances;
+mod instances;
 pub mod mtls;
+pub mod network_gateways;
 pub mod networks;
 mod node_residents;
 pub mod plugins;
@@ -37,7 +39,7 @@ use mizzen_collections::{Collection, Text};
 
 pub use self::ambient_reach::AmbientReach;
 pub use self::config::Config;
-pub use self::inputs::{Inputs, Objects};
+pub use self::inputs::{Everywhere, Inputs, Objects};
 pub use self::node_residents::NodeResidents;
 
 pub type Builder = mizzen_collections::Builder<Diagnostic>;
@@ -58,6 +60,8 @@ pub struct Settings {
     /// Whether node proxies get dry-run policies. Those before 1.29 would enforce them.
     pub dry_run_authorizations: bool,
     pub service_entries_select_pods: bool,
+    /// Whether a WorkloadEntry that asks for health checks is left out until they pass.
+    pub workload_health_checks: bool,
     /// Whether ServiceEntries use the addresses in their status.
     pub allocated_addresses: bool,
     /// Whether Envoys speak HBONE.
@@ -112,6 +116,12 @@ pub struct Settings {
     pub waypoints_guard_tunnels: bool,
     /// Whether waypoints send TLS for a wildcard host to whichever server name the client gives.
     pub waypoints_resolve_server_names: bool,
+    /// Whether ambient mode reads remote clusters, and reaches other networks only through gateways.
+    pub ambient_multi_network: bool,
+    /// Whether waypoints then send to other networks.
+    pub waypoints_cross_networks: bool,
+    /// Whether ingress gateways do.
+    pub ingress_crosses_networks: bool,
 }
 
 impl Default for Settings {
@@ -122,6 +132,7 @@ impl Default for Settings {
             allow_waypoints: false,
             dry_run_authorizations: false,
             service_entries_select_pods: true,
+            workload_health_checks: true,
             allocated_addresses: true,
             ambient: false,
             serves_node_proxies: true,
@@ -149,6 +160,9 @@ impl Default for Settings {
             selectors_pick_gateways: true,
             waypoints_guard_tunnels: false,
             waypoints_resolve_server_names: false,
+            ambient_multi_network: false,
+            waypoints_cross_networks: true,
+            ingress_crosses_networks: false,
         }
     }
 }
@@ -163,6 +177,7 @@ pub struct Mesh {
     /// The Secrets and ConfigMaps whose verdicts are read.
     pub wanted_secrets: Collection<mizzen_api::ObjectRef, ()>,
     pub networks: networks::Networks,
+    pub network_gateways: network_gateways::NetworkGateways,
     pub services: services::Services,
     pub gateway_api: gateway_api::GatewayApi,
     pub ingresses: ingress::Ingresses,
@@ -172,7 +187,8 @@ pub struct Mesh {
     pub authorizations: authorizations::Authorizations,
     /// By UID.
     pub workloads: workloads::Workloads,
-    pub instances: instances::Instances,
+    /// Present if ambient mode spans networks.
+    pub horizon: Option<workloads::Horizon>,
     pub node_residents: NodeResidents,
     pub registry: registry::Registry,
     pub reach: registry::Reach,
@@ -193,22 +209,27 @@ impl Mesh {
     pub fn declare(builder: &mut Builder, settings: &Settings) -> Self {
         let inputs = Inputs::declare(builder);
         let config = Config::declare(builder, settings, inputs);
-        let objects = inputs.discovered(builder, config);
+        let objects = inputs.discovered(builder, config, &settings.installation.cluster);
         let secrets = secrets::Secrets::declare(builder, settings, objects, config);
         let networks = networks::Networks::declare(builder, settings, inputs, objects);
-        let waypoints = waypoints::Waypoints::declare(builder, objects, networks);
-        let for_nodes = if settings.serves_node_proxies { objects } else { Objects::none(builder) };
-        let services = services::Services::declare(builder, settings, for_nodes, waypoints);
+        let spanned = ambient_clusters::objects(builder, settings, inputs, objects);
+        let network_gateways =
+            network_gateways::NetworkGateways::declare(builder, settings, spanned);
+        let waypoints = waypoints::Waypoints::declare(builder, settings, spanned, networks);
+        let for_nodes = if settings.serves_node_proxies { spanned } else { Objects::none(builder) };
+        let services =
+            services::Services::declare(builder, settings, for_nodes, config, networks, waypoints);
         let mtls = mtls::MtlsPolicies::declare(builder, objects, config);
         let authorizations = authorizations::Authorizations::declare(
             builder, settings, for_nodes, config, mtls, waypoints,
         );
-        let profiles = profiles::declare(builder, for_nodes, services, authorizations, waypoints);
-        let workloads = workloads::declare(
+        let profiles =
+            profiles::declare(builder, settings, for_nodes, services, authorizations, waypoints);
+        let (workloads, horizon) = workloads::declare(
             builder,
             settings,
             for_nodes,
-            networks,
+            (networks, network_gateways),
             services,
             authorizations,
             profiles,
@@ -243,19 +264,19 @@ impl Mesh {
             ingresses.gateways,
         ];
         let gateways =
-            gateways::Gateways::declare(builder, settings, servers, proxies.routers, routes);
+            gateways::Gateways::declare(builder, settings, servers, proxies.with_servers, routes);
         let scopes =
             scopes::Scopes::declare(builder, settings, objects, config, registry, routes, proxies);
         let sources = waypoints::duties::Sources {
-            objects,
+            objects: spanned,
             services,
             workloads,
             registry,
             routes,
             proxies: proxies.waypoints,
         };
-        let duties = waypoints::Duties::declare(builder, sources);
-        let detours = waypoints::detours::declare(builder, settings, services);
+        let duties = waypoints::Duties::declare(builder, settings, sources);
+        let detours = waypoints::detours::of_ingress(builder, settings, objects, services);
         let policies =
             policies::Policies::declare(builder, settings, inputs, objects, config, registry);
         let telemetries = telemetry::Telemetries::declare(builder, settings, objects, config);
@@ -275,6 +296,7 @@ impl Mesh {
             objects,
             config,
             networks,
+            network_gateways,
             services,
             gateway_api,
             routes,
@@ -282,7 +304,7 @@ impl Mesh {
             mtls,
             authorizations,
             workloads,
-            instances,
+            horizon,
             node_residents,
             registry,
             reach,

@@ -10,7 +10,7 @@ use mizzen_collections::{Collection, Contest, Labels, Text};
 use crate::authorizations::Authorizations;
 use crate::services::{Backing, Services};
 use crate::waypoints::{Choice, InboundBinding, Traffic, Waypoints};
-use crate::{Builder, Objects};
+use crate::{Builder, Objects, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ProfileKey {
@@ -38,14 +38,17 @@ pub(crate) type Profiles = Collection<ProfileKey, Arc<Profile>>;
 
 pub(crate) fn declare(
     builder: &mut Builder,
+    settings: &Settings,
     objects: Objects,
     services: Services,
     authorizations: Authorizations,
     waypoints: Waypoints,
 ) -> Profiles {
+    let is_read = settings.ambient_reads();
     let wanted = [
-        builder.distinct("pod profiles", objects.pods, |key, pod| {
-            [ProfileKey::new(key, &pod.metadata.labels)]
+        // A pod with no profile is no workload.
+        builder.distinct("pod profiles", objects.pods, move |key, pod| {
+            is_read(key).then(|| ProfileKey::new(key, &pod.metadata.labels))
         }),
         builder.distinct("entry profiles", objects.workload_entries, |key, entry| {
             [ProfileKey::new(key, &entry.labels())]
@@ -62,10 +65,9 @@ pub(crate) fn declare(
     ];
     let wanted = builder.join("wanted profiles", wanted, Contest::default());
     builder.map("profiles", wanted, move |context, ProfileKey { place, labels }, ()| {
-        let selecting = context.selecting(services.by_selector, &place.namespace, labels);
         let instance_of = waypoints.instance_of(context, place, labels);
         Some(Arc::new(Profile {
-            services: selecting.into_iter().map(|(_, backing)| backing.clone()).collect(),
+            services: services.selecting(context, place, labels),
             authorizations: authorizations.listed_by(context, &place.namespace, labels).into(),
             // A waypoint behind a waypoint would loop.
             waypoint: if instance_of.is_some() {

@@ -16,6 +16,7 @@ pub use self::claims::{
 use crate::registry::{Registry, ServiceTarget};
 use crate::scopes::{ScopeKey, Sidecars};
 use crate::topology::Topology;
+use crate::waypoints::Passage;
 use crate::workloads::Locality;
 use crate::{Builder, Context, Objects, Settings};
 
@@ -45,6 +46,8 @@ pub struct Proxies {
     /// Those that are Envoys beside a workload.
     pub sidecars: Collection<ProxyId, Arc<Proxy>>,
     pub routers: Collection<ProxyId, Arc<Proxy>>,
+    /// Routers, and the east-west gateways of ambient mode.
+    pub with_servers: Collection<ProxyId, Arc<Proxy>>,
     pub waypoints: Collection<ProxyId, Arc<Proxy>>,
     pub grpc: Collection<ProxyId, Arc<Proxy>>,
 }
@@ -59,13 +62,16 @@ impl Proxies {
         sidecars: Sidecars,
     ) -> Self {
         let installation = settings.installation.clone();
+        let own_settings = settings.clone();
         let in_dual_stack_mesh = settings.dual_stack || settings.ambient;
         let all = builder.map("proxies", connected.collection(), move |context, _, claims| {
             let cluster = &claims.traits.cluster;
-            let is_in_cluster = cluster.is_empty() || *cluster == installation.cluster;
             // The namespace is verified, so the name cannot lead to another namespace's pod.
-            let key = installation.key(claims.namespace.clone(), claims.own_name().into());
-            let pod = is_in_cluster.then(|| context.get(objects.pods, &key)).flatten();
+            let mut key = installation.key(claims.namespace.clone(), claims.own_name().into());
+            if !cluster.is_empty() {
+                key.cluster = cluster.clone();
+            }
+            let pod = context.get(objects.pods, &key);
             let pod = pod.map(Arc::as_ref).filter(|pod| pod.phase != Phase::Failed);
 
             let labels = workload_labels(context, registry, claims, &key, pod);
@@ -82,9 +88,14 @@ impl Proxies {
             let sidecar = (claims.traits.kind == ProxyKind::Sidecar)
                 .then(|| sidecars.choose(context, &claims.namespace, &labels))
                 .flatten();
+            let passage = Passage::of(&own_settings, &claims.traits, &labels);
             Some(Arc::new(Proxy {
                 claims: claims.clone(),
-                traits: Shared::new(ProxyTraits { in_dual_stack_mesh, ..(*claims.traits).clone() }),
+                traits: Shared::new(ProxyTraits {
+                    in_dual_stack_mesh,
+                    passage,
+                    ..(*claims.traits).clone()
+                }),
                 namespace: claims.namespace.clone(),
                 labels,
                 locality,
@@ -94,7 +105,7 @@ impl Proxies {
                     is_gateway: claims.traits.is_router(),
                 },
                 sidecar: sidecar.map(|(_, sidecar)| sidecar.spec.clone()),
-                targets: Shared::new(registry.targets.of(context, claims, is_in_cluster, pod)),
+                targets: Shared::new(registry.targets.of(context, claims, &key, pod)),
             }))
         });
         let sidecars = builder
@@ -106,7 +117,13 @@ impl Proxies {
         let waypoints = builder.map("waypoint proxies", all, |_, _, proxy| {
             proxy.traits.is_waypoint().then(|| proxy.clone())
         });
-        Self { connected, waypoints, all, sidecars, routers, grpc }
+        let with_servers = match settings.ambient_multi_network {
+            true => builder.map("proxies with servers", all, |_, _, proxy| {
+                proxy.traits.runs_servers().then(|| proxy.clone())
+            }),
+            false => routers,
+        };
+        Self { connected, waypoints, all, sidecars, routers, with_servers, grpc }
     }
 }
 

@@ -3,6 +3,7 @@
 mod backing;
 mod from_entry;
 mod from_kubernetes;
+mod global;
 mod routing;
 
 use std::fmt;
@@ -14,15 +15,21 @@ use mizzen_api::{Age, Concern, Diagnostic, Kind, ObjectKey, ObjectRef, Protocol}
 use mizzen_collections::{Collection, Contest, Labels, SelectorIndex, Text, text};
 
 pub use self::backing::{Backing, Membership, PortMapping};
+pub use self::global::GlobalAddresses;
+use self::global::Scoping;
 pub use self::routing::{Balancing, Routing};
+use crate::networks::Networks;
 use crate::waypoints::Waypoints;
-use crate::{Builder, Objects, Settings};
+use crate::{Builder, Config, Context, Objects, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ServiceKey {
     pub namespace: Text,
     pub hostname: Text,
 }
+
+/// A cluster, and a service that it defines.
+type DefinitionKey = (Text, ServiceKey);
 
 impl ServiceKey {
     pub fn of_kubernetes_service(service: &ObjectKey, domain_suffix: &str) -> Self {
@@ -42,7 +49,10 @@ pub struct Service {
     /// A Service or a ServiceEntry.
     pub origin: ObjectRef,
     pub age: Age,
+    /// In the cluster of `origin`.
     pub addresses: Box<[IpNet]>,
+    /// If it spans clusters, its addresses in all of them.
+    pub global: Option<GlobalAddresses>,
     /// Empty for a ServiceEntry.
     pub ip_families: Box<[IpFamily]>,
     pub ports: Arc<[Port]>,
@@ -61,6 +71,10 @@ pub struct Port {
 }
 
 impl Service {
+    pub fn is_global(&self) -> bool {
+        self.global.is_some()
+    }
+
     /// Orders claims to a host name, the strongest first.
     fn rank(&self) -> (bool, &Age) {
         (self.origin.kind != Kind::Service, &self.age)
@@ -70,10 +84,12 @@ impl Service {
 #[derive(Clone, Copy)]
 pub struct Services {
     pub all: Collection<ServiceKey, Arc<Service>>,
-    /// For each host name, the namespace whose service is meant by clients that have none of their own.
-    pub canonical_namespaces: Collection<Text, Text>,
-    pub(crate) backings: Collection<ServiceKey, Arc<Backing>>,
-    pub(crate) by_selector: SelectorIndex<Text, ServiceKey, Arc<Backing>>,
+    /// For each host name, the namespace of the local cluster's strongest claim to it.
+    canonical_namespaces: Collection<Text, Text>,
+    /// A workload backs services as its own cluster defines them.
+    backings: Collection<DefinitionKey, Arc<Backing>>,
+    /// By cluster and namespace.
+    by_selector: SelectorIndex<(Text, Text), DefinitionKey, Arc<Backing>>,
 }
 
 impl Services {
@@ -81,17 +97,32 @@ impl Services {
         builder: &mut Builder,
         settings: &Settings,
         objects: Objects,
+        config: Config,
+        networks: Networks,
         waypoints: Waypoints,
     ) -> Self {
-        let suffix = settings.domain_suffix.clone();
+        let spans_clusters = settings.ambient_multi_network;
+        let scoping = spans_clusters.then(|| Scoping::declare(builder, config, objects, networks));
+        let (suffix, local) =
+            (settings.domain_suffix.clone(), settings.installation.cluster.clone());
         let kubernetes = builder.flat_map(
             "Kubernetes services",
             objects.services,
             contest(),
             move |context, key, service| {
+                let global =
+                    scoping.filter(|it| it.is_global(context, key, &service.metadata.labels));
+                if global.is_none() && key.cluster != local {
+                    return Vec::new();
+                }
                 let service = from_kubernetes::service(context, objects, waypoints, key, service);
                 Vec::from_iter(service.map(|service| {
-                    (ServiceKey::of_kubernetes_service(key, &suffix), Arc::new(service))
+                    let service = match global {
+                        Some(scoping) => scoping.globalize(context, service),
+                        None => service,
+                    };
+                    let name = ServiceKey::of_kubernetes_service(key, &suffix);
+                    ((key.cluster.clone(), name), Arc::new(service))
                 }))
             },
         );
@@ -104,37 +135,75 @@ impl Services {
                 from_entry::services(context, objects, waypoints, use_allocated, key, entry)
             },
         );
-        let all = builder.join("services", [kubernetes, entries], contest());
+        let definitions = builder.join("service definitions", [kubernetes, entries], contest());
+        let local = settings.installation.cluster.clone();
+        let all = match spans_clusters {
+            true => global::merge(builder, local.clone(), definitions),
+            false => {
+                builder.flat_map("services", definitions, Contest::default(), |_, (_, key), it| {
+                    vec![(key.clone(), it.clone())]
+                })
+            }
+        };
 
         let strongest = Contest {
             order: |left: &(bool, Age, Text), right| left.cmp(right),
             ..Contest::default()
         };
-        let claims = builder.flat_map("host claims", all, strongest, |_, key, service| {
+        let claims = builder.flat_map("host claims", all, strongest, move |_, key, service| {
             let (is_entry, age) = service.rank();
-            vec![(key.hostname.clone(), (is_entry, age.clone(), key.namespace.clone()))]
+            let claim = (key.hostname.clone(), (is_entry, age.clone(), key.namespace.clone()));
+            Vec::from_iter((service.origin.key.cluster == local).then_some(claim))
         });
         let canonical_namespaces =
             builder.map("canonical namespaces", claims, |_, _, (_, _, namespace)| {
                 Some(namespace.clone())
             });
 
-        let backings = builder.map("service backings", all, |_, key, service| {
+        let backings = builder.map("service backings", definitions, |_, (_, key), service| {
             Some(Arc::new(Backing::new(key, service)))
         });
         let by_selector =
-            builder.selector_index("services by selector", backings, |key, backing| {
-                (!backing.selector.is_empty())
-                    .then(|| (key.namespace.clone(), backing.selector.clone().into()))
+            builder.selector_index("services by selector", backings, |(cluster, key), backing| {
+                let place = (cluster.clone(), key.namespace.clone());
+                (!backing.selector.is_empty()).then(|| (place, backing.selector.clone().into()))
             });
         Self { all, canonical_namespaces, backings, by_selector }
     }
+
+    /// Whether clients that have no service of this host name in their own namespace mean this one.
+    pub fn is_canonical(&self, context: &Context<'_>, key: &ServiceKey, service: &Service) -> bool {
+        service.origin.kind == Kind::Service
+            || context.get(self.canonical_namespaces, &key.hostname) == Some(&key.namespace)
+    }
+
+    /// A service as the cluster of `near` defines it.
+    pub(crate) fn backing<'a>(
+        &self,
+        context: &Context<'a>,
+        near: &ObjectKey,
+        service: ServiceKey,
+    ) -> Option<&'a Arc<Backing>> {
+        context.get(self.backings, &(near.cluster.clone(), service))
+    }
+
+    /// Those that select these labels, in the cluster and namespace of `near`.
+    pub(crate) fn selecting(
+        &self,
+        context: &Context<'_>,
+        near: &ObjectKey,
+        labels: &Labels,
+    ) -> Box<[Arc<Backing>]> {
+        let place = (near.cluster.clone(), near.namespace.clone());
+        let found = context.selecting(self.by_selector, &place, labels);
+        found.into_iter().map(|(_, backing)| backing.clone()).collect()
+    }
 }
 
-fn contest() -> Contest<ServiceKey, Arc<Service>, Diagnostic> {
+fn contest() -> Contest<DefinitionKey, Arc<Service>, Diagnostic> {
     Contest {
         order: |left, right| left.rank().cmp(&right.rank()),
-        report: |key, winner, loser| {
+        report: |(_, key), winner, loser| {
             let message = format!(
                 "ztunnel is sent {} as {} defines it, not this",
                 key.hostname, winner.origin

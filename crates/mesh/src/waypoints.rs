@@ -2,6 +2,7 @@
 
 pub(crate) mod detours;
 pub(crate) mod duties;
+mod passage;
 
 use std::sync::Arc;
 
@@ -12,18 +13,20 @@ use mizzen_collections::{Labels, Text};
 
 pub use self::detours::Detours;
 pub use self::duties::{Duties, Duty, Post};
+pub use self::passage::{Crossing, Passage};
 use crate::networks::{GatewayAddress, GatewayHost, Networks};
-use crate::{Builder, ByObject, Context, Objects};
+use crate::{Builder, ByObject, Context, Objects, Settings};
 
-const HBONE_PORT: u16 = 15008;
+pub(crate) const HBONE_PORT: u16 = 15008;
 /// The value of `gateway.istio.io/managed` on the pods and Services of waypoints.
 pub const MESH_CONTROLLER: &str = "istio.io-mesh-controller";
+const EAST_WEST_CONTROLLER: &str = "istio.io-eastwest-controller";
 
 /// Whether these are the labels of a waypoint or an east-west gateway. One behind a waypoint would
 /// loop.
 pub(crate) fn ends_tunnels(labels: &Labels) -> bool {
     let manager = labels.get(label::GATEWAY_MANAGED);
-    manager.is_some_and(|it| [MESH_CONTROLLER, "istio.io-eastwest-controller"].contains(&&**it))
+    manager.is_some_and(|it| [MESH_CONTROLLER, EAST_WEST_CONTROLLER].contains(&&**it))
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,14 +83,21 @@ pub(crate) struct Waypoints {
 }
 
 impl Waypoints {
-    pub(crate) fn declare(builder: &mut Builder, objects: Objects, networks: Networks) -> Self {
+    pub(crate) fn declare(
+        builder: &mut Builder,
+        settings: &Settings,
+        objects: Objects,
+        networks: Networks,
+    ) -> Self {
+        let installation = settings.installation.clone();
         let all = builder.map("waypoints", objects.gateways, move |context, key, gateway| {
             // A Gateway gets addresses once its first pod is ready, and then keeps them.
             if gateway.status.addresses.is_empty() {
                 return None;
             }
-            let class = context
-                .get(objects.gateway_classes, &key.cluster_wide(&gateway.spec.gateway_class_name));
+            // No other cluster's classes are read.
+            let class = installation.key(Text::default(), gateway.spec.gateway_class_name.clone());
+            let class = context.get(objects.gateway_classes, &class);
             let levels =
                 || [&gateway.metadata].into_iter().chain(class.map(|class| &class.metadata));
             let binding = levels().find_map(|metadata| {
@@ -97,7 +107,7 @@ impl Waypoints {
             let serves = levels().find_map(|metadata| metadata.labels.get(label::WAYPOINT_FOR));
             Some(Arc::new(Waypoint {
                 key: key.clone(),
-                address: host(context, networks, gateway)
+                address: host(context, networks, key, gateway)
                     .map(|host| Arc::new(GatewayAddress { host, port: HBONE_PORT })),
                 inbound_binding,
                 serves: serves.cloned().unwrap_or_else(|| "service".into()),
@@ -173,7 +183,12 @@ impl Waypoints {
 }
 
 /// A host name is preferred, since it outlives the addresses behind it.
-fn host(context: &Context<'_>, networks: Networks, gateway: &Gateway) -> Option<GatewayHost> {
+fn host(
+    context: &Context<'_>,
+    networks: Networks,
+    key: &ObjectKey,
+    gateway: &Gateway,
+) -> Option<GatewayHost> {
     let of_type =
         |wanted| gateway.status.addresses.iter().filter(move |address| address.r#type == wanted);
     if let Some(address) = of_type(AddressType::Hostname).next() {
@@ -183,7 +198,7 @@ fn host(context: &Context<'_>, networks: Networks, gateway: &Gateway) -> Option<
         });
     }
     let address = of_type(AddressType::Ip).find_map(|address| address.value.parse().ok())?;
-    Some(GatewayHost::Ip { network: context.one(networks.local).clone(), address })
+    Some(GatewayHost::Ip { network: networks.of_cluster(context, &key.cluster).clone(), address })
 }
 
 fn parse_binding(

@@ -4,6 +4,7 @@ mod assembler;
 mod from_entries;
 mod from_pod;
 mod from_slice;
+mod horizon;
 pub(crate) mod naming;
 
 use std::net::IpAddr;
@@ -14,9 +15,11 @@ use mizzen_collections::{Collection, Contest, Labels, Text};
 use smallvec::SmallVec;
 
 use self::assembler::Assembler;
+pub use self::horizon::Horizon;
 pub use self::naming::{Application, of_pod as name_of_pod};
 use crate::authorizations::Authorizations;
-use crate::networks::{GatewayAddress, GatewayHost, NetworkGateway, Networks};
+use crate::network_gateways::{NetworkGateway, NetworkGateways};
+use crate::networks::{GatewayAddress, GatewayHost, Networks};
 use crate::profiles::Profiles;
 use crate::services::{Membership, Services};
 use crate::waypoints::InboundBinding;
@@ -60,6 +63,8 @@ pub enum Tunnel {
     Captured,
     /// It terminates HBONE itself.
     Native,
+    /// It stands for all of a service on another network, and has that service's ports.
+    Nested,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -90,34 +95,43 @@ pub(crate) fn declare(
     builder: &mut Builder,
     settings: &Settings,
     objects: Objects,
-    networks: Networks,
+    (networks, gateways): (Networks, NetworkGateways),
     services: Services,
     authorizations: Authorizations,
     profiles: Profiles,
-) -> Workloads {
+) -> (Workloads, Option<Horizon>) {
     let localities = builder.map("node localities", objects.nodes, |_, _, node| {
         Locality::from_parts(
             [label::REGION, label::ZONE, label::SUBZONE]
                 .map(|key| node.metadata.labels.get(key).cloned()),
         )
     });
-    let assembler = Assembler { networks, services, authorizations, profiles };
-    let sources = [
+    let assembler = Assembler { networks, gateways, services, authorizations, profiles };
+    let mut sources = vec![
         from_pod::declare(builder, settings, objects, assembler, localities),
-        from_entries::declare_workload_entries(builder, objects, assembler),
+        from_entries::declare_workload_entries(builder, settings, objects, assembler),
         from_entries::declare_inline_endpoints(builder, objects, assembler),
         from_slice::declare(builder, settings, objects, assembler),
-        builder.map("gateway workloads", networks.gateways, |_, uid, gateway| {
-            Some(Arc::new(for_gateway(uid, gateway)))
-        }),
     ];
+    let mut horizon = None;
+    if settings.ambient_multi_network {
+        let all = builder.join("workloads of all networks", sources, Contest::default());
+        let (declared, visible) = Horizon::declare(builder, assembler, all);
+        (horizon, sources) = (Some(declared), visible.into());
+    }
+    sources.push(builder.flat_map(
+        "gateway workloads",
+        gateways.all,
+        Contest::default(),
+        |_, _, gateway| vec![(gateway.uid.clone(), Arc::new(for_gateway(gateway)))],
+    ));
     // Each source's UIDs have a prefix of their own.
-    builder.join("workloads", sources, Contest::default())
+    (builder.join("workloads", sources, Contest::default()), horizon)
 }
 
-fn for_gateway(uid: &Text, gateway: &NetworkGateway) -> Workload {
+fn for_gateway(gateway: &NetworkGateway) -> Workload {
     let mut workload = Workload {
-        name: uid.clone(),
+        name: gateway.uid.clone(),
         namespace: gateway.namespace.clone(),
         network: gateway.network.clone(),
         service_account: gateway.service_account.clone(),

@@ -9,6 +9,7 @@ mod kubernetes;
 mod networking;
 mod security;
 mod sidecar;
+mod spanning;
 mod spoil;
 mod universe;
 
@@ -17,7 +18,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-pub use self::sidecar::{SidecarMesh, node_of, router_node};
+pub use self::sidecar::{Layout, REMOTE, SidecarMesh, in_remote, is_remote, node_of, router_node};
+pub use self::spanning::SpanningMesh;
 use self::universe::NAMESPACES;
 
 type Maker = fn(&mut Generator) -> Value;

@@ -28,8 +28,7 @@ impl Ztunnel {
     pub fn declare(builder: &mut Builder, mesh: Mesh) -> Self {
         let workload_addresses =
             builder.map("workload resources", mesh.workloads, move |context, uid, workload| {
-                let address =
-                    address::workload(uid, workload, context.one(mesh.config.trust_domain));
+                let address = address::workload(context, &mesh, uid, workload);
                 Some(Resource::new(
                     uid.clone(),
                     address.encode_to_vec().into(),
@@ -41,10 +40,7 @@ impl Ztunnel {
             mesh.services.all,
             Contest::default(),
             move |context, key, service| {
-                let is_canonical = context.get(mesh.services.canonical_namespaces, &key.hostname)
-                    == Some(&key.namespace);
-                let address =
-                    address::service(key, service, context.one(mesh.networks.local), is_canonical);
+                let address = address::service(context, &mesh, key, service);
                 let name = text!("{key}");
                 vec![(name.clone(), Resource::encode(name, &address))]
             },

@@ -1,5 +1,7 @@
 //! `mizzen compare` beside a real istiod, on random ambient meshes.
 
+mod clusters;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
@@ -7,8 +9,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{Client, Config};
 use mizzen_meshgen::Generator;
 use mizzen_testbed::{
-    Bed, Cluster, ControlPlane, Crds, ETCD_URL, Program, control_plane::PLAINTEXT_PORT, etcd_key,
-    locate, wait,
+    Bed, Cluster, ControlPlane, Crds, Program, control_plane::PLAINTEXT_PORT, etcd_key, locate,
+    wait,
 };
 use serde_json::{Value, json};
 
@@ -25,6 +27,8 @@ const WRITERS: [&str; 4] = [
     "PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER",
 ];
 
+const ZTUNNEL: [&str; 2] = ["--ztunnel", "node-a"];
+
 #[test]
 fn random_meshes_show_no_unintended_difference() -> Result<()> {
     let (first, count) = (number_from("MIZZEN_FIRST_SEED", 0)?, number_from("MIZZEN_MESHES", 4)?);
@@ -35,16 +39,14 @@ fn random_meshes_show_no_unintended_difference() -> Result<()> {
         for seed in first..first + count {
             let mesh = Generator::new(seed).mesh();
             create(&cluster, &mesh).await?;
-            match compare(bed, &cluster, seed).await? {
+            match compare(bed, &cluster, &switches(seed), &ZTUNNEL).await? {
                 Ok(summary) => eprintln!("seed {seed}: {summary}"),
                 Err(error) => {
                     eprintln!("seed {seed}: {error:#}\n{}", json!(mesh));
                     differing.push(seed);
                 }
             }
-            for object in mesh.iter().filter(|object| object["kind"] != "Namespace") {
-                cluster.delete(object).await?;
-            }
+            delete(&cluster, &mesh).await?;
         }
         Ok(differing)
     })?;
@@ -52,18 +54,29 @@ fn random_meshes_show_no_unintended_difference() -> Result<()> {
     Ok(())
 }
 
-/// Each mesh gets a new istiod, since its output depends on the order in which it sees objects.
-async fn compare(bed: &Bed, cluster: &Cluster, seed: u64) -> Result<Result<String>> {
-    let mut istiod = ControlPlane::discovery(locate::istiod()?, cluster);
-    let mut compare = Program::new(locate::mizzen()?)
-        .args(["compare", "--ztunnel", "node-a"])
-        .flag("--against", format!("127.0.0.1:{PLAINTEXT_PORT}"))
-        .flag("--kubeconfig", cluster.kubeconfig());
-    let switches = [
+fn switches(seed: u64) -> [(&'static str, bool); 2] {
+    [
         ("PILOT_AUTO_ALLOW_WAYPOINT_POLICY", seed % 2 == 1),
         ("AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY", seed % 3 == 1),
-    ];
-    for (name, value) in WRITERS.map(|name| (name, false)).into_iter().chain(switches) {
+    ]
+}
+
+/// Each mesh gets a new istiod, since its output depends on the order in which it sees objects.
+async fn compare(
+    bed: &Bed,
+    cluster: &Cluster,
+    switches: &[(&str, bool)],
+    proxies: &[&str],
+) -> Result<Result<String>> {
+    let mut istiod = ControlPlane::discovery(locate::istiod()?, cluster);
+    let mut compare = Program::new(locate::mizzen()?)
+        .args(["compare"])
+        .args(proxies)
+        .flag("--against", format!("127.0.0.1:{PLAINTEXT_PORT}"))
+        .flag("--kubeconfig", cluster.kubeconfig());
+    for (name, value) in
+        WRITERS.map(|name| (name, false)).into_iter().chain(switches.iter().copied())
+    {
         istiod = istiod.env(name, value.to_string());
         compare = compare.env(name, value.to_string());
     }
@@ -90,13 +103,20 @@ async fn create(cluster: &Cluster, mesh: &[Value]) -> Result<()> {
         }
         let stored = cluster.apply_object(object).await?;
         uids.insert(uid.to_string(), stored["metadata"]["uid"].clone());
-        backdate(stored, created).await?;
+        backdate(cluster, stored, created).await?;
+    }
+    Ok(())
+}
+
+async fn delete(cluster: &Cluster, mesh: &[Value]) -> Result<()> {
+    for object in mesh.iter().filter(|object| object["kind"] != "Namespace") {
+        cluster.delete(object).await?;
     }
     Ok(())
 }
 
 /// istiod breaks ties of age at random, and only etcd takes a creation time from a client.
-async fn backdate(mut stored: Value, created: Value) -> Result<()> {
+async fn backdate(cluster: &Cluster, mut stored: Value, created: Value) -> Result<()> {
     if !stored["apiVersion"].as_str().is_some_and(|version| version.contains(".istio.io/")) {
         return Ok(());
     }
@@ -107,6 +127,6 @@ async fn backdate(mut stored: Value, created: Value) -> Result<()> {
         "value": BASE64_STANDARD.encode(stored.to_string()),
     });
     let request = http::Request::post("/v3/kv/put").body(entry.to_string().into_bytes())?;
-    Client::try_from(Config::new(ETCD_URL.parse()?))?.request_text(request).await?;
+    Client::try_from(Config::new(cluster.etcd_url().parse()?))?.request_text(request).await?;
     Ok(())
 }

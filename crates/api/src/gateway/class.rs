@@ -28,8 +28,22 @@ impl Shape for GatewayClass {}
 pub enum Role {
     Gateway,
     Waypoint,
+    /// Takes the tunnels of other networks to the global services of this one.
+    EastWest,
     /// A gateway of another cluster, which is neither deployed nor configured.
     Remote,
+}
+
+impl Role {
+    /// Whether its proxies run as waypoints do, and end HBONE tunnels.
+    pub fn ends_tunnels(self) -> bool {
+        matches!(self, Self::Waypoint | Self::EastWest)
+    }
+
+    /// Whether a listener on this port takes routes.
+    pub fn routes_on(self, port: u16) -> bool {
+        self == Self::Gateway || (self == Self::EastWest && port != 15008)
+    }
 }
 
 /// The classes that this control plane answers for.
@@ -39,6 +53,7 @@ pub struct Classes {
     pub controller: Text,
     pub default_class: Text,
     pub waypoints: bool,
+    pub east_west: bool,
 }
 
 impl Default for Classes {
@@ -47,6 +62,7 @@ impl Default for Classes {
             controller: "istio.io/gateway-controller".into(),
             default_class: "istio".into(),
             waypoints: false,
+            east_west: false,
         }
     }
 }
@@ -60,6 +76,7 @@ impl Classes {
         match role {
             Role::Gateway => self.controller.clone(),
             Role::Waypoint => "istio.io/mesh-controller".into(),
+            Role::EastWest => "istio.io/eastwest-controller".into(),
             Role::Remote => "istio.io/unmanaged-gateway".into(),
         }
     }
@@ -69,6 +86,7 @@ impl Classes {
         let name = |role| match role {
             Role::Gateway => self.default_class.clone(),
             Role::Waypoint => "istio-waypoint".into(),
+            Role::EastWest => "istio-east-west".into(),
             Role::Remote => "istio-remote".into(),
         };
         self.roles().map(|role| (name(role), role)).collect()
@@ -88,6 +106,8 @@ impl Classes {
     }
 
     fn roles(&self) -> impl Iterator<Item = Role> {
-        [Role::Gateway, Role::Remote].into_iter().chain(self.waypoints.then_some(Role::Waypoint))
+        let ambient = [(self.waypoints, Role::Waypoint), (self.east_west, Role::EastWest)];
+        let ambient = ambient.into_iter().filter_map(|(is_on, role)| is_on.then_some(role));
+        [Role::Gateway, Role::Remote].into_iter().chain(ambient)
     }
 }

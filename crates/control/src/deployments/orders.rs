@@ -148,7 +148,7 @@ impl Orders {
         let ports = listeners.filter(|listener| listener.port != 0).map(port).collect();
         let order = self.parameters(key, gateway)?.map(|parameters| Order {
             gateway: gateway.whole.clone(),
-            is_waypoint: role == Role::Waypoint,
+            role,
             controller: classes.controller_of(role),
             name: slim.deployment_name(role),
             account: slim.service_account(role),

@@ -38,7 +38,7 @@ pub(super) fn spec(input: &Input<'_>, site: &Site<'_>) -> Value {
     proxy["volumeMounts"] = storage::mounts(input, Role::Deployed);
     let mut spec = json!({ "serviceAccountName": site.order.account });
     spec["volumes"] = storage::volumes(input, Role::Deployed);
-    match site.order.is_waypoint {
+    match site.order.role.ends_tunnels() {
         true => as_waypoint(input, site, &mut spec, &mut proxy),
         false => as_gateway(input, site, &mut spec, &mut proxy),
     }
@@ -86,6 +86,9 @@ fn as_waypoint(input: &Input<'_>, site: &Site<'_>, spec: &mut Value, proxy: &mut
     if global.platform != "openshift" {
         (context["runAsUser"], context["runAsGroup"]) = (PROXY_ID.into(), PROXY_ID.into());
     }
+    // Or it would send a tunnel from one network on to another.
+    let is_east_west = site.order.role == mizzen_api::gateway::Role::EastWest;
+    let view = if is_east_west { network(input, site) } else { "" };
     proxy["env"] = Environment::new(input)
         .field("ISTIO_META_SERVICE_ACCOUNT", "spec.serviceAccountName")
         .field(NODE_NAME.0, NODE_NAME.1)
@@ -96,6 +99,7 @@ fn as_waypoint(input: &Input<'_>, site: &Site<'_>, spec: &mut Value, proxy: &mut
         .runtime()
         .set(CLUSTER, global.multi_cluster.cluster_name.or("Kubernetes"))
         .unless_empty(NETWORK, network(input, site))
+        .unless_empty("ISTIO_META_REQUESTED_NETWORK_VIEW", view)
         .set(INTERCEPTION_MODE, "REDIRECT")
         .workload(input.owner.name)
         .mesh()
@@ -118,7 +122,7 @@ fn as_waypoint(input: &Input<'_>, site: &Site<'_>, spec: &mut Value, proxy: &mut
 }
 
 fn arguments(input: &Input<'_>, site: &Site<'_>) -> Vec<String> {
-    let (global, is_waypoint) = (&input.config.values.global, site.order.is_waypoint);
+    let (global, is_waypoint) = (&input.config.values.global, site.order.role.ends_tunnels());
     let proxy = &global.proxy;
     let domain = format!("$(POD_NAMESPACE).svc.{}", proxy.cluster_domain);
     let cluster = format!("{}.$(POD_NAMESPACE)", site.order.account);

@@ -57,7 +57,9 @@ fn annotations(site: &Site<'_>, defaults: Pairs<'_>, fixed: Pairs<'_>) -> Value 
 fn metadata(site: &Site<'_>, part: Part) -> Value {
     let order = site.order;
     let defaults: Pairs<'_> = match part {
-        Part::Service if order.is_waypoint => &[(annotation::TRAFFIC_DISTRIBUTION, "PreferClose")],
+        Part::Service if order.role.ends_tunnels() => {
+            &[(annotation::TRAFFIC_DISTRIBUTION, "PreferClose")]
+        }
         _ => &[],
     };
     json!({
@@ -80,7 +82,7 @@ fn pod(input: &Input<'_>, site: &Site<'_>) -> Value {
         (label::CANONICAL_NAMES[0], site.order.name.as_str()),
         (label::CANONICAL_REVISIONS[0], "latest"),
     ];
-    defaults.extend(site.order.is_waypoint.then_some(("istio.io/dataplane-mode", "none")));
+    defaults.extend(site.order.role.ends_tunnels().then_some(("istio.io/dataplane-mode", "none")));
     let scraping = [
         (label::REVISION, input.revision),
         ("prometheus.io/path", "/stats/prometheus"),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use mizzen_api::gateway::Role;
 use mizzen_api::names::label;
 use serde_json::Value;
 
@@ -48,7 +49,7 @@ impl<'a> Site<'a> {
         } else if order.is_ambient && metadata["labels"][DATAPLANE_MODE].is_null() {
             labels.entry(DATAPLANE_MODE).or_insert("none");
         }
-        let usual_type = if order.is_waypoint { "ClusterIP" } else { "LoadBalancer" };
+        let usual_type = if order.role == Role::Waypoint { "ClusterIP" } else { "LoadBalancer" };
         Self {
             order,
             name: text(&metadata["name"]),
@@ -64,9 +65,10 @@ impl<'a> Site<'a> {
 
     /// The value of `gateway.istio.io/managed` on its pods, whatever the controller is called.
     pub(crate) fn controller_label(&self) -> &'static str {
-        match self.order.is_waypoint {
-            true => "istio.io-mesh-controller",
-            false => "istio.io-gateway-controller",
+        match self.order.role {
+            Role::Waypoint => "istio.io-mesh-controller",
+            Role::EastWest => "istio.io-eastwest-controller",
+            Role::Gateway | Role::Remote => "istio.io-gateway-controller",
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gtmpl_ng::Value;
+use mizzen_api::gateway::Role;
 use mizzen_api::names::label;
 
 use super::data::{kubernetes, masked, of_any_proxy, structure};
@@ -39,7 +40,7 @@ pub(super) fn of(input: &Input<'_>, site: &Site<'_>) -> Value {
         ("InfrastructureLabels", map(&site.labels)),
         ("InfrastructureAnnotations", map(&site.annotations)),
         ("GatewayNameLabel", label::GATEWAY_NAME.into()),
-        ("IsEastWestGateway", false.into()),
+        ("IsEastWestGateway", (order.role == Role::EastWest).into()),
         ("ControllerLabel", site.controller_label().into()),
     ];
     let all = of_any_proxy(input).into_iter().chain(own);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mizzen_api::gateway::Role;
 use mizzen_inject::{Injector, Order, Parameters, Part, Port};
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ fn order(is_waypoint: bool, annotations: Value) -> Order {
         json!({"name": "edge", "namespace": "shop", "uid": "a-1", "annotations": annotations});
     Order {
         gateway: Arc::new(json!({"metadata": metadata, "spec": {"gatewayClassName": class}})),
-        is_waypoint,
+        role: if is_waypoint { Role::Waypoint } else { Role::Gateway },
         controller: if is_waypoint {
             "istio.io/mesh-controller"
         } else {

@@ -9,11 +9,12 @@ use mizzen_collections::{Collection, Contest, Text, text};
 
 use super::{Authorization, Rule, Scope, resource_name};
 use crate::waypoints::Waypoints;
-use crate::{Builder, Config, Objects};
+use crate::{Builder, Config, Objects, Settings};
 
-/// Gives the policies, and by waypoint the name of each.
+/// Gives the policies, and by waypoint the name of each. One of another cluster has only the name.
 pub(super) fn declare(
     builder: &mut Builder,
+    settings: &Settings,
     objects: Objects,
     config: Config,
     waypoints: Waypoints,
@@ -38,11 +39,14 @@ pub(super) fn declare(
             rule: Rule::AllowOnly(identities),
         })
     });
+    let local = settings.installation.cluster.clone();
     let authorizations = builder.flat_map(
         "waypoint authorizations",
         by_waypoint,
         Contest::default(),
-        |_, _, policy| vec![policy.clone().keyed()],
+        move |_, key, policy| {
+            Vec::from_iter((key.cluster == local).then(|| policy.clone().keyed()))
+        },
     );
     let names = builder.map("waypoint policy names", by_waypoint, |_, _, policy| {
         Some(resource_name(&policy.namespace, &policy.name))

@@ -44,7 +44,7 @@ impl Converter {
         let inner_address = match annotations.get(annotation::ADDRESS_TYPE).map(Text::as_str) {
             Some("IPAddress") => Some(AddressType::Ip),
             Some("Hostname") => Some(AddressType::Hostname),
-            None if role != Role::Waypoint => Some(AddressType::Hostname),
+            None if !role.ends_tunnels() => Some(AddressType::Hostname),
             _ => None,
         };
         if gateway.is_managed() {
@@ -124,8 +124,7 @@ impl Converter {
         let object = context.get(self.sources.objects.services, &service.origin.key);
         if let Some(object) = object.filter(|_| service.is_kubernetes()) {
             let is_balanced = object.spec.r#type == ServiceType::LoadBalancer;
-            let balanced = object.load_balancer_addresses().iter().filter(|_| is_balanced);
-            let external = Vec::from_iter(balanced.chain(&object.spec.external_ips).cloned());
+            let external = Vec::from_iter(object.external_addresses().cloned());
             if is_balanced && external.is_empty() {
                 found.problems.insert(format!("{} has no load balancer yet", service.hostname));
                 return;

@@ -44,7 +44,7 @@ impl Converter {
                 verdict(Topic::ResolvedRefs, unresolved),
             ],
         };
-        let is_gateway = group.role == Role::Gateway;
+        let is_gateway = group.role.routes_on(listener.port);
         for fault in unsupported.iter().chain(unresolved).filter(|_| is_gateway) {
             context.report(fault.diagnostic(&holder.object, format!("spec.listeners[{position}]")));
         }
@@ -85,7 +85,15 @@ impl Converter {
     }
 
     fn unsupported(&self, listener: &Listener, role: Role) -> Option<Fault> {
+        let tls = listener.tls.as_ref().map(|tls| tls.mode);
         let message = match (role, listener.protocol.as_str(), listener.port) {
+            (Role::EastWest, "HBONE", 15008) if tls == Some(TlsMode::Terminate) => return None,
+            (Role::EastWest, "TLS", port) if tls == Some(TlsMode::Passthrough) && port != 15008 => {
+                return None;
+            }
+            (Role::EastWest, ..) => {
+                "an east-west gateway terminates HBONE on port 15008, and passes TLS through on others".into()
+            }
             (Role::Waypoint, "HBONE", 15008) => return None,
             (Role::Waypoint, ..) => "a waypoint listens only for HBONE, on port 15008".into(),
             (_, "TCP", _) if !self.has_alpha_kinds => {

@@ -94,7 +94,8 @@ impl Listeners {
             groups,
             sections: builder.map("listener sections", groups, |_, _, group| {
                 let sections = group.members.iter().map(|member| member.section.clone());
-                (group.role == Role::Gateway).then(|| sections.collect())
+                let sections = sections.filter(|section| group.role.routes_on(section.port));
+                matches!(group.role, Role::Gateway | Role::EastWest).then(|| sections.collect())
             }),
             servers: builder.flat_map(
                 "listener servers",

@@ -7,6 +7,7 @@ pub use mizzen_api::networking::CertificateFiles;
 use mizzen_collections::{Labels, Shared, Text};
 use smallvec::SmallVec;
 
+use crate::waypoints::Passage;
 use crate::workloads::Locality;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,6 +60,8 @@ pub struct ProxyTraits {
     pub ip_mode: IpMode,
     /// Whether the mesh gives services' addresses of both families to proxies that have both.
     pub in_dual_stack_mesh: bool,
+    /// It follows from its labels and the settings, and is never claimed.
+    pub passage: Passage,
     pub interception: Interception,
     pub cluster: Text,
     pub network: Text,
@@ -176,6 +179,10 @@ impl ProxyTraits {
     /// Whether it is an Envoy that runs gateways' servers.
     pub fn is_router(&self) -> bool {
         self.kind == ProxyKind::Router && !self.is_grpc
+    }
+
+    pub fn runs_servers(&self) -> bool {
+        self.is_router() || self.passage.is_east_west
     }
 
     /// Whether it is an Envoy with a cluster for each service in its scope.

@@ -9,7 +9,7 @@ use mizzen_api::networking::{EntryPort, Resolution, ServiceEntry};
 use mizzen_api::{Diagnostic, Kind, ObjectKey, Protocol};
 use mizzen_collections::Text;
 
-use super::{Balancing, Port, Routing, Service, ServiceKey};
+use super::{Balancing, DefinitionKey, Port, Routing, Service, ServiceKey};
 use crate::waypoints::Waypoints;
 use crate::{Context, Objects};
 
@@ -20,7 +20,7 @@ pub(super) fn services(
     use_allocated: bool,
     key: &ObjectKey,
     entry: &ServiceEntry,
-) -> Vec<(ServiceKey, Arc<Service>)> {
+) -> Vec<(DefinitionKey, Arc<Service>)> {
     let spec = &entry.spec;
     if spec.addresses.iter().any(|address| parse_range(address).is_none()) {
         return Vec::new();
@@ -39,6 +39,7 @@ pub(super) fn services(
             .filter_map(|address| parse_range(address))
             .map(|range| range.trunc())
             .collect(),
+        global: None,
         ip_families: Box::default(),
         ports: spec.ports.iter().map(port).collect(),
         selector: spec.workload_selector.clone().unwrap_or_default().labels,
@@ -58,7 +59,8 @@ pub(super) fn services(
                 ));
             }
         }
-        (ServiceKey { namespace: key.namespace.clone(), hostname: host.clone() }, Arc::new(service))
+        let name = ServiceKey { namespace: key.namespace.clone(), hostname: host.clone() };
+        ((key.cluster.clone(), name), Arc::new(service))
     };
     spec.hosts.iter().map(service).collect()
 }

@@ -37,6 +37,7 @@ pub(super) fn service(
         origin,
         age: service.metadata.age(),
         addresses: spec.addresses().map(Into::into).collect(),
+        global: None,
         ip_families: spec.ip_families.as_slice().into(),
         ports: spec.ports.iter().map(port).collect(),
         selector: spec.selector.clone(),

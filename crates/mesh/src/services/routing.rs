@@ -13,6 +13,8 @@ use crate::{Context, Objects};
 pub struct Routing {
     pub waypoint: Option<Arc<Waypoint>>,
     pub ingress_uses_waypoint: bool,
+    /// Whether a label says so, either way.
+    pub(crate) ingress_is_chosen: bool,
     pub balancing: Balancing,
     pub includes_unready: bool,
 }
@@ -117,6 +119,7 @@ impl Routing {
         });
         Self {
             ingress_uses_waypoint: waypoint.is_some() && for_ingress == Some(true),
+            ingress_is_chosen: for_ingress.is_some(),
             waypoint,
             balancing: balancing.unwrap_or(Balancing::Anywhere),
             includes_unready: false,

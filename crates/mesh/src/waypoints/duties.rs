@@ -12,20 +12,22 @@ use foldhash::HashMap;
 use mizzen_api::{Diagnostic, ObjectKey, Proxies, host};
 use mizzen_collections::{Collection, Contest, Shared, Text};
 
-use super::ends_tunnels;
+use super::{Detours, detours, ends_tunnels};
 use crate::networks::GatewayHost;
 use crate::proxies::{Proxy, ProxyId};
 use crate::registry::{Registry, Resolution, Service};
 use crate::routes::{RouteSet, Routes};
-use crate::services::Services;
+use crate::services::{ServiceKey, Services};
 use crate::workloads::{Workload, Workloads};
-use crate::{Builder, Context, Objects};
+use crate::{Builder, Context, Objects, Settings};
 
 /// Where a waypoint proxy can be reached, which is the same for all its replicas.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Post {
     pub namespace: Text,
     hosts: BTreeSet<GatewayHost>,
+    /// Such a gateway stands before every global service, and before no workload.
+    is_east_west: bool,
 }
 
 /// A service that a waypoint stands before.
@@ -45,6 +47,8 @@ pub struct Duties {
     pub all: Collection<(Shared<Post>, Text), Duty>,
     /// The addresses of the workloads that use it, the oldest first. Absent if none does.
     pub workloads: Collection<Shared<Post>, Arc<[IpAddr]>>,
+    /// Those of east-west gateways. Absent unless ambient mode spans networks.
+    pub detours: Option<Detours>,
 }
 
 /// What duties are derived from.
@@ -59,12 +63,12 @@ pub(crate) struct Sources {
 }
 
 impl Duties {
-    pub(crate) fn declare(builder: &mut Builder, sources: Sources) -> Self {
+    pub(crate) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
         let posts = builder.map("waypoint posts", sources.proxies, |_, _, proxy| {
             Some(Shared::new(Post::of(proxy)))
         });
         let manned = builder.distinct("manned posts", posts, |_, post| [post.clone()]);
-        let services = declare_services(builder, sources, manned);
+        let services = declare_services(builder, settings, sources, manned);
         let all = builder.flat_map(
             "waypoint duties",
             services,
@@ -74,14 +78,17 @@ impl Duties {
                 duties.map(|duty| ((post.clone(), duty.service.hostname.clone()), duty)).collect()
             },
         );
-        Self { posts, services, all, workloads: declare_workloads(builder, sources, manned) }
+        let workloads = declare_workloads(builder, sources, manned);
+        let detours = (settings.ambient_multi_network)
+            .then(|| detours::of_east_west(builder, sources.services));
+        Self { posts, services, all, workloads, detours }
     }
 }
 
 impl Post {
     fn of(proxy: &Proxy) -> Self {
-        let mut hosts = BTreeSet::new();
-        for service in proxy.targets.iter().map(|target| &target.service) {
+        let (mut hosts, is_east_west) = (BTreeSet::new(), proxy.traits.passage.is_east_west);
+        for service in proxy.targets.iter().filter(|_| !is_east_west).map(|it| &it.service) {
             hosts.insert(GatewayHost::Name {
                 namespace: proxy.namespace.clone(),
                 hostname: service.hostname.clone(),
@@ -92,12 +99,13 @@ impl Post {
                 Some(GatewayHost::Ip { network, address: address.parse().ok()? })
             }));
         }
-        Self { namespace: proxy.namespace.clone(), hosts }
+        Self { namespace: proxy.namespace.clone(), hosts, is_east_west }
     }
 }
 
 fn declare_services(
     builder: &mut Builder,
+    settings: &Settings,
     Sources { services, registry, .. }: Sources,
     posts: Collection<Shared<Post>, ()>,
 ) -> Collection<Shared<Post>, Arc<[Shared<Service>]>> {
@@ -106,9 +114,13 @@ fn declare_services(
             service.routing.waypoint.as_ref().filter(|_| !ends_tunnels(&service.selector));
         waypoint.and_then(|waypoint| Some(waypoint.address.as_ref()?.host.clone()))
     });
+    let exposed = settings.ambient_multi_network.then(|| declare_exposed(builder, services));
     builder.map("waypoints' services", posts, move |context, post, ()| {
-        let keys = post.hosts.iter().flat_map(|host| context.lookup(users, host));
-        let found = keys.filter_map(|(key, _)| registry.service(context, key));
+        let own = post.hosts.iter().flat_map(|host| context.lookup(users, host));
+        let exposed =
+            exposed.filter(|_| post.is_east_west).into_iter().flat_map(|it| context.all(it));
+        let keys = own.map(|(key, _)| key).chain(exposed.map(|(key, ())| key));
+        let found = keys.filter_map(|key| registry.service(context, key));
         let mut found = Vec::from_iter(found.filter(|service| can_be_served(context, service)));
         found.sort_by_key(|service| (service.age.created, &service.name, &service.namespace));
         let mut holders = HashMap::default();
@@ -125,6 +137,19 @@ fn declare_services(
             false
         });
         Some(found.into_iter().cloned().collect())
+    })
+}
+
+/// The global services and their waypoints.
+fn declare_exposed(builder: &mut Builder, services: Services) -> Collection<ServiceKey, ()> {
+    builder.distinct("exposed services", services.all, |key, service| {
+        let waypoint = service.routing.waypoint.as_ref().and_then(|it| it.address.as_ref());
+        let waypoint = waypoint.and_then(|address| match address.host.clone() {
+            GatewayHost::Name { namespace, hostname } => Some(ServiceKey { namespace, hostname }),
+            GatewayHost::Ip { .. } => None,
+        });
+        let keys = [key.clone()].into_iter().chain(waypoint);
+        Vec::from_iter(keys.filter(|_| service.is_global()))
     })
 }
 

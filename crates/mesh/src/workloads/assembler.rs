@@ -9,6 +9,7 @@ use mizzen_collections::{Labels, Text};
 use super::{Application, Tunnel, Workload};
 use crate::Context;
 use crate::authorizations::Authorizations;
+use crate::network_gateways::NetworkGateways;
 use crate::networks::Networks;
 use crate::profiles::{Profile, ProfileKey, Profiles};
 use crate::services::{Backing, Membership, Services};
@@ -16,6 +17,7 @@ use crate::services::{Backing, Membership, Services};
 #[derive(Clone, Copy)]
 pub(super) struct Assembler {
     pub(super) networks: Networks,
+    pub(super) gateways: NetworkGateways,
     pub(super) services: Services,
     pub(super) authorizations: Authorizations,
     pub(super) profiles: Profiles,
@@ -26,7 +28,7 @@ pub(super) struct Parts<'a> {
     pub(super) metadata: &'a Metadata,
     pub(super) labels: &'a Labels,
     pub(super) workload_name: Text,
-    /// Empty for the local one.
+    /// Empty for its cluster's.
     pub(super) network: &'a str,
     /// Gives its policies.
     pub(super) profile: &'a Profile,
@@ -68,7 +70,7 @@ impl Assembler {
         let admitting = self.authorizations.admitting(context, in_front);
         let selecting = &parts.profile.authorizations;
         let network = if parts.network.is_empty() {
-            context.one(self.networks.local).clone()
+            self.networks.of_cluster(context, &parts.origin.key.cluster).clone()
         } else {
             parts.network.into()
         };
@@ -78,7 +80,7 @@ impl Assembler {
             namespace,
             cluster,
             labels: parts.labels.clone(),
-            network_gateway: self.networks.gateway(context, &network),
+            network_gateway: self.gateways.declared(context, &network),
             network,
             tunnel: tunnel(parts.labels, &parts.metadata.annotations),
             waypoint: waypoint.and_then(|waypoint| waypoint.address.clone()),

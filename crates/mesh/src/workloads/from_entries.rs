@@ -9,13 +9,15 @@ use mizzen_collections::{Contest, Text, text};
 use super::assembler::{Assembler, Parts};
 use super::{Locality, Workload, Workloads, naming};
 use crate::services::ServiceKey;
-use crate::{Builder, Context, Objects};
+use crate::{Builder, Context, Objects, Settings};
 
 pub(super) fn declare_workload_entries(
     builder: &mut Builder,
+    settings: &Settings,
     objects: Objects,
     assembler: Assembler,
 ) -> Workloads {
+    let local = settings.installation.cluster.clone();
     builder.flat_map(
         "entry workloads",
         objects.workload_entries,
@@ -30,7 +32,9 @@ pub(super) fn declare_workload_entries(
                 workload_name: naming::of_workload_entry(&entry.metadata, &labels),
                 network: &entry.spec.network,
                 profile,
-                waypoint_profile: Some(profile),
+                // Only the cluster that it is written in has to have its waypoint.
+                waypoint_profile: Some(profile)
+                    .filter(|it| it.waypoint.is_ok() || key.cluster == local),
                 services: &Vec::from_iter(&profile.services),
             };
             vec![(
@@ -72,10 +76,8 @@ fn inline_workloads(
     }
     // A host that another object won does not get this entry's endpoints.
     let backing = |host: &Text| {
-        context.get(
-            assembler.services.backings,
-            &ServiceKey { namespace: key.namespace.clone(), hostname: host.clone() },
-        )
+        let service = ServiceKey { namespace: key.namespace.clone(), hostname: host.clone() };
+        assembler.services.backing(context, key, service)
     };
     let won: Vec<_> =
         spec.hosts.iter().filter_map(backing).filter(|backing| backing.origin == origin).collect();

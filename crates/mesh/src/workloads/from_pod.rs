@@ -40,11 +40,8 @@ pub(super) fn declare(
             context.lookup(references, &(key.clone(), pod.metadata.uid.clone()))
         {
             if services.iter().all(|backing| backing.key.hostname != service.hostname) {
-                services.extend(
-                    context
-                        .get(assembler.services.backings, service)
-                        .filter(|backing| !backing.is_entry()),
-                );
+                let backing = assembler.services.backing(context, key, service.clone());
+                services.extend(backing.filter(|backing| !backing.is_entry()));
             }
         }
         let parts = Parts {
@@ -77,9 +74,10 @@ fn slice_references(
     settings: &Settings,
     objects: Objects,
 ) -> Index<PodRef, (PodRef, ServiceKey), ()> {
-    let suffix = settings.domain_suffix.clone();
+    let (suffix, is_read) = (settings.domain_suffix.clone(), settings.ambient_reads());
     let pairs = builder.distinct("slice references", objects.endpoint_slices, move |key, slice| {
-        let Some(service) = from_slice::service_of(key, slice, &suffix) else { return Vec::new() };
+        let service = from_slice::service_of(key, slice, &suffix).filter(|_| is_read(key));
+        let Some(service) = service else { return Vec::new() };
         let pairs = slice.endpoints.iter().filter_map(|endpoint| endpoint.pod()).map(|pod| {
             let pod_key = ObjectKey { namespace: pod.namespace.clone(), ..key.sibling(&pod.name) };
             ((pod_key, pod.uid.clone()), service.clone())

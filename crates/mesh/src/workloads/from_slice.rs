@@ -41,7 +41,7 @@ pub(super) fn declare(
             let mut endpoints =
                 slice.endpoints.iter().filter(|endpoint| endpoint.pod().is_none()).peekable();
             let backing = endpoints.peek().and_then(|_| {
-                context.get(assembler.services.backings, &service_of(key, slice, &suffix)?)
+                assembler.services.backing(context, key, service_of(key, slice, &suffix)?)
             });
             let Some(backing) = backing.filter(|backing| !backing.is_entry()) else {
                 return Vec::new();
@@ -52,7 +52,7 @@ pub(super) fn declare(
                 cluster: key.cluster.clone(),
                 // Nothing says that the address is this endpoint's alone.
                 shares_addresses: true,
-                network: context.one(assembler.networks.local).clone(),
+                network: assembler.networks.of_cluster(context, &key.cluster).clone(),
                 services: [backing.for_slice(slice)].into(),
                 ..Workload::default()
             };

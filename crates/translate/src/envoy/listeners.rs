@@ -168,7 +168,7 @@ fn declare_inbound(
         move |_, inbound| {
             let accepts_hbone = inbound.options.accepts_hbone();
             let terminating = accepts_hbone
-                .then(|| hbone::terminating(&inbound.options, &inbound.tls, Vec::new()));
+                .then(|| hbone::terminating(&inbound.options, &inbound.tls, Vec::new(), None));
             let listeners = inbound.listeners().into_iter().chain(terminating);
             let set = ResourceSet::from_iter(listeners.map(|listener| pieces.share(&listener)));
             (set, accepts_hbone.then(|| Arc::new(Interior::new(inbound))))

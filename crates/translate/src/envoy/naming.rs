@@ -13,6 +13,8 @@ pub const CONNECT_ORIGINATE: &str = "connect_originate";
 pub const MAIN_INTERNAL: &str = "main_internal";
 /// A waypoint's cluster for traffic that goes on to the address which the client named.
 pub const ENCAPSULATE: &str = "encap";
+/// Both the listener and the cluster by which an east-west gateway passes a tunnel on.
+pub const FORWARD_INNER_CONNECT: &str = "forward_inner_connect";
 pub const INNER_CONNECT_ORIGINATE: &str = "inner_connect_originate";
 pub const OUTER_CONNECT_ORIGINATE: &str = "outer_connect_originate";
 pub const HBONE_PORT: u16 = 15008;
@@ -58,6 +60,13 @@ impl Lane {
 /// A waypoint's cluster for a service that it stands before.
 pub fn served_cluster(port: u16, lane: Lane, subset: &str, host: &str) -> Text {
     text!("inbound-vip|{port}|{}|{host}", lane.with_subset(subset))
+}
+
+/// The `host:port` behind an [`outbound_cluster`] or a [`served_cluster`].
+pub fn authority_of(cluster: &str) -> Option<String> {
+    let mut parts = cluster.split('|');
+    let port = parts.nth(1)?;
+    Some(format!("{}:{port}", parts.next_back()?))
 }
 
 pub fn inbound_cluster(port: u16) -> Text {

@@ -124,6 +124,7 @@ fn traits(
         version: version_band(metadata.text("ISTIO_VERSION")?),
         ip_mode,
         in_dual_stack_mesh: false,
+        passage: Default::default(),
         interception: match metadata.text("INTERCEPTION_MODE")? {
             "TPROXY" => Interception::Tproxy,
             "NONE" => Interception::None,

@@ -3,12 +3,14 @@
 use std::net::IpAddr;
 
 use bytes::Bytes;
+use ipnet::IpNet;
 use mizzen_api::Protocol;
 use mizzen_api::kubernetes::IpFamily;
 use mizzen_collections::Text;
 use mizzen_mesh::networks::{GatewayAddress, GatewayHost};
 use mizzen_mesh::services::{Balancing, Membership, Routing, Service, ServiceKey};
 use mizzen_mesh::workloads::{Tunnel, Workload};
+use mizzen_mesh::{Context, Mesh};
 use mizzen_wire::google::protobuf::UInt32Value;
 use mizzen_wire::istio::workload::load_balancing::{HealthPolicy, Mode, Scope};
 use mizzen_wire::istio::workload::{self as proto, address, application_tunnel, gateway_address};
@@ -16,7 +18,13 @@ use mizzen_wire::istio::workload::{self as proto, address, application_tunnel, g
 /// ztunnel assumes this one when none is given.
 const DEFAULT_TRUST_DOMAIN: &str = "cluster.local";
 
-pub(super) fn workload(uid: &Text, workload: &Workload, trust_domain: &Text) -> proto::Address {
+pub(super) fn workload(
+    context: &Context<'_>,
+    mesh: &Mesh,
+    uid: &Text,
+    workload: &Workload,
+) -> proto::Address {
+    let trust_domain = context.one(mesh.config.trust_domain);
     let mut message = proto::Workload {
         uid: uid.into(),
         name: (&workload.name).into(),
@@ -56,6 +64,14 @@ pub(super) fn workload(uid: &Text, workload: &Workload, trust_domain: &Text) -> 
         message.canonical_name = (&application.canonical_name).into();
         message.canonical_revision = (&application.canonical_revision).into();
     }
+    if workload.tunnel == Tunnel::Nested {
+        message.set_workload_type(proto::WorkloadType::Pod);
+        let whole = |Membership { service: key, .. }: &Membership| {
+            let ports = service_ports(context.get(mesh.services.all, key)?);
+            Some((key.to_string(), proto::PortList { ports }))
+        };
+        message.services = workload.services.iter().filter_map(whole).collect();
+    }
     if workload.tunnel != Tunnel::None {
         message.set_tunnel_protocol(proto::TunnelProtocol::Hbone);
     }
@@ -69,21 +85,25 @@ pub(super) fn workload(uid: &Text, workload: &Workload, trust_domain: &Text) -> 
 }
 
 pub(super) fn service(
+    context: &Context<'_>,
+    mesh: &Mesh,
     key: &ServiceKey,
     service: &Service,
-    network: &Text,
-    canonical: bool,
 ) -> proto::Address {
-    let addresses = service.addresses.iter().map(|range| proto::NetworkAddress {
-        network: network.into(),
-        address: octets(range.addr()),
-        length: (range.prefix_len() != range.max_prefix_len()).then_some(range.prefix_len().into()),
-    });
-    let ports = service.ports.iter().map(|port| proto::Port {
-        service_port: port.number.into(),
-        target_port: port.target_number().into(),
-        app_protocol: app_protocol(port.protocol).into(),
-    });
+    let addresses = match &service.global {
+        Some(all) => all.iter().map(|(network, range)| network_address(network, range)).collect(),
+        None => {
+            let network = context.one(mesh.networks.local);
+            service.addresses.iter().map(|range| network_address(network, range)).collect()
+        }
+    };
+    let mut subject_alt_names = Vec::from_iter(service.subject_alt_names.iter().map(String::from));
+    if let Some(horizon) = mesh.horizon.filter(|_| service.is_global()) {
+        let domain = context.one(mesh.config.trust_domain).replace('@', ".");
+        let identity =
+            |(namespace, account)| format!("spiffe://{domain}/ns/{namespace}/sa/{account}");
+        subject_alt_names.extend(horizon.accounts(context, key).map(identity));
+    }
     let ip_families = match *service.ip_families {
         [IpFamily::V4] => proto::IpFamilies::Ipv4Only,
         [IpFamily::V6] => proto::IpFamilies::Ipv6Only,
@@ -94,9 +114,9 @@ pub(super) fn service(
         name: (&service.origin.key.name).into(),
         namespace: (&key.namespace).into(),
         hostname: (&key.hostname).into(),
-        addresses: addresses.collect(),
-        ports: ports.collect(),
-        subject_alt_names: service.subject_alt_names.iter().map(String::from).collect(),
+        addresses,
+        ports: service_ports(service),
+        subject_alt_names,
         waypoint: service
             .routing
             .waypoint
@@ -105,10 +125,27 @@ pub(super) fn service(
             .map(gateway),
         load_balancing: load_balancing(&service.routing),
         ip_families: ip_families.into(),
-        canonical,
+        canonical: mesh.services.is_canonical(context, key, service),
         ingress_use_waypoint: service.routing.ingress_uses_waypoint,
     };
     proto::Address { r#type: Some(address::Type::Service(message)) }
+}
+
+fn network_address(network: &Text, range: &IpNet) -> proto::NetworkAddress {
+    proto::NetworkAddress {
+        network: network.into(),
+        address: octets(range.addr()),
+        length: (range.prefix_len() != range.max_prefix_len()).then_some(range.prefix_len().into()),
+    }
+}
+
+fn service_ports(service: &Service) -> Vec<proto::Port> {
+    let ports = service.ports.iter().map(|port| proto::Port {
+        service_port: port.number.into(),
+        target_port: port.target_number().into(),
+        app_protocol: app_protocol(port.protocol).into(),
+    });
+    ports.collect()
 }
 
 pub(super) fn octets(address: IpAddr) -> Bytes {

@@ -3,6 +3,8 @@
 #![cfg(test)]
 
 mod authorization;
+mod cluster_histories;
+mod clusters;
 mod fail_closed;
 mod histories;
 #[path = "../common/history.rs"]

@@ -1,6 +1,7 @@
 //! Requests go from a stock ztunnel through a stock Envoy waypoint to workloads behind ztunnels.
 
 mod edges;
+mod networks;
 
 use std::net::{Ipv4Addr, SocketAddr};
 

@@ -18,7 +18,6 @@ fn is_out_of_reach(object: &Value) -> bool {
     let rules = object["spec"]["rules"].as_array().into_iter().flatten();
     let mut backends = rules.flat_map(|rule| rule["backendRefs"].as_array()).flatten();
     backends.any(|backend| backend["kind"] == "InferencePool")
-        || object["spec"]["gatewayClassName"] == "istio-east-west"
 }
 
 /// istiod tells rival policies apart by UID, which an API server gives and the input lacks. So
@@ -32,7 +31,7 @@ fn statuses_are_istiods() -> Result<()> {
     let settings = Settings {
         domain_suffix: "domain.suffix".into(),
         alpha_gateway_api: true,
-        gateway_classes: Classes { waypoints: true, ..Classes::default() },
+        gateway_classes: Classes { waypoints: true, east_west: true, ..Classes::default() },
         ..Settings::default()
     };
     let (mut differences, mut compared) = (Vec::new(), 0);

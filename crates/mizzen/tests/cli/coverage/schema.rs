@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 const TEXTS: [&str; 7] = ["100s", "200s", "shop", "/a", "10.0.0.1", "503", "true"];
 
 /// Within these settings of mesh config, the fields without which the others cannot be read.
-const REQUIRED: [(&str, &[&str]); 2] = [
+const REQUIRED: [(&str, &[&str]); 3] = [
     ("extensionProviders.", &["name", "service", "port"]),
     ("discoverySelectors.", &["key", "operator"]),
+    ("serviceScopeConfigs.", &["key", "operator"]),
 ];
 
 pub(super) struct Field {

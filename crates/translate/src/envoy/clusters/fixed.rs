@@ -18,8 +18,9 @@ use super::settings::ClusterSettings;
 use super::transport;
 use crate::envoy::assignments::{TUNNEL_TARGET, internal_address};
 use crate::envoy::naming::{
-    BLACK_HOLE, CONNECT_ORIGINATE, ENCAPSULATE, HBONE_PORT, INBOUND_PASSTHROUGH,
-    INNER_CONNECT_ORIGINATE, MAIN_INTERNAL, OUTER_CONNECT_ORIGINATE, PASSTHROUGH,
+    BLACK_HOLE, CONNECT_ORIGINATE, ENCAPSULATE, FORWARD_INNER_CONNECT, HBONE_PORT,
+    INBOUND_PASSTHROUGH, INNER_CONNECT_ORIGINATE, MAIN_INTERNAL, OUTER_CONNECT_ORIGINATE,
+    PASSTHROUGH,
 };
 use crate::envoy::tls::downstream::{self, OwnCertificate};
 use crate::envoy::tls::upstream;
@@ -57,38 +58,47 @@ pub(super) fn build(spec: &FixedSpec<'_>) -> ResourceSet {
         spec.tunnels.as_ref().map(|tunnels| connect_originate(settings, tunnels, None)),
         settings.proxy.sockets.credentials.then(|| credential_server(settings)),
     ];
-    drafts.into_iter().flatten().map(Draft::encode).collect()
+    let nested = spec.tunnels.iter().flat_map(|tunnels| nested(settings, tunnels));
+    drafts.into_iter().flatten().chain(nested).map(Draft::encode).collect()
 }
 
-/// With `nests_tunnels`, also those for a tunnel within a tunnel.
 pub(super) fn of_waypoint(
     settings: &ClusterSettings,
     tunnels: &Tunnels<'_>,
     namespace: &str,
-    nests_tunnels: bool,
 ) -> ResourceSet {
-    let mut encapsulate = internal(ENCAPSULATE, CONNECT_ORIGINATE, settings);
-    encapsulate.read_baggage(settings);
-    let mut drafts = vec![
-        internal(MAIN_INTERNAL, MAIN_INTERNAL, settings),
-        encapsulate,
-        connect_originate(settings, tunnels, Some(namespace)),
-    ];
-    drafts.extend(settings.proxy.sockets.credentials.then(|| credential_server(settings)));
-    if nests_tunnels {
-        let mut inner = internal(INNER_CONNECT_ORIGINATE, OUTER_CONNECT_ORIGINATE, settings);
-        let tls = tunnels.socket(settings, None);
-        inner.cluster.transport_socket =
-            Some(transport::internal_around("internal_upstream_with_tls", tls));
-        let mut outer = tunnel_ends(OUTER_CONNECT_ORIGINATE, settings, tunnels, None);
-        outer.redirect_to(Some(HBONE_PORT));
-        // A pooled connection would tie every request to one server in the other network.
-        let mut unpooled = tunnels.http();
-        unpooled.common.get_or_insert_default().max_requests_per_connection = Some(1.into());
-        (inner.http, outer.http) = (unpooled.clone(), unpooled);
-        drafts.extend([inner, outer]);
+    let mut drafts = vec![internal(MAIN_INTERNAL, MAIN_INTERNAL, settings)];
+    if settings.proxy.passage.is_east_west {
+        let mut encapsulate = internal(ENCAPSULATE, FORWARD_INNER_CONNECT, settings);
+        encapsulate.http = Http::default();
+        let mut forward = original_destination(FORWARD_INNER_CONNECT, settings);
+        forward.cluster.lb_config = Some(to_tunnel_end());
+        drafts.extend([encapsulate, forward, Draft::black_hole(BLACK_HOLE, settings)]);
+    } else {
+        let mut encapsulate = internal(ENCAPSULATE, CONNECT_ORIGINATE, settings);
+        encapsulate.read_baggage(settings);
+        drafts.extend([encapsulate, connect_originate(settings, tunnels, Some(namespace))]);
     }
-    drafts.into_iter().map(Draft::encode).collect()
+    drafts.extend(settings.proxy.sockets.credentials.then(|| credential_server(settings)));
+    drafts.into_iter().chain(nested(settings, tunnels)).map(Draft::encode).collect()
+}
+
+/// Those for a tunnel within a tunnel, if the proxy opens such.
+fn nested(settings: &ClusterSettings, tunnels: &Tunnels<'_>) -> Vec<Draft> {
+    if !settings.proxy.passage.nests_tunnels {
+        return Vec::new();
+    }
+    let mut inner = internal(INNER_CONNECT_ORIGINATE, OUTER_CONNECT_ORIGINATE, settings);
+    let tls = tunnels.socket(settings, None);
+    inner.cluster.transport_socket =
+        Some(transport::internal_around("internal_upstream_with_tls", tls));
+    let mut outer = tunnel_ends(OUTER_CONNECT_ORIGINATE, settings, tunnels, None);
+    outer.redirect_to(Some(HBONE_PORT));
+    // A pooled connection would tie every request to one server in the other network.
+    let mut unpooled = tunnels.http();
+    unpooled.common.get_or_insert_default().max_requests_per_connection = Some(1.into());
+    (inner.http, outer.http) = (unpooled.clone(), unpooled);
+    vec![inner, outer]
 }
 
 impl Tunnels<'_> {
@@ -131,17 +141,22 @@ fn internal(name: &str, listener: &str, settings: &ClusterSettings) -> Draft {
     draft
 }
 
+fn original_destination(name: &str, settings: &ClusterSettings) -> Draft {
+    let mut draft = Draft::new(name, DiscoveryType::OriginalDst);
+    draft.connect_within(settings.connect_timeout);
+    draft.never_break_circuit(settings);
+    draft.cluster.cleanup_interval = Some(duration(Duration::from_seconds(60)));
+    draft
+}
+
 fn tunnel_ends(
     name: &str,
     settings: &ClusterSettings,
     tunnels: &Tunnels<'_>,
     namespace: Option<&str>,
 ) -> Draft {
-    let mut draft = Draft::new(name, DiscoveryType::OriginalDst);
-    draft.connect_within(settings.connect_timeout);
-    draft.never_break_circuit(settings);
+    let mut draft = original_destination(name, settings);
     draft.http = tunnels.http();
-    draft.cluster.cleanup_interval = Some(duration(Duration::from_seconds(60)));
     draft.cluster.transport_socket = Some(tunnels.socket(settings, namespace));
     draft
 }
@@ -152,16 +167,21 @@ fn connect_originate(
     namespace: Option<&str>,
 ) -> Draft {
     let mut draft = tunnel_ends(CONNECT_ORIGINATE, settings, tunnels, namespace);
+    draft.cluster.lb_config = Some(to_tunnel_end());
+    draft
+}
+
+/// The waypoint that an endpoint's metadata names, or else the endpoint's own HBONE port.
+fn to_tunnel_end() -> LbConfig {
     let segment = Some(metadata_key::path_segment::Segment::Key("waypoint".into()));
-    draft.cluster.lb_config = Some(LbConfig::OriginalDstLbConfig(OriginalDstLbConfig {
+    LbConfig::OriginalDstLbConfig(OriginalDstLbConfig {
         upstream_port_override: Some(u32::from(HBONE_PORT).into()),
         metadata_key: Some(MetadataKey {
             key: TUNNEL_TARGET.into(),
             path: vec![metadata_key::PathSegment { segment }],
         }),
         ..Default::default()
-    }));
-    draft
+    })
 }
 
 fn credential_server(settings: &ClusterSettings) -> Draft {

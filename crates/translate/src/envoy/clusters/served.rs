@@ -23,6 +23,8 @@ pub struct Served {
     /// What the host name means to the waypoint as a client. Its endpoints are those of this.
     pub(super) seen: Option<Target>,
     pub(super) resolves_server_names: bool,
+    /// Whether it carries only the tunnels of other networks, which it cannot read.
+    pub(super) is_opaque: bool,
 }
 
 impl Target {
@@ -38,7 +40,8 @@ impl Target {
         for port in self.service.ports.iter().filter(has_clusters) {
             let subsets = self.rule.iter().flat_map(|rule| &rule.subsets);
             for subset in [None].into_iter().chain(subsets.map(Some)) {
-                destinations.extend(Lane::all(port.protocol).iter().map(|&lane| Destination {
+                let lanes = if served.is_opaque { &[Lane::Tcp] } else { Lane::all(port.protocol) };
+                destinations.extend(lanes.iter().map(|&lane| Destination {
                     served: Some((served, lane)),
                     ..self.destination(port, subset)
                 }));
@@ -78,6 +81,7 @@ pub(super) fn cluster(
     }
     let choice = originated.map(|tls| Choice { tls: tls.clone(), is_automatic: false });
     let is_dynamic = destination.is_dynamic();
+    let is_opaque = settings.proxy.passage.is_east_west;
 
     let mut draft = Draft::new(&destination.name(), destination.discovery(&settings.proxy));
     if is_dynamic {
@@ -89,7 +93,7 @@ pub(super) fn cluster(
     draft.limit(settings, policy);
     draft.http.upgrade(
         policy.connection_pool.as_deref(),
-        settings.upgrades_to_http2 && port.protocol.is_http(),
+        settings.upgrades_to_http2 && port.protocol.is_http() && !is_opaque,
     );
     if let Some(outliers) = &policy.outlier_detection {
         draft.detect_outliers(outliers);
@@ -104,10 +108,15 @@ pub(super) fn cluster(
         tls::socket(&upstream::originated(asked, names, is_http2, &settings.tls_defaults, sockets))
     });
     draft.http.upstream = choice.and_then(|choice| choice.names_from_requests(is_dynamic));
-    draft.enter_tunnel(socket, policy.proxy_protocol, &settings.proxy);
+    match is_opaque {
+        true => draft.relay_tunnel(&settings.proxy),
+        false => draft.enter_tunnel(socket, policy.proxy_protocol, &settings.proxy),
+    }
     if draft.discovers_by(DiscoveryType::Eds) {
         draft.cluster.eds_cluster_config = Some(over_ads(&draft.cluster.name));
-        draft.read_baggage(settings);
+        if !is_opaque {
+            draft.read_baggage(settings);
+        }
     }
     if service.races_connections {
         draft.cluster.set_dns_lookup_family(DnsLookupFamily::All);

@@ -91,6 +91,11 @@ impl Draft {
         self.cluster.transport_socket = Some(socket("internal_upstream", &transport));
     }
 
+    /// For an east-west gateway, which adds nothing to the tunnels that it passes on.
+    pub(super) fn relay_tunnel(&mut self, proxy: &ClusterTraits) {
+        self.cluster.transport_socket = Some(tunnel(briefly_named_raw(), proxy));
+    }
+
     /// Envoy wants a forward proxy to take its TLS names from requests even where there is no TLS,
     /// and assumes so only of a cluster that has no HTTP options at all.
     fn allow_plaintext_forwarding(&mut self) {

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use mizzen_api::names::label;
 use mizzen_collections::{Collection, Labels, Shared, Text};
 use mizzen_mesh::attachment::Subject;
 
 use mizzen_mesh::proxies::{Proxy, ProxyId};
 use mizzen_mesh::registry::Service;
-use mizzen_mesh::waypoints::{MESH_CONTROLLER, Post};
+use mizzen_mesh::waypoints::Post;
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
 use mizzen_wire::ResourceSet;
 
@@ -24,7 +23,10 @@ pub(super) struct Outlook {
 
     key_servers: BTreeSet<Text>,
     called_by_patches: BTreeSet<Text>,
+    /// Where an east-west gateway passes TLS through to.
+    passed_to: BTreeSet<Text>,
     resolves_server_names: bool,
+    is_east_west: bool,
 }
 
 impl Outlook {
@@ -36,13 +38,19 @@ impl Outlook {
         proxy: &Proxy,
     ) -> Option<Self> {
         let policies = mesh.policies.of(context, Subject::of(proxy, None));
-
+        let is_east_west = proxy.traits.passage.is_east_west;
+        let served = is_east_west.then(|| context.get(mesh.gateways.served, id)).flatten();
+        let gateways = served.into_iter().flat_map(|served| &served.gateways);
+        let sets = gateways.flat_map(|it| mesh.routes.bound.streams(context, it, &proxy.namespace));
+        let shares = sets.flat_map(|set| &set.tls).flat_map(|route| &route.route);
         Some(Self {
             post: context.get(mesh.duties.posts, id)?.clone(),
 
             key_servers: policies.key_servers().cloned().collect(),
             called_by_patches: mesh.envoy_filters.services_for(context, proxy),
+            passed_to: shares.map(|share| share.destination.host.clone()).collect(),
             resolves_server_names: settings.waypoints_resolve_server_names,
+            is_east_west,
         })
     }
 
@@ -64,10 +72,14 @@ impl Outlook {
         };
         let served = |service: &Shared<Service>| {
             let seen = seen(&service.hostname);
-            let rule = seen.as_ref().and_then(|seen| {
+            let rule = seen.as_ref().filter(|_| !self.is_east_west).and_then(|seen| {
                 as_server.rule(&service.hostname, &seen.service.namespace).cloned()
             });
-            let served = Served { seen, resolves_server_names: self.resolves_server_names };
+            let served = Served {
+                seen,
+                resolves_server_names: self.resolves_server_names,
+                is_opaque: self.is_east_west,
+            };
             Target { service: service.clone(), rule, served: Some(Shared::new(served)) }
         };
 
@@ -75,7 +87,8 @@ impl Outlook {
         let internal = BTreeSet::from_iter(internal.map(|service| &service.hostname));
         let routed = own.iter().flat_map(|it| mesh.routes.led_to_from(context, &it.hostname));
         let routed = routed.filter(|host| !internal.contains(host));
-        let mut called = BTreeSet::from_iter(routed.chain(&self.key_servers).cloned());
+        let mut called =
+            BTreeSet::from_iter(routed.chain(&self.key_servers).chain(&self.passed_to).cloned());
         let providers = context.one(mesh.config.extension_providers).iter();
         let providers = providers.filter_map(|provider| Some(provider.service()?.0));
         for written in providers.chain(&self.called_by_patches) {
@@ -87,12 +100,6 @@ impl Outlook {
         }
         own.iter().map(served).chain(called.iter().filter_map(seen)).collect()
     }
-}
-
-/// Whether it has the listeners and clusters for a tunnel within a tunnel. They lead to other
-/// networks, and stay unused in a mesh of one.
-pub(crate) fn nests_tunnels(proxy: &Proxy) -> bool {
-    proxy.labels.get(label::GATEWAY_MANAGED).is_some_and(|manager| *manager == MESH_CONTROLLER)
 }
 
 /// Those that stand for no service.
@@ -112,21 +119,20 @@ pub(super) fn declare_fixed(
         mesh.proxies.waypoints,
         move |context, _, proxy| {
             Some(Shared::new((
-                ClusterTraits::of(context, &settings, mesh.config, &proxy.traits),
+                ClusterTraits::of(context, &settings, &mesh, &proxy.traits),
                 proxy.traits.server_certificate.clone(),
                 proxy.namespace.clone(),
-                nests_tunnels(proxy),
             )))
         },
         move |context, key| {
-            let (traits, certificate, namespace, nests_tunnels) = &**key;
+            let (traits, certificate, namespace) = &**key;
             let tunnels = Tunnels {
                 tls: context.one(mesh.policies.tls),
                 certificate,
                 idle_timeout: *context.one(mesh.config.hbone_idle_timeout),
             };
             let settings = ClusterSettings::read(context, mesh.config, traits);
-            fixed::of_waypoint(&settings, &tunnels, namespace, *nests_tunnels)
+            fixed::of_waypoint(&settings, &tunnels, namespace)
         },
     )
 }

@@ -1,4 +1,4 @@
-//! The listeners of routers.
+//! The listeners of routers, and those on which an east-west gateway passes TLS through.
 
 mod chain;
 mod planner;
@@ -18,6 +18,7 @@ use mizzen_wire::{ProxyResources, Resource, ResourceSet};
 use self::chain::{Action, Chain, Setting};
 use self::planner::Planner;
 use super::options::Options;
+use super::waypoint::nested;
 use super::{Common, Listeners, hbone, socket};
 use crate::envoy::filters;
 use crate::envoy::filters::istio::Direction;
@@ -34,6 +35,8 @@ struct Audience {
     /// Those that some DestinationRule selects it by.
     labels: Labels,
     setting: Shared<Setting>,
+    /// Those of its tunnels into other networks, which istiod logs as inbound.
+    nesting: Option<Shared<Options>>,
 }
 
 type Chains = Memo<(Shared<Setting>, Chain), Resource>;
@@ -48,7 +51,7 @@ pub(in crate::envoy) fn declare(builder: &mut Builder, mesh: Mesh, common: Commo
             "gateway listeners",
             "gateway listeners by proxy",
         ],
-        mesh.proxies.routers,
+        mesh.proxies.with_servers,
         move |context, id, proxy| {
             let (namespace, labels) = (&proxy.namespace, &proxy.labels);
             let (shared, config) = (context.one(mesh_options), mesh.config.default_config);
@@ -63,10 +66,16 @@ pub(in crate::envoy) fn declare(builder: &mut Builder, mesh: Mesh, common: Commo
                 reporting,
                 plugins,
             ));
+            let nesting = proxy.traits.passage.nests_tunnels.then(|| {
+                let inbound =
+                    context.one(reporters).of(context, &mesh, subject, Direction::Inbound);
+                options.turned(inbound, Plugins::default())
+            });
             let setting = Setting {
                 spans: tracers.spans(context, &mesh, proxy, &options.config, Direction::Gateway),
-                policies: mesh.policies.of_workload(context, namespace, labels),
+                policies: mesh.policies.of(context, subject),
                 tls: context.one(mesh.policies.tls).clone(),
+                internal_ranges: context.one(mesh.networks.ranges).clone(),
                 options,
             };
             Some(Shared::new(Audience {
@@ -74,6 +83,7 @@ pub(in crate::envoy) fn declare(builder: &mut Builder, mesh: Mesh, common: Commo
                 scope: proxy.scope.clone(),
                 labels: mesh.destination_rules.relevant_labels(context, namespace, labels),
                 setting: Shared::new(setting),
+                nesting,
             }))
         },
         move |context, audience| audience.listeners(context, &mesh, &chains),
@@ -107,7 +117,10 @@ impl Audience {
             let chains = planner.chains(&name, port);
             drafts.entry(name).or_insert((addresses, port.number, Vec::new())).2.extend(chains);
         }
-        let mut listeners = Vec::from_iter(options.mesh.hbone.then(|| hbone::originating(options)));
+        let opens_tunnels = options.mesh.hbone && options.traits.is_router();
+        let mut listeners = Vec::from_iter(opens_tunnels.then(|| hbone::originating(options)));
+        let nesting = self.nesting.as_deref().filter(|_| !drafts.is_empty());
+        listeners.extend(nesting.into_iter().flat_map(nested::listeners));
         let mut tables = BTreeSet::new();
         for (name, (addresses, port, chains)) in drafts {
             if chains.is_empty() {
@@ -154,8 +167,10 @@ fn without_chains(options: &Options, listener: Listener, chains: &[Chain]) -> Li
         topology.proxy_protocol.is_some().then(filters::proxy_protocol),
         chains.iter().any(|chain| chain.inspects_tls).then(filters::tls_inspector),
     ];
+    let is_router = options.traits.is_router();
+    let direction = if is_router { TrafficDirection::Outbound } else { TrafficDirection::Inbound };
     Listener {
-        traffic_direction: TrafficDirection::Outbound.into(),
+        traffic_direction: direction.into(),
         listener_filters: filters.into_iter().flatten().collect(),
         max_connections_to_accept_per_socket_event: Some(1.into()),
         connection_balance_config: (options.traits.balances_outbound_exactly)

@@ -44,6 +44,8 @@ use crate::envoy::{filters, tls};
 const TERMINATE: &str = "connect_terminate";
 /// The filter state from which a listener behind a tunnel takes its original destination.
 pub(super) const TUNNEL_DESTINATION: &str = "envoy.filters.listener.original_dst.local_ip";
+/// The filter state that holds what a tunnel asked for, as it was written.
+pub(super) const TUNNEL_AUTHORITY: &str = "io.istio.connect_authority";
 
 pub(super) fn originating(options: &Shared<Options>) -> Resource {
     let tunnel =
@@ -84,15 +86,20 @@ pub(super) fn with_cluster(listener: Listener) -> Resource {
     Resource::new(name.clone(), listener.encode_to_vec().into(), [name].into())
 }
 
-/// `guards` judge each request for a tunnel.
-pub(super) fn terminating(options: &Options, mesh: &MeshTls, guards: Vec<HttpFilter>) -> Resource {
+/// `guards` judge each request for a tunnel, and `last` sees those that pass.
+pub(super) fn terminating(
+    options: &Options,
+    mesh: &MeshTls,
+    guards: Vec<HttpFilter>,
+    last: Option<HttpFilter>,
+) -> Resource {
     let traits = &options.traits;
     let own = OwnCertificate {
         files: &traits.server_certificate,
         sockets: tls::SecretSockets::of(traits),
     };
     let context = downstream::context(downstream::tunnel(mesh, own, None), true);
-    let mut manager = connect_manager(options);
+    let mut manager = connect_manager(options, last);
     manager.http_filters.splice(..0, guards);
     let chain = FilterChain {
         name: "default".into(),
@@ -177,7 +184,7 @@ pub(super) fn internal(name: &str, options: &Options) -> Listener {
     }
 }
 
-fn connect_manager(options: &Options) -> HttpConnectionManager {
+fn connect_manager(options: &Options, last: Option<HttpFilter>) -> HttpConnectionManager {
     let keepalive = KeepaliveSettings {
         interval: Some(duration(Duration::from_seconds(10))),
         timeout: Some(duration(Duration::from_seconds(20))),
@@ -186,6 +193,7 @@ fn connect_manager(options: &Options) -> HttpConnectionManager {
     let mut http_filters =
         Vec::from_iter(istio::tunnel_client(options.traits.extensions, options.mesh.baggage));
     http_filters.push(note_tunnel(options));
+    http_filters.extend(last);
     http_filters.push(filters::router(options.config.proxy_headers.envoy_debug_headers.disabled));
     HttpConnectionManager {
         stat_prefix: TERMINATE.into(),
@@ -233,7 +241,7 @@ fn note_tunnel(options: &Options) -> HttpFilter {
     let text = text_factory(options);
     let notes = [
         (TUNNEL_DESTINATION, "", "%REQ(:AUTHORITY)%"),
-        ("io.istio.connect_authority", text, "%REQ(:AUTHORITY)%"),
+        (TUNNEL_AUTHORITY, text, "%REQ(:AUTHORITY)%"),
         ("envoy.filters.listener.original_dst.remote_ip", "", "%DOWNSTREAM_REMOTE_ADDRESS%"),
         ("io.istio.peer_principal", text, "%DOWNSTREAM_PEER_URI_SAN%"),
         ("io.istio.local_principal", text, "%DOWNSTREAM_LOCAL_URI_SAN%"),

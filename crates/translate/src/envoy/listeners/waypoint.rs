@@ -5,7 +5,9 @@
 
 mod chains;
 mod dispatch;
-mod nested;
+mod matchers;
+pub(super) mod nested;
+mod networks;
 mod streams;
 
 use std::sync::Arc;
@@ -13,14 +15,13 @@ use std::sync::Arc;
 use mizzen_collections::{Collection, Contest, Shared, Text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, ProxyId};
-use mizzen_mesh::waypoints::Post;
+use mizzen_mesh::waypoints::{Passage, Post};
 use mizzen_mesh::{Builder, Mesh, Settings};
 use mizzen_wire::{ProxyResources, Resource, ResourceSet};
 
 use self::chains::Chains;
 use super::options::Options;
 use super::{Common, hbone};
-use crate::envoy::clusters::nests_tunnels;
 use crate::envoy::filters::istio::Direction;
 use crate::envoy::naming::MAIN_INTERNAL;
 use crate::envoy::security;
@@ -62,7 +63,8 @@ pub(in crate::envoy) fn of_waypoints(
         });
     let stops_of = builder.map("waypoints' stops", profiles, move |context, &id, profile| {
         let services = context.get(mesh.duties.services, &profile.post)?.iter();
-        let hosts = services.map(|service| Some(service.hostname.clone())).chain([None]);
+        let direct = (!profile.proxy.traits.passage.is_east_west).then_some(None);
+        let hosts = services.map(|service| Some(service.hostname.clone())).chain(direct);
         Some(Arc::<[Stop]>::from_iter(hosts.map(|host| (id, host))))
     });
     let stops = builder.flat_map("waypoint stops", stops_of, Contest::default(), |_, _, stops| {
@@ -111,15 +113,22 @@ fn declare_tunnels(
         move |context, _, Profile { proxy, options, .. }| {
             let as_workload = Subject::workload(&proxy.namespace, &proxy.labels);
             let policies = guards_tunnels.then(|| mesh.policies.of(context, as_workload));
-            Some(Shared::new((options.clone(), policies, nests_tunnels(proxy))))
+            Some(Shared::new((options.clone(), policies)))
         },
         move |context, key| {
-            let (options, policies, nests_tunnels) = &**key;
+            let (options, policies) = &**key;
+            let Passage { nests_tunnels, is_east_west, .. } = options.traits.passage;
             let guards = policies.as_deref().map(security::tunnel_filters).unwrap_or_default();
             let tls = context.one(mesh.policies.tls);
-            let terminating = hbone::terminating(options, tls, guards);
+            let source = is_east_west.then(|| networks::note_source(options));
+            let terminating = hbone::terminating(options, tls, guards, source);
+            let onward = if is_east_west {
+                networks::forwarding(options)
+            } else {
+                hbone::originating(options)
+            };
             let nested = nests_tunnels.then(|| nested::listeners(options)).into_iter().flatten();
-            [terminating, hbone::originating(options)].into_iter().chain(nested).collect()
+            [terminating, onward].into_iter().chain(nested).collect()
         },
     )
 }

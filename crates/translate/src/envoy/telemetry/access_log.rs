@@ -44,6 +44,8 @@ pub(super) struct Log {
     pub sink: Shared<Sink>,
     /// In CEL.
     pub filter: Option<Text>,
+    /// Whether mesh config's older settings ask for it, and no provider.
+    pub is_older: bool,
 }
 
 /// What does the logging, which decides what is worth a line.
@@ -55,6 +57,8 @@ pub enum Logger {
     Listener,
     /// Logs the tunnels that cannot be opened.
     TunnelClient,
+    /// Logs the tunnels that cannot be passed on, or under the older settings all of them.
+    TunnelRelay,
     /// Logs the tunnels that it refuses.
     TunnelServer,
 }
@@ -73,6 +77,8 @@ pub(super) enum Sink {
 
 impl Log {
     pub(super) fn build(&self, logger: Logger) -> Option<AccessLog> {
+        let logger =
+            if self.is_older && logger == Logger::TunnelRelay { Logger::Tcp } else { logger };
         let (name, config) = self.sink.build(logger)?;
         let own = self.filter.as_deref().map(expression_filter);
         let filter = |specifier| AccessLogFilter { filter_specifier: Some(specifier) };
@@ -106,7 +112,7 @@ impl Logger {
         Some(match self {
             Self::Http | Self::Tcp => return None,
             Self::Listener => flagged("NR"),
-            Self::TunnelClient => flagged("UF"),
+            Self::TunnelClient | Self::TunnelRelay => flagged("UF"),
             Self::TunnelServer => FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
                 comparison: Some(ComparisonFilter {
                     op: comparison_filter::Op::Ge.into(),
@@ -190,7 +196,7 @@ impl Sink {
                     Logger::Http => Some(http_service(common(HTTP_LOG_NAME), &GrpcLog::default())),
                     Logger::Tcp => Some(tcp_service(common(TCP_LOG_NAME))),
                     Logger::Listener => Some(tcp_service(common("listener_envoy_accesslog"))),
-                    Logger::TunnelClient | Logger::TunnelServer => None,
+                    Logger::TunnelClient | Logger::TunnelRelay | Logger::TunnelServer => None,
                 }
             }
             Self::Remote(collector) => {

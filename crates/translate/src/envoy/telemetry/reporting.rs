@@ -106,12 +106,15 @@ impl Reporters {
             Some((&offer.name, offer.sink.as_ref()?, logging))
         }));
         if usable.is_empty() {
-            let unfiltered = |sink: &Shared<Sink>| Log { sink: sink.clone(), filter: None };
+            let unfiltered =
+                |sink: &Shared<Sink>| Log { sink: sink.clone(), filter: None, is_older: true };
             return self.older_sinks.iter().map(unfiltered).collect();
         }
         usable.sort_by_key(|&(name, ..)| name);
         let logs = usable.into_iter().filter_map(|(_, sink, logging)| match logging {
-            Logging::On { filter } => Some(Log { sink: sink.clone(), filter: filter.cloned() }),
+            Logging::On { filter } => {
+                Some(Log { sink: sink.clone(), filter: filter.cloned(), is_older: false })
+            }
             Logging::Off => None,
         });
         logs.collect()

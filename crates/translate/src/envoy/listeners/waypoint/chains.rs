@@ -2,7 +2,7 @@
 
 use mizzen_api::extensions::Mode;
 use mizzen_api::{Protocol, host};
-use mizzen_collections::{Shared, Singleton, Text};
+use mizzen_collections::{Shared, Singleton, Text, text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::policies::WorkloadPolicies;
 use mizzen_mesh::registry::Port;
@@ -19,7 +19,7 @@ use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{HttpConnectionManager, HttpFilter};
 
 use super::dispatch::{self, direct_chain};
-use super::{Profile, streams};
+use super::{Profile, networks, streams};
 use crate::envoy::filters::{self, istio, istio::Direction};
 use crate::envoy::listeners::connection_manager::{self, HttpStyle};
 use crate::envoy::listeners::hbone::{self, TUNNEL_DESTINATION};
@@ -53,6 +53,8 @@ struct Spec {
     policies: Shared<WorkloadPolicies>,
     /// Whether the traffic goes on to the very address that the client named.
     is_direct: bool,
+    /// The address and port that stand in where a tunnel of another network names a host.
+    destination: Option<Text>,
     work: Work,
 }
 
@@ -97,7 +99,13 @@ impl Chains {
             style: Style::of(context, mesh, proxy, self.settings.marks_mirrored_hosts),
             keeps_sessions: self.settings.persistent_sessions,
         };
-        let subject = Subject::of(proxy, service);
+        let traits = &*proxy.traits;
+        // An east-west gateway cannot see the client, so a service's policies are left to its own side.
+        let subject = Subject::of(proxy, service.filter(|_| !traits.passage.is_east_west));
+        let takes_names = traits.passage.crossing.is_some() && !traits.passage.is_east_west;
+        let address = service
+            .filter(|it| takes_names && !networks::addresses(context, mesh, it, traits).is_empty())
+            .map(|service| service.address_for(&traits.address_view()));
         let policies = mesh.policies.of(context, subject);
         let reporting = context.one(self.reporters).of(context, mesh, subject, Direction::Inbound);
         let options = &options.turned(reporting, Plugins::of(context, mesh, subject, Mode::Server));
@@ -136,6 +144,7 @@ impl Chains {
                 options: options.clone(),
                 policies: policies.clone(),
                 is_direct: duty.is_none(),
+                destination: address.map(|address| text!("{address}:{}", port.number)),
                 work,
             }))
         };
@@ -146,7 +155,7 @@ impl Chains {
         };
         let mut chains = Vec::new();
         for port in ports {
-            for &lane in Lane::all(port.protocol) {
+            for &lane in dispatch::lanes_of(port, traits) {
                 chains.push(chain(port, lane)?);
             }
         }
@@ -157,6 +166,7 @@ impl Chains {
 fn build(spec: &Spec) -> Resource {
     let Spec { options, policies, .. } = spec;
     let mut filters = Vec::from_iter(spec.is_direct.then(keep_destination));
+    filters.extend(spec.destination.as_deref().map(networks::default_destination));
     let clusters = match &spec.work {
         Work::Tcp(port, forwarding) => {
             filters.extend(istio::tcp_exchange(options.extensions));

@@ -8,24 +8,23 @@ use ipnet::IpNet;
 use mizzen_api::address::parse_range;
 use mizzen_api::{Diagnostic, Protocol, Proxies, host};
 use mizzen_collections::{Collection, Shared, Text, text};
-use mizzen_mesh::proxies::ProxyId;
-use mizzen_mesh::registry::{AddressView, Port, Resolution, Service};
+use mizzen_mesh::proxies::{ProxyId, ProxyTraits};
+use mizzen_mesh::registry::{Port, Resolution, Service};
 use mizzen_mesh::{Builder, Context, Mesh, Settings};
+use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::core::v3::TrafficDirection;
 use mizzen_wire::envoy::config::listener::v3::{Listener, ListenerFilter};
 use mizzen_wire::envoy::extensions::matching::common_inputs::network::v3::{
     ApplicationProtocolInput, DestinationIpInput, DestinationPortInput,
 };
-use mizzen_wire::google::protobuf::StringValue;
-use mizzen_wire::xds::core::v3::{CidrRange, TypedExtensionConfig};
+use mizzen_wire::xds::core::v3::CidrRange;
 use mizzen_wire::xds::r#type::matcher::v3::ip_matcher::IpRangeMatcher;
-use mizzen_wire::xds::r#type::matcher::v3::matcher::matcher_tree::{MatchMap, TreeType};
-use mizzen_wire::xds::r#type::matcher::v3::matcher::{MatcherTree, MatcherType, OnMatch, on_match};
+use mizzen_wire::xds::r#type::matcher::v3::matcher::OnMatch;
+use mizzen_wire::xds::r#type::matcher::v3::matcher::matcher_tree::TreeType;
 use mizzen_wire::xds::r#type::matcher::v3::{IpMatcher, Matcher};
-use mizzen_wire::{Resource, pack};
-use prost::Name;
 
-use super::Profile;
+use super::matchers::{exact, extension, nested, to_chain, tree};
+use super::{Profile, networks};
 use crate::envoy::filters;
 use crate::envoy::listeners::{hbone, lanes};
 use crate::envoy::naming::{Lane, MAIN_INTERNAL, served_cluster};
@@ -50,23 +49,35 @@ pub(super) fn declare(
         move |context, (post, options)| {
             let services = context.get(mesh.duties.services, post)?;
             let workloads = context.get(mesh.duties.workloads, post).map(|all| &all[..]);
-            let view = options.traits.address_view();
-            let of_service = |service: &Shared<Service>| {
-                of_service(context, service, &ports(service, resolves_server_names), &view)
-            };
-            let mut range_matchers = Vec::from_iter(services.iter().filter_map(of_service));
+            let traits = &*options.traits;
+            let (mut range_matchers, mut by_authority) = (Vec::new(), BTreeMap::new());
+            for service in services.iter() {
+                let by_port = choices(context, &mesh, traits, service, resolves_server_names);
+                let addresses = networks::addresses(context, &mesh, service, traits);
+                let Some(matcher) = of_service(context, service, &by_port, &addresses) else {
+                    continue;
+                };
+                range_matchers.push(matcher);
+                let named = |(port, choice)| (format!("{}:{port}", service.hostname), choice);
+                by_authority.extend(
+                    by_port.into_iter().filter(|_| traits.passage.crossing.is_some()).map(named),
+                );
+            }
             range_matchers.extend(workloads.and_then(of_workloads));
             let by_address = TreeType::CustomMatch(extension("ip", &IpMatcher { range_matchers }));
+            let by_address = tree(extension("ip", &DestinationIpInput {}), by_address);
 
             let mut listener = Listener {
                 traffic_direction: TrafficDirection::Inbound.into(),
-                filter_chain_matcher: Some(tree(
-                    extension("ip", &DestinationIpInput {}),
-                    by_address,
-                )),
+                filter_chain_matcher: Some(networks::by_authority(by_authority, by_address)),
                 ..hbone::internal(MAIN_INTERNAL, options)
             };
-            let open = services.iter().flat_map(|service| ports(service, resolves_server_names));
+            let open =
+                Vec::from_iter(services.iter().flat_map(|it| ports(it, resolves_server_names)));
+            if traits.passage.is_east_west && open.is_empty() {
+                listener.filter_chains.push(networks::black_hole());
+            }
+            let open = open.into_iter().map(|port| (port.number, lanes_of(port, traits)));
             listener.listener_filters.push(http_inspector(open, workloads.is_some()));
             listener.listener_filters.extend(tls_inspector(services));
             Some(Resource::encode(Text::default(), &listener))
@@ -85,6 +96,11 @@ pub(super) fn ports(service: &Service, resolves_server_names: bool) -> Vec<&Port
     service.ports.iter().filter(has_chains).collect()
 }
 
+/// What reaches an east-west gateway is another tunnel, whatever the port's protocol.
+pub(super) fn lanes_of(port: &Port, traits: &ProxyTraits) -> &'static [Lane] {
+    if traits.passage.is_east_west { &[Lane::Tcp] } else { Lane::all(port.protocol) }
+}
+
 pub(super) fn direct_chain(lane: Lane) -> Text {
     text!("direct-{}", lane.name())
 }
@@ -100,39 +116,55 @@ fn is_tls(port: &Port) -> bool {
     matches!(port.protocol, Protocol::Tls | Protocol::Https)
 }
 
-fn of_service(
+/// By port.
+fn choices(
     context: &Context<'_>,
+    mesh: &Mesh,
+    traits: &ProxyTraits,
     service: &Service,
-    ports: &[&Port],
-    view: &AddressView,
-) -> Option<IpRangeMatcher> {
-    let origin = || service.origin.clone();
+    resolves_server_names: bool,
+) -> BTreeMap<String, OnMatch> {
+    let ports = ports(service, resolves_server_names);
     if service.ports.iter().any(|port| goes_by_server_name(service, port) && !ports.contains(&port))
     {
         let message = "a waypoint serves a wildcard's TLS ports only with \
                        ENABLE_WILDCARD_HOST_SERVICE_ENTRIES_FOR_TLS";
-        context
-            .report(Diagnostic::warning(origin(), "spec.ports", message).only_for(Proxies::Envoy));
+        context.report(
+            Diagnostic::warning(service.origin.clone(), "spec.ports", message)
+                .only_for(Proxies::Envoy),
+        );
     }
-    let by_port = BTreeMap::from_iter(ports.iter().map(|port| {
+    BTreeMap::from_iter(ports.iter().map(|port| {
         let chain = |lane| served_cluster(port.number, lane, "", &service.hostname);
-        let choice = match Lane::all(port.protocol) {
-            &[only] => to_chain(&chain(only)),
+        let choice = match *lanes_of(port, traits) {
+            [only] if traits.passage.is_east_west => {
+                networks::past_waypoint(context, mesh, service, &chain(only))
+            }
+            [only] => to_chain(&chain(only)),
             _ => by_protocol(chain),
         };
         (port.number.to_string(), choice)
-    }));
-    let addresses = BTreeSet::from_iter(service.addresses_for(view)).into_iter();
-    let ranges = Vec::from_iter(addresses.filter_map(|address| parse_range(address)).map(range));
+    }))
+}
+
+fn of_service(
+    context: &Context<'_>,
+    service: &Service,
+    by_port: &BTreeMap<String, OnMatch>,
+    addresses: &BTreeSet<Text>,
+) -> Option<IpRangeMatcher> {
+    let ranges =
+        Vec::from_iter(addresses.iter().filter_map(|address| parse_range(address)).map(range));
     if ranges.is_empty() && !by_port.is_empty() {
         let message = "its waypoint has no address of the same IP family, and leaves it out";
         context.report(
-            Diagnostic::departure(origin(), "spec.ipFamilies", message).only_for(Proxies::Envoy),
+            Diagnostic::departure(service.origin.clone(), "spec.ipFamilies", message)
+                .only_for(Proxies::Envoy),
         );
     }
     (!ranges.is_empty() && !by_port.is_empty()).then(|| IpRangeMatcher {
         ranges,
-        on_match: Some(nested(exact(extension("port", &DestinationPortInput {}), by_port))),
+        on_match: Some(nested(exact(extension("port", &DestinationPortInput {}), by_port.clone()))),
         exclusive: false,
     })
 }
@@ -156,14 +188,13 @@ fn by_protocol(chain: impl Fn(Lane) -> Text) -> OnMatch {
 
 /// A server that speaks first would wait for ever on a client that the inspector is waiting for,
 /// so it is off on the ports where every service agrees. A workload may speak anything anywhere.
-fn http_inspector<'a>(
-    ports: impl Iterator<Item = &'a Port>,
+fn http_inspector(
+    ports: impl Iterator<Item = (u16, &'static [Lane])>,
     has_workloads: bool,
 ) -> ListenerFilter {
     let mut agreed = BTreeMap::<u32, &[Lane]>::new();
-    for port in ports.filter(|_| !has_workloads) {
-        let own = Lane::all(port.protocol);
-        let earlier = agreed.entry(port.number.into()).or_insert(own);
+    for (number, own) in ports.filter(|_| !has_workloads) {
+        let earlier = agreed.entry(number.into()).or_insert(own);
         if *earlier != own {
             *earlier = Lane::all(Protocol::Unknown);
         }
@@ -181,28 +212,6 @@ fn tls_inspector(services: &[Shared<Service>]) -> Option<ListenerFilter> {
     let (tls, others) = (numbers(true), numbers(false));
     let filter_disabled = lanes::any_of(&Vec::from_iter(others.difference(&tls).copied()));
     (!tls.is_empty()).then(|| ListenerFilter { filter_disabled, ..filters::tls_inspector() })
-}
-
-fn tree(input: TypedExtensionConfig, branches: TreeType) -> Matcher {
-    let tree = MatcherTree { input: Some(input), tree_type: Some(branches) };
-    Matcher { matcher_type: Some(MatcherType::MatcherTree(tree)), on_no_match: None }
-}
-
-fn exact(input: TypedExtensionConfig, map: BTreeMap<String, OnMatch>) -> Matcher {
-    tree(input, TreeType::ExactMatchMap(MatchMap { map }))
-}
-
-fn nested(matcher: Matcher) -> OnMatch {
-    OnMatch { on_match: Some(on_match::OnMatch::Matcher(matcher.into())), ..Default::default() }
-}
-
-fn to_chain(name: &str) -> OnMatch {
-    let action = extension(name, &StringValue { value: name.into() });
-    OnMatch { on_match: Some(on_match::OnMatch::Action(action)), ..Default::default() }
-}
-
-fn extension(name: &str, config: &impl Name) -> TypedExtensionConfig {
-    TypedExtensionConfig { name: name.into(), typed_config: Some(pack(config)) }
 }
 
 fn range(range: IpNet) -> CidrRange {

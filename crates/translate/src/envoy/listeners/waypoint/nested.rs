@@ -5,6 +5,7 @@ use mizzen_wire::envoy::config::listener::v3::Listener;
 use mizzen_wire::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::SharedWithUpstream;
 use mizzen_wire::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::TunnelingConfig;
 
+use super::networks::SOURCE_HEADER;
 use crate::envoy::listeners::hbone::{self, TUNNEL_DESTINATION};
 use crate::envoy::listeners::options::Options;
 use crate::envoy::naming::{INNER_CONNECT_ORIGINATE, OUTER_CONNECT_ORIGINATE};
@@ -13,7 +14,7 @@ use crate::envoy::values::overwriting_header;
 /// The filter state that holds the host and port which both tunnels ask for.
 const TARGET: &str = "istio.double_hbone.hbone_target_address";
 
-pub(super) fn listeners(options: &Options) -> [Resource; 2] {
+pub(in crate::envoy::listeners) fn listeners(options: &Options) -> [Resource; 2] {
     let tunnel = |name, value: &str| TunnelingConfig {
         hostname: format!("%FILTER_STATE({TARGET}:PLAIN)%"),
         headers_to_add: vec![overwriting_header(name, value)],
@@ -40,6 +41,7 @@ pub(super) fn listeners(options: &Options) -> [Resource; 2] {
     let propagation = hbone::noting("propagate_endpoint_metadata", notes.into());
     inner.filter_chains[0].filters.insert(0, propagation);
 
-    let outer = tunnel("x-istio-source", "waypoint");
+    let outer =
+        tunnel(SOURCE_HEADER, if options.traits.is_waypoint() { "waypoint" } else { "gateway" });
     [inner, hbone::opening(OUTER_CONNECT_ORIGINATE, options, outer, false)].map(hbone::with_cluster)
 }
