@@ -27,6 +27,8 @@ pub struct Candidate {
     /// No other running control plane may have the same.
     pub identity: String,
     pub revision: Text,
+    /// Whether the lock is in a remote cluster, where a control plane of that cluster goes first.
+    pub is_remote: bool,
     /// How long others wait for a silent leader. It renews four times as often, and stops writing
     /// after half of this without a renewal.
     pub duration: Duration,
@@ -129,9 +131,14 @@ impl Election<'_> {
         if !is_ours && !self.may_take(&last).await? {
             return Ok(false);
         }
+        let Candidate { identity, revision, is_remote, .. } = &self.candidate;
         let record = Record {
-            holder_identity: self.candidate.identity.clone(),
-            holder_key: self.candidate.revision.to_string(),
+            holder_identity: identity.clone(),
+            holder_key: if *is_remote {
+                format!("{REMOTE}{revision}")
+            } else {
+                revision.to_string()
+            },
             lease_duration_seconds: self.candidate.duration.as_secs(),
             acquire_time: if is_ours { last.acquire_time } else { now() },
             renew_time: now(),
@@ -155,7 +162,7 @@ impl Election<'_> {
         // As among istiods, the default revision goes before others, and a local before a remote.
         let (key, revision) = (&theirs.holder_key, self.candidate.revision.as_str());
         if key.trim_start_matches(REMOTE) == revision {
-            return Ok(key.starts_with(REMOTE));
+            return Ok(key.starts_with(REMOTE) && !self.candidate.is_remote);
         }
         let kind = resource(webhooks::GROUP, Hooks::Injection.kind());
         let tags = Api::<DynamicObject>::all_with(self.candidate.client.clone(), &kind);

@@ -39,6 +39,7 @@ impl Hooks {
 
 /// Keeps the configurations that are labelled with a revision, those of its tags included. It takes
 /// no lock, since a shared one would leave all revisions but one unattended.
+#[derive(Clone)]
 pub struct Patcher {
     pub client: Client,
     pub hooks: Hooks,

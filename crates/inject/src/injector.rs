@@ -18,7 +18,7 @@ use crate::input::{Input, Owner};
 use crate::mesh_settings::MeshSettings;
 use crate::pod::{Pod, text};
 use crate::submitted::Submitted;
-use crate::surroundings::Surroundings;
+use crate::surroundings::{Report, Surroundings};
 use crate::{assemble, built_in, overrides, patch, path};
 
 /// The user and the group of Istio's images.
@@ -63,6 +63,8 @@ struct State {
     config: Result<Arc<Config>>,
     has_config_map: bool,
     has_had_config_map: bool,
+    /// Whether files stand in for the ConfigMap.
+    is_mounted: bool,
     mesh: Arc<MeshSettings>,
     surroundings: Surroundings,
 }
@@ -78,27 +80,21 @@ impl Injector {
             config: Config::read("", "", &options).map(Arc::new),
             has_config_map: false,
             has_had_config_map: false,
+            is_mounted: false,
             mesh: Arc::new(MeshSettings::read(None).0),
-            surroundings: Surroundings::default(),
+            surroundings: Surroundings::new(),
         };
         Self { options, state: RwLock::new(state) }
     }
 
     /// Takes in what a source reports. Gives the problems with any settings in it.
     pub fn apply(&self, update: &Update) -> Vec<String> {
-        let (kind, records, is_whole) = match update {
-            Update::Changed(record) => (record.name.kind, std::slice::from_ref(record), false),
-            Update::Listed { kind, records, .. } => (*kind, &records[..], true),
-            _ => return Vec::new(),
-        };
-        if Surroundings::KINDS.contains(&kind) {
-            let surroundings = &mut self.state.write().surroundings;
-            if is_whole {
-                surroundings.clear(kind);
-            }
-            records.iter().for_each(|record| surroundings.set(record));
-            return Vec::new();
+        if Surroundings::are_changed_by(update) {
+            self.state.write().surroundings.apply(update);
         }
+        let Some(Report { kind, records, is_whole, .. }) = Report::of(update) else {
+            return Vec::new();
+        };
         let key = match kind {
             Kind::MeshConfig => self.options.installation.mesh_config_key(),
             Kind::InjectorConfig => self.options.installation.injector_config_key(),
@@ -128,14 +124,35 @@ impl Injector {
             _ => None,
         };
         let is_unreadable = record.is_some_and(|record| record.unreadable);
-        let read = match map {
-            Some(data) => Config::read(&data.config, &data.values, &self.options),
+        let texts = map.map(|data| (data.config.as_str(), data.values.as_str()));
+        self.configure(texts, is_unreadable, false)
+    }
+
+    /// Takes the texts of `config` and `values` from files, and from then on ignores the ConfigMap.
+    /// With none, the files cannot be read. Gives the problems with them.
+    pub fn mount(&self, texts: Option<(&str, &str)>) -> Vec<String> {
+        self.configure(texts, texts.is_none(), true)
+    }
+
+    fn configure(
+        &self,
+        texts: Option<(&str, &str)>,
+        is_unreadable: bool,
+        is_mounted: bool,
+    ) -> Vec<String> {
+        let read = match texts {
+            Some((config, values)) => Config::read(config, values, &self.options),
             None if is_unreadable => Err(crate::Error::Config("it cannot be read".into())),
             None => Config::read("", "", &self.options),
         };
         let mut state = self.state.write();
-        let last_good = state.config.clone().ok().filter(|_| state.has_config_map);
-        state.has_config_map = map.is_some() || is_unreadable;
+        if state.is_mounted && !is_mounted {
+            return Vec::new();
+        }
+        let is_same_source = std::mem::replace(&mut state.is_mounted, is_mounted) == is_mounted;
+        let last_good =
+            state.config.clone().ok().filter(|_| state.has_config_map && is_same_source);
+        state.has_config_map = texts.is_some() || is_unreadable;
         state.has_had_config_map |= state.has_config_map;
         match (read, last_good) {
             (Ok(mut config), last_good) => {
@@ -196,7 +213,7 @@ impl Injector {
         }
         let (config, mesh) = (state.config.clone()?, state.mesh.clone());
         let layers = state.surroundings.proxy_configs(&selected, &namespace, &mesh);
-        let [user, group] = state.surroundings.reserved_ids(&namespace).map(or_proxy_id);
+        let [user, group] = state.surroundings.local.reserved_ids(&namespace).map(or_proxy_id);
         drop(state);
 
         let input = Input {
@@ -227,20 +244,24 @@ impl Injector {
         policy: Option<Policy>,
         variables: BTreeMap<String, String>,
     ) -> Result<Outcome<Pod>> {
-        self.with_input(pod, owner, policy, |input| assemble::inject(input, variables))
+        let cluster = variables.get(path::CLUSTER).filter(|id| !id.is_empty());
+        let cluster = cluster.map(|id| Text::from(id.as_str()));
+        self.with_input(pod, owner, policy, cluster, |input| assemble::inject(input, variables))
     }
 
     /// The image of the sidecar that a pod would get if the webhook were called. No template runs.
     pub fn foresee(&self, pod: Value, namespace: &str) -> Result<Outcome<String>> {
         let pod = Pod::new(pod)?;
-        self.with_input(&pod, Owner::of_pod(&pod, namespace), None, |input| Ok(input.image()))
+        self.with_input(&pod, Owner::of_pod(&pod, namespace), None, None, |input| Ok(input.image()))
     }
 
+    /// `cluster` is the one that the webhook's path names.
     fn with_input<T>(
         &self,
         pod: &Pod,
         owner: Owner<'_>,
         policy: Option<Policy>,
+        cluster: Option<Text>,
         finish: impl FnOnce(&Input<'_>) -> Result<T>,
     ) -> Result<Outcome<T>> {
         let options = &self.options;
@@ -255,12 +276,18 @@ impl Injector {
         }
         let around = &state.surroundings;
         let layers = around.proxy_configs(pod, &namespace, &mesh);
-        let native_by_default = (options.native_sidecars)
-            .unwrap_or_else(|| around.runs_native_sidecars(text(&pod.spec()["nodeName"])));
-        let ids = if options.is_on_openshift { around.reserved_ids(&namespace) } else { [None; 2] };
+        let site = match cluster.filter(|id| *id != options.installation.cluster) {
+            Some(id) => around.remote.get(&id),
+            None => Some(&around.local),
+        };
+        // Any kubelet runs the other kind, so that suits a cluster of which nothing is known.
+        let native_by_default = options.native_sidecars.unwrap_or_else(|| {
+            site.is_some_and(|site| site.runs_native_sidecars(text(&pod.spec()["nodeName"])))
+        });
+        let ids = site.filter(|_| options.is_on_openshift).map(|it| it.reserved_ids(&namespace));
         drop(state);
 
-        let [user, group] = ids.map(or_proxy_id);
+        let [user, group] = ids.unwrap_or_default().map(or_proxy_id);
         let proxy = layers.over(&mesh.proxy, pod)?;
         let pod = match options.is_on_openshift {
             true => overrides::without_assigned_user(pod),

@@ -1,84 +1,100 @@
 //! The nodes, namespaces and ProxyConfig objects that bear on a pod's sidecar.
 
+mod site;
+
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use mizzen_api::kubernetes::Namespace;
 use mizzen_api::names::annotation::PROXY_CONFIG;
 use mizzen_api::networking::ProxyConfig;
 use mizzen_api::security::PolicySelector;
-use mizzen_api::{Kind, Object, Record};
+use mizzen_api::{Kind, Object, ObjectRef, Record, Update};
 use mizzen_collections::Text;
 
+use self::site::Site;
 use crate::error::Result;
 use crate::mesh_settings::MeshSettings;
 use crate::pod::Pod;
 use crate::proxy_settings::ProxySettings;
 
-/// The first release of Kubernetes in which native sidecars are stable.
-const NATIVE_SINCE_MINOR: u32 = 33;
-const OPENSHIFT_USERS: &str = "openshift.io/sa.scc.uid-range";
-const OPENSHIFT_GROUPS: &str = "openshift.io/sa.scc.supplemental-groups";
+const KINDS: [Kind; 3] = [Kind::Node, Kind::Namespace, Kind::ProxyConfig];
 
-#[derive(Default)]
+/// A change or a list, in the same terms.
+pub(crate) struct Report<'a> {
+    cluster: &'a Text,
+    pub(crate) kind: Kind,
+    pub(crate) records: &'a [Record],
+    pub(crate) is_whole: bool,
+}
+
+impl<'a> Report<'a> {
+    pub(crate) fn of(update: &'a Update) -> Option<Self> {
+        let (cluster, kind, records, is_whole) = match update {
+            Update::Changed(record) => {
+                (&record.name.key.cluster, record.name.kind, std::slice::from_ref(record), false)
+            }
+            Update::Listed { cluster, kind, records } => (cluster, *kind, &records[..], true),
+            _ => return None,
+        };
+        Some(Self { cluster, kind, records, is_whole })
+    }
+}
+
 pub(crate) struct Surroundings {
-    new_nodes: HashSet<Text>,
-    old_nodes: HashSet<Text>,
-    namespaces: HashMap<Text, Arc<Namespace>>,
-    /// By namespace, then name.
+    /// The config cluster.
+    pub(crate) local: Site,
+    pub(crate) remote: HashMap<Text, Site>,
+    /// By namespace, then name. Those of the config cluster apply in every cluster.
     proxy_configs: HashMap<Text, BTreeMap<Text, Arc<ProxyConfig>>>,
 }
 
 impl Surroundings {
-    pub(crate) const KINDS: [Kind; 3] = [Kind::Node, Kind::Namespace, Kind::ProxyConfig];
+    pub(crate) fn new() -> Self {
+        Self { local: Site::without_nodes(), remote: HashMap::new(), proxy_configs: HashMap::new() }
+    }
 
-    pub(crate) fn clear(&mut self, kind: Kind) {
-        match kind {
-            Kind::Node => (self.new_nodes, self.old_nodes) = Default::default(),
-            Kind::Namespace => self.namespaces.clear(),
-            _ => self.proxy_configs.clear(),
+    pub(crate) fn are_changed_by(update: &Update) -> bool {
+        match update {
+            Update::Remote(inner) => Self::are_changed_by(inner),
+            Update::Cluster { is_member, .. } => !is_member,
+            _ => Report::of(update).is_some_and(|report| KINDS.contains(&report.kind)),
         }
     }
 
-    pub(crate) fn set(&mut self, record: &Record) {
-        let (namespace, name) = (&record.name.key.namespace, record.name.key.name.clone());
-        if record.name.kind == Kind::Node {
-            self.new_nodes.remove(&name);
-            self.old_nodes.remove(&name);
+    pub(crate) fn apply(&mut self, update: &Update) {
+        let (update, is_remote) = match update {
+            Update::Cluster { id, is_member: false } => return drop(self.remote.remove(id)),
+            Update::Remote(inner) => (&**inner, true),
+            _ => (update, false),
+        };
+        let Some(Report { cluster, kind, records, is_whole }) = Report::of(update) else { return };
+        let site = match (kind, is_remote) {
+            (Kind::ProxyConfig, true) => return,
+            (Kind::ProxyConfig, false) => return self.set_proxy_configs(records, is_whole),
+            (_, true) => self.remote.entry(cluster.clone()).or_default(),
+            (_, false) => &mut self.local,
+        };
+        if is_whole {
+            site.clear(kind);
         }
-        match (record.name.kind, record.object.clone()) {
-            (_, Some(Object::Node(node))) => {
-                let is_new = node.kubelet_minor_version() >= Some(NATIVE_SINCE_MINOR);
-                if is_new { &mut self.new_nodes } else { &mut self.old_nodes }.insert(name);
-            }
-            (_, Some(Object::Namespace(object))) => drop(self.namespaces.insert(name, object)),
-            (_, Some(Object::ProxyConfig(object))) => {
-                self.proxy_configs.entry(namespace.clone()).or_default().insert(name, object);
-            }
-            (Kind::Namespace, None) => drop(self.namespaces.remove(&name)),
-            (Kind::ProxyConfig, None) => {
-                let others = self.proxy_configs.entry(namespace.clone()).or_default();
-                others.remove(&name);
-                if others.is_empty() {
-                    self.proxy_configs.remove(namespace);
-                }
-            }
-            _ => {}
-        }
+        records.iter().for_each(|record| site.set(record));
     }
 
-    /// A pod that is not on a known node may land on any.
-    pub(crate) fn runs_native_sidecars(&self, node: &str) -> bool {
-        self.old_nodes.is_empty() || self.new_nodes.contains(&Text::from(node))
-    }
-
-    /// The last user and the last group that OpenShift gave the namespace. Applications get the first.
-    pub(crate) fn reserved_ids(&self, namespace: &Text) -> [Option<u32>; 2] {
-        let annotations = self.namespaces.get(namespace).map(|object| &object.metadata.annotations);
-        let range = |name| annotations?.get(name);
-        let users = range(OPENSHIFT_USERS);
-        [users, range(OPENSHIFT_GROUPS).or(users)].map(|ranges| last_id(ranges?.split(',').next()?))
+    fn set_proxy_configs(&mut self, records: &[Record], is_whole: bool) {
+        if is_whole {
+            self.proxy_configs.clear();
+        }
+        for Record { name: ObjectRef { key, .. }, object, .. } in records {
+            let others = self.proxy_configs.entry(key.namespace.clone()).or_default();
+            match object {
+                Some(Object::ProxyConfig(it)) => drop(others.insert(key.name.clone(), it.clone())),
+                _ => drop(others.remove(&key.name)),
+            }
+            if others.is_empty() {
+                self.proxy_configs.remove(&key.namespace);
+            }
+        }
     }
 
     /// The layers of a pod's proxy settings.
@@ -102,7 +118,7 @@ impl Surroundings {
     fn is_in_mesh(&self, namespace: &Text, mesh: &MeshSettings) -> bool {
         let selectors = &mesh.config.discovery_selectors;
         selectors.is_empty()
-            || self.namespaces.get(namespace).is_some_and(|object| {
+            || self.local.namespaces.get(namespace).is_some_and(|object| {
                 selectors.iter().any(|selector| selector.0.matches(&object.metadata.labels))
             })
     }
@@ -131,15 +147,5 @@ impl Layers {
             settings.to_mut().overlay_object(&object.spec);
         }
         Ok(settings)
-    }
-}
-
-/// Of `FIRST/COUNT` or `FIRST-LAST`.
-fn last_id(range: &str) -> Option<u32> {
-    match range.split_once('/') {
-        Some((first, count)) => {
-            first.parse::<u32>().ok()?.checked_add(count.parse::<u32>().ok()?.checked_sub(1)?)
-        }
-        None => range.split_once('-')?.1.parse().ok(),
     }
 }

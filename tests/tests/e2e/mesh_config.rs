@@ -1,4 +1,4 @@
-//! Mesh config from a mounted file and from a shared ConfigMap, under flags that istiod takes.
+//! Settings from mounted files and from a shared ConfigMap, under flags that istiod takes.
 
 use anyhow::{Result, ensure};
 use mizzen_testbed::{Bed, wait};
@@ -25,25 +25,33 @@ fn a_file_takes_the_config_maps_place_over_the_shared_one_and_follows_edits() ->
         // istiod's default path, under the working folder.
         let write = |content: &str| bed.write("etc/istio/config/mesh", content);
         write("\u{feff}trustDomain: file.example\r\n")?;
+        let template =
+            |text| bed.write("var/lib/istio/inject/config", format!("templates: {{own: {text}}}"));
+        template("first")?;
+        bed.write("var/lib/istio/inject/values", "{}")?;
         let launch = mizzen(&cluster)?.env("SHARED_MESH_CONFIG", "shared");
         let plane = launch.args(ISTIOD_FLAGS.split_whitespace()).start(bed).await?;
         let mut ztunnel = Ads::ztunnel().await?;
         ztunnel.check(ADDRESS, &pod, "{workload: {trustDomain: file.example}}")?;
 
+        assert_eq!(page("inject").await?["own"], "first");
+        template("second")?;
+
         write("trustDomain: [broken")?;
         plane.process.logged(&["etc/istio/config/mesh", "last good version"]).await?;
         cluster.apply_object(mesh_config("shared", &shared.replace("[a]", "[b]"))).await?;
-        wait::until("the shared edit", async || {
+        wait::until("the other edits", async || {
             let mesh = page("mesh").await?;
             ensure!(
                 mesh == json!({"trustDomain": "file.example", "trustDomainAliases": ["b"]}),
                 "{mesh}"
             );
+            ensure!(page("inject").await?["own"] == "second");
             Ok(())
         })
         .await?;
 
-        write("connectTimeout: 3s")?;
+        write("# Edited\n---\nconnectTimeout: 3s\n---\n")?;
         ztunnel.expect(ADDRESS, &pod, "{workload: {trustDomain: shared.example}}").await
     })
 }

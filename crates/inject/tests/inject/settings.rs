@@ -2,12 +2,14 @@
 
 use std::process::Command;
 
+use mizzen_api::{Installation, Update};
 use mizzen_inject::{Injector, Options};
+use mizzen_source::files::Files;
 use serde_json::{Value, json};
 
 use crate::support::{
-    admit, admit_at, config_map, containers, injector, injector_config, load, parse, pod, proxy,
-    variable,
+    admit, admit_at, config_map, containers, injector, injector_config, injector_with, load, parse,
+    pod, proxy, variable,
 };
 
 #[test]
@@ -125,6 +127,49 @@ fn one_old_node_turns_native_sidecars_off_for_pods_that_may_land_on_it() {
         &Injector::new(Options { native_sidecars: Some(false), ..Options::default() }),
         ""
     ));
+}
+
+#[test]
+fn nodes_and_namespaces_are_those_of_the_cluster_in_the_path() {
+    let cluster = |version: &str, users: &str| {
+        let status = json!({"nodeInfo": {"kubeletVersion": version}});
+        let shop = json!({"name": "shop", "annotations": {"openshift.io/sa.scc.uid-range": users}});
+        [
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": status}),
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": shop}),
+        ]
+    };
+    let options = Options { is_on_openshift: true, ..Options::default() };
+    let injector = injector_with(options, &cluster("v1.34.0", "1000/10"));
+    for (id, version, users) in [("east", "v1.31.0", "2000/10"), ("west", "v1.33.0", "3000/10")] {
+        let list = json!({"kind": "List", "items": cluster(version, users)}).to_string();
+        for update in Files::parse_remote(&Installation::default(), id, list.as_bytes()) {
+            assert_eq!(injector.apply(&update), [""; 0]);
+        }
+    }
+    let sidecar = |path| {
+        let admitted = admit_at(&injector, &pod(json!({})), "shop", path).unwrap();
+        let proxy = proxy(&admitted);
+        (proxy["restartPolicy"] == "Always", proxy["securityContext"]["runAsUser"].as_u64())
+    };
+    assert_eq!(sidecar("/inject"), (true, Some(1009)));
+    assert_eq!(sidecar("/inject/cluster/Kubernetes"), (true, Some(1009)));
+    assert_eq!(sidecar("/inject/cluster/east/net/n1"), (false, Some(2009)));
+    assert_eq!(sidecar("/inject/cluster/west"), (true, Some(3009)));
+    injector.apply(&Update::Cluster { id: "west".into(), is_member: false });
+    assert_eq!(sidecar("/inject/cluster/west"), (false, Some(1337)));
+}
+
+#[test]
+fn mounted_files_take_the_config_maps_place_for_good() {
+    let stored = [injector_config(&json!({}), &json!({"global": {"tag": "stored"}}))];
+    let injector = injector(&stored);
+    let image = || admit(&injector, &pod(json!({}))).map(|pod| proxy(&pod)["image"].to_string());
+    assert!(injector.mount(None)[0].contains("pods are refused") && image().is_err());
+    assert!(injector.mount(Some(("", "global: {tag: mounted}"))).is_empty());
+    load(&injector, &stored);
+    assert!(injector.mount(Some(("", "global: [")))[0].contains("last good version"));
+    assert!(image().unwrap().contains("proxyv2:mounted"));
 }
 
 #[test]

@@ -65,10 +65,8 @@ pub(super) fn check(survey: &Survey, own: &MeshArguments, report: &mut Report) -
             report.note(&subject, format_args!("{mount}: {message}"));
         }
         if mount.starts_with(INJECTION_FOLDER) {
-            report.block(
-                &subject,
-                format_args!("{mount}: templates are read only from the ConfigMap"),
-            );
+            let message = "templates are read from files there. Only the ConfigMap was checked";
+            report.note(&subject, format_args!("{mount}: {message}"));
         }
     }
     let settings =

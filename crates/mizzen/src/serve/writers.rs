@@ -3,24 +3,31 @@
 mod deployments;
 mod gateway_statuses;
 mod ingresses;
+mod machines;
+mod namespaces;
+mod remote_clusters;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use ipnet::IpNet;
-use mizzen_api::Diagnostic;
-use mizzen_collections::{Commit, Text};
+use mizzen_api::{Diagnostic, Installation};
+use mizzen_collections::Commit;
 use mizzen_control::leadership::{Candidate, Lock};
 use mizzen_control::root_config_maps::Publication;
 use mizzen_control::webhooks::{Hooks, Patcher};
-use mizzen_control::{addresses, statuses};
-use mizzen_mesh::{ByObject, Mesh, Settings};
+use mizzen_control::{Namespaces, addresses, statuses};
+use mizzen_identity::Trust;
+use mizzen_mesh::{Mesh, Settings};
+use mizzen_source::remotes::Remotes;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(super) use self::machines::Machines;
 use super::security::Security;
 use super::{Tasks, spawn_endless};
 use crate::environment;
@@ -30,28 +37,24 @@ const LOCK_DURATION: Duration = Duration::from_secs(30);
 /// The graph's outputs that writers act on, as of the last commit.
 #[derive(Clone)]
 pub(super) struct Desired {
-    discovered: ByObject<mizzen_api::kubernetes::Namespace>,
     statuses: Option<mizzen_mesh::statuses::Statuses>,
     gateways: deployments::Surroundings,
     ingresses: ingresses::IngressStatuses,
     reports: gateway_statuses::Reports,
-    own_namespace: Text,
-    namespaces: watch::Sender<BTreeSet<Text>>,
+    machines: machines::Sighting,
+    namespaces: namespaces::Served,
     outdated: watch::Sender<statuses::Outdated>,
 }
 
 impl Desired {
     pub(super) fn new(settings: &Settings, mesh: &Mesh) -> Self {
-        let own_namespace = settings.installation.namespace.clone();
         Self {
-            discovered: mesh.objects.namespaces,
             statuses: mesh.statuses,
             gateways: deployments::Surroundings::new(mesh),
             ingresses: ingresses::IngressStatuses::new(mesh),
             reports: gateway_statuses::Reports::new(mesh),
-            // Gateways and ztunnel beside us need the roots, whatever the discovery selectors say.
-            namespaces: watch::Sender::new([own_namespace.clone()].into()),
-            own_namespace,
+            machines: machines::Sighting::new(mesh),
+            namespaces: namespaces::Served::new(&settings.installation, mesh),
             outdated: watch::Sender::default(),
         }
     }
@@ -60,14 +63,8 @@ impl Desired {
         self.gateways.note(commit);
         self.ingresses.note(commit);
         self.reports.note(commit);
-        for change in commit.changes(self.discovered) {
-            let name = &change.key.name;
-            let is_served = change.new.is_some_and(|namespace| !namespace.metadata.deleting);
-            self.namespaces.send_if_modified(|namespaces| match is_served {
-                true => namespaces.insert(name.clone()),
-                false => *name != self.own_namespace && namespaces.remove(name),
-            });
-        }
+        self.machines.note(commit);
+        self.namespaces.note(commit);
         for (kind, outdated) in self.statuses.iter().flat_map(|statuses| statuses.outdated) {
             for change in commit.changes(outdated) {
                 let object = change.key.of_kind(kind);
@@ -85,7 +82,8 @@ fn set<K: Ord + Clone, V>(all: &mut BTreeMap<K, V>, key: &K, new: Option<V>) {
 pub(super) struct Writers<'a> {
     pub(super) client: &'a kube::Client,
     pub(super) settings: &'a Settings,
-    pub(super) injector: &'a std::sync::Arc<mizzen_inject::Injector>,
+    pub(super) injector: &'a Arc<mizzen_inject::Injector>,
+    pub(super) remotes: &'a Remotes,
     pub(super) tasks: &'a mut Tasks,
     pub(super) stopping: &'a CancellationToken,
     /// What the process waits for before it exits.
@@ -96,6 +94,7 @@ impl Writers<'_> {
     pub(super) fn start(mut self, desired: &Desired, security: &Security) -> Result<()> {
         let (client, namespaces) = (self.client.clone(), desired.namespaces.subscribe());
         self.patch_webhooks(security);
+        self.write_in_remotes(&desired.namespaces, security)?;
         self.deploy_gateways(&desired.gateways)?;
         self.write_ingress_statuses(&desired.ingresses)?;
         self.report_on_gateways(&desired.reports, desired.gateways.discovered.subscribe())?;
@@ -103,10 +102,7 @@ impl Writers<'_> {
             let (client, namespaces) = (client.clone(), namespaces.clone());
             let (publications, trust) = (publications()?, security.trust.clone());
             self.lead(Lock::RootConfigMaps, move || {
-                let keep =
-                    |it: Publication| it.keep(client.clone(), trust.clone(), namespaces.clone());
-                let keepers = join_all(publications.clone().into_iter().map(keep));
-                async { drop(keepers.await) }
+                publish(&publications, &client, &trust, &namespaces)
             })?;
         }
         if self.settings.allocated_addresses {
@@ -130,21 +126,10 @@ impl Writers<'_> {
     }
 
     fn patch_webhooks(&mut self, security: &Security) {
-        let installation = &self.settings.installation;
-        let Some(revision) = &installation.revision else { return };
-        for (hooks, switch) in [
-            (Hooks::Injection, "INJECTION_WEBHOOK_CONFIG_NAME"),
-            (Hooks::Validation, "VALIDATION_WEBHOOK_CONFIG_NAME"),
-        ] {
-            // istiod goes by labels too, and asks of these names only whether they are empty.
-            if !environment::is_blank(switch) {
-                let (namespace, revision) = (installation.namespace.clone(), revision.clone());
-                let patcher = Patcher { client: self.client.clone(), hooks, namespace, revision };
-                spawn_endless(
-                    self.tasks,
-                    "patching webhooks",
-                    patcher.keep(security.trust.clone()),
-                );
+        for hooks in [Hooks::Injection, Hooks::Validation] {
+            if let Some(patcher) = patcher(self.client, &self.settings.installation, hooks) {
+                let patching = patcher.keep(security.trust.clone());
+                spawn_endless(self.tasks, "patching webhooks", patching);
             }
         }
     }
@@ -157,6 +142,26 @@ impl Writers<'_> {
         self.lead_after(std::future::ready(()), lock, work)
     }
 
+    /// Absent if there are no elections.
+    fn candidate(&self) -> Result<Option<Candidate>> {
+        if !environment::flag("ENABLE_LEADER_ELECTION", true)? {
+            return Ok(None);
+        }
+        let duration = environment::duration("MIZZEN_LOCK_DURATION", LOCK_DURATION)?;
+        // An istiod takes a lock that has been silent for that long, whatever its record says.
+        let is_usable = (Duration::from_secs(2)..=LOCK_DURATION).contains(&duration);
+        ensure!(is_usable, "MIZZEN_LOCK_DURATION must be from 2s to 30s");
+        let installation = &self.settings.installation;
+        Ok(Some(Candidate {
+            client: self.client.clone(),
+            namespace: installation.namespace.clone(),
+            identity: identity(),
+            revision: installation.revision.clone().unwrap_or_else(|| "default".into()),
+            is_remote: false,
+            duration,
+        }))
+    }
+
     /// Takes no part in the election until `need` has come.
     fn lead_after<Work: Future<Output = ()> + Send + 'static>(
         &mut self,
@@ -164,21 +169,9 @@ impl Writers<'_> {
         lock: Lock,
         work: impl Fn() -> Work + Send + Sync + 'static,
     ) -> Result<()> {
-        if !environment::flag("ENABLE_LEADER_ELECTION", true)? {
+        let Some(candidate) = self.candidate()? else {
             spawn_endless(self.tasks, "a writer", work());
             return Ok(());
-        }
-        let duration = environment::duration("MIZZEN_LOCK_DURATION", LOCK_DURATION)?;
-        // An istiod takes a lock that has been silent for that long, whatever its record says.
-        let is_usable = (Duration::from_secs(2)..=LOCK_DURATION).contains(&duration);
-        ensure!(is_usable, "MIZZEN_LOCK_DURATION must be from 2s to 30s");
-        let installation = &self.settings.installation;
-        let candidate = Candidate {
-            client: self.client.clone(),
-            namespace: installation.namespace.clone(),
-            identity: identity(),
-            revision: installation.revision.clone().unwrap_or_else(|| "default".into()),
-            duration,
         };
         let leading = candidate.lead(lock, self.stopping.clone().cancelled_owned(), work);
         let unfinished = self.unfinished.clone();
@@ -189,6 +182,32 @@ impl Writers<'_> {
         });
         Ok(())
     }
+}
+
+fn patcher(client: &kube::Client, installation: &Installation, hooks: Hooks) -> Option<Patcher> {
+    // istiod goes by labels too, and asks of these names only whether they are empty.
+    let is_off = environment::is_blank(match hooks {
+        Hooks::Injection => "INJECTION_WEBHOOK_CONFIG_NAME",
+        Hooks::Validation => "VALIDATION_WEBHOOK_CONFIG_NAME",
+    });
+    let revision = installation.revision.clone().filter(|_| !is_off)?;
+    Some(Patcher {
+        client: client.clone(),
+        hooks,
+        namespace: installation.namespace.clone(),
+        revision,
+    })
+}
+
+fn publish(
+    publications: &[Publication],
+    client: &kube::Client,
+    trust: &watch::Receiver<Arc<Trust>>,
+    namespaces: &Namespaces,
+) -> impl Future<Output = ()> + use<> {
+    let keep = |it: Publication| it.keep(client.clone(), trust.clone(), namespaces.clone());
+    let keepers = join_all(publications.iter().cloned().map(keep));
+    async { drop(keepers.await) }
 }
 
 fn publications() -> Result<Vec<Publication>> {

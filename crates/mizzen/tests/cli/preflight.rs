@@ -48,13 +48,13 @@ fn gateways_waypoints_and_their_routes_do_not_stand_in_the_way() {
 fn a_flag_or_a_variable_is_judged_as_serve_would() {
     for (flag, expected) in [
         ("--tls-min-version=1.3", "would not start: --tls-min-version is supported only as 1.2"),
-        ("--clusterAliases=a=b", "--clusterAliases is set and has no effect"),
+        ("--log_target=a", "--log_target is set and has no effect"),
         ("--invented", "would not start: unexpected argument '--invented'"),
     ] {
         assert_blocked(&installation(&[("$args", flag)], ""), expected);
     }
     for (name, value, expected) in [
-        ("EXTERNAL_ISTIOD", "true", "would not start: EXTERNAL_ISTIOD is supported only as false"),
+        ("XDS_AUTH", "false", "would not start: XDS_AUTH is supported only as true"),
         ("PILOT_ENABLE_MYSQL_FILTER", "true", "PILOT_ENABLE_MYSQL_FILTER is set and has no effect"),
         ("ISTIO_DUAL_STACK", "perhaps", "is not true or false"),
     ] {
@@ -74,7 +74,7 @@ fn each_thing_in_use_that_is_not_served_is_named() {
         (
             gateway_api,
             "Gateway",
-            "spec: {gatewayClassName: istio-east-west, listeners: []}",
+            "spec: {gatewayClassName: istio-agentgateway, listeners: []}",
             "gateways of its class",
         ),
         (
@@ -89,8 +89,12 @@ fn each_thing_in_use_that_is_not_served_is_named() {
         );
         assert_blocked(&installation(&[], &object), &format!("{kind} shop/a: {expected}"));
     }
-    let remote = "{apiVersion: v1, kind: Secret, metadata: {name: east, namespace: istio-system, labels: {istio/multiCluster: 'true'}}}";
-    assert_blocked(&installation(&[], remote), "Secret istio-system/east: remote clusters");
+    let remote = "{apiVersion: v1, kind: Secret, metadata: {name: east, namespace: istio-system, labels: {istio/multiCluster: 'true'}},
+      stringData: {east: 'users: [{name: a, user: {exec: {command: aws}}}]'}}";
+    assert_blocked(
+        &installation(&[], remote),
+        "Secret istio-system/east: data.east: exec is refused",
+    );
     let unreadable =
         "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: http}]}}";
     assert_blocked(&installation(&[], unreadable), "Service default/a: spec.ports[0].port");

@@ -50,8 +50,7 @@ fn the_compatibility_variables_and_shared_mesh_config_do_what_they_do_to_istiod(
 }
 
 #[test]
-fn preflight_passes_istios_chart_under_its_profiles_and_not_as_an_external_control_plane()
--> Result<()> {
+fn preflight_passes_istios_chart_under_its_profiles_and_not_without_authentication() -> Result<()> {
     Bed::run(async |bed| {
         let chart = locate::istio_source()?.join("manifests/charts/istio-control/istio-discovery");
         let helm = Program::new(locate::tool("helm")?).env("HOME", bed.path(""));
@@ -62,7 +61,8 @@ fn preflight_passes_istios_chart_under_its_profiles_and_not_as_an_external_contr
         let others = [
             ("global.logAsJson=true", 0),
             ("global.platform=openshift", 0),
-            ("global.externalIstiod=true", 1),
+            ("global.externalIstiod=true", 0),
+            ("env.XDS_AUTH=0", 1),
         ];
         for (setting, expected) in
             earlier.chain(profiles).chain(others.map(|(it, code)| (it.to_owned(), code)))
