@@ -6,7 +6,7 @@ image: mizzen
 tag: "" # the chart's appVersion if empty, never global.tag
 digest: ""
 
-# `ambient` also serves ztunnel.
+# `ambient` also serves ztunnel. `remote` is short for istiodRemote.enabled.
 profile: default
 # Names this control plane, so that it can run beside others.
 revision: ""
@@ -14,6 +14,19 @@ revision: ""
 revisionTags: []
 # Installs only an observer of this revision, which writes nothing and gets no proxies.
 readOnly: false
+
+# For a cluster whose Mizzen runs elsewhere. See docs/external-control-plane.md.
+istiodRemote:
+  enabled: false
+  # Where the API server calls the injector, if not at global.remotePilotAddress.
+  injectionURL: ""
+  injectionPath: "" # made of the cluster's name and network if empty
+  injectionCABundle: ""
+base:
+  validationURL: ""
+  validationCABundle: ""
+# A Secret whose key `config` is a kubeconfig. Mizzen then serves that cluster, and not this one.
+kubeconfigSecret: ""
 
 crds:
   # Turn this off where Istio's CRDs are installed. Helm never deletes them.
@@ -102,6 +115,13 @@ gatewayClasses: {}
 # The right to read Secrets in every namespace. Without it no certificate of yours reaches a proxy.
 readSecrets: true
 
+# Each takes the labels by which Prometheus or Grafana finds it. See docs/alerts.md.
+monitoring:
+  # These two need the Prometheus Operator.
+  podMonitor: {enabled: false, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
 # Injection templates can read all of these.
 global:
   # The registry of every image. If empty, proxies come from Istio's.
@@ -126,6 +146,13 @@ global:
   meshNetworks: {}
   multiCluster:
     clusterName: ""
+  # In a cluster with a name, the account and rights for its remote secret.
+  enableReaderRBAC: true
+  # Also write roots and webhook bundles in the remote clusters that ask for it.
+  externalIstiod: false
+  # In a remote cluster: Mizzen's IP address or host name, and whether it reads its config here.
+  remotePilotAddress: ""
+  configCluster: false
 
   # Where proxies ask for certificates, if not here. Also set env.ENABLE_CA_SERVER to "false".
   caAddress: ""

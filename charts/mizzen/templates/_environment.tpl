@@ -11,6 +11,9 @@
   "PILOT_CA_CERT_CONFIGMAP" ($values.global.trustBundleName | default "istio-ca-root-cert")
   "PILOT_CRL_CONFIGMAP" ($values.crlConfigMapName | default "istio-ca-crl")
   "PILOT_TRACE_SAMPLING" $values.traceSampling }}
+{{- if $values.global.externalIstiod }}
+  {{- $_ := set $variables "EXTERNAL_ISTIOD" true }}
+{{- end }}
 {{- range $name, $value := $values.env }}
   {{- $_ := set $variables $name $value }}
 {{- end }}

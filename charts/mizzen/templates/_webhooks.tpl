@@ -1,17 +1,24 @@
 {{/*
-What every webhook has, from the root context and a path. Mizzen adds the caBundle and changes
-nothing else, so it and Helm never contest a field.
+What every webhook has, from the root context, a path, and any URL and caBundle. Mizzen adds the
+caBundle and changes nothing else, so it and Helm never contest a field.
 */}}
 {{- define "mizzen.webhook" -}}
 admissionReviewVersions: [v1]
 sideEffects: None
 failurePolicy: Fail
 clientConfig:
+  {{- with .caBundle }}
+  caBundle: {{ toJson . }}
+  {{- end }}
+  {{- if .url }}
+  url: {{ toJson .url }}
+  {{- else }}
   service:
     name: {{ include "mizzen.name" .root | toJson }}
     namespace: {{ .root.Release.Namespace | toJson }}
-    path: {{ .path }}
+    path: {{ toJson .path }}
     port: 443
+  {{- end }}
 {{- end }}
 
 {{/*

@@ -1,4 +1,4 @@
-{{- if and .Values.autoscaleEnabled (not .Values.readOnly) }}
+{{- if and .Values.autoscaleEnabled (not .Values.readOnly) (include "mizzen.hasPods" .) }}
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 {{ include "mizzen.metadata" (dict "root" .) }}

@@ -1,3 +1,4 @@
+{{- if include "mizzen.hasPods" . }}
 {{- $values := .Values }}
 {{- $variables := include "mizzen.environment" . | fromJson }}
 {{- $isAuthority := include "mizzen.isAuthority" . }}
@@ -77,10 +78,17 @@ spec:
             {{- if $values.global.logAsJson }}
             - --log_as_json
             {{- end }}
+            {{- if $values.kubeconfigSecret }}
+            - --kubeconfig=/var/run/secrets/remote/config
+            {{- end }}
             {{- if $values.readOnly }}
             - --read-only
             {{- else if $values.plaintextXds }}
             - --grpcAddr=:15010
+            {{- end }}
+            {{- $seesRemotes := or $values.readSecrets $values.kubeconfigSecret $values.global.multiCluster.clusterName $values.global.externalIstiod }}
+            {{- if or $values.readOnly (not $seesRemotes) }}
+            - --single-cluster
             {{- end }}
             {{- range $values.extraContainerArgs }}
             - {{ toJson . }}
@@ -134,6 +142,9 @@ spec:
             {{- if $values.jwksResolverExtraRootCA }}
             - {name: extracacerts, mountPath: /cacerts, readOnly: true}
             {{- end }}
+            {{- if $values.kubeconfigSecret }}
+            - {name: istio-kubeconfig, mountPath: /var/run/secrets/remote, readOnly: true}
+            {{- end }}
             {{- range $values.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -152,6 +163,10 @@ spec:
         - name: extracacerts
           configMap: {name: {{ print (include "mizzen.name" .) "-jwks-roots" | toJson }}}
         {{- end }}
+        {{- with $values.kubeconfigSecret }}
+        - name: istio-kubeconfig
+          secret: {secretName: {{ toJson . }}}
+        {{- end }}
         {{- range $values.volumes }}
         - {{ toJson . }}
         {{- end }}
@@ -162,4 +177,5 @@ kind: ConfigMap
 {{ include "mizzen.metadata" (dict "root" $ "name" (print (include "mizzen.name" $) "-jwks-roots")) }}
 data:
   extra.pem: {{ toJson . }}
+{{- end }}
 {{- end }}

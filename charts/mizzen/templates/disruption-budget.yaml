@@ -1,7 +1,7 @@
 {{- $values := .Values }}
 {{- $fewest := ternary $values.autoscaleMin $values.replicaCount $values.autoscaleEnabled | int }}
 {{- /* A budget for a lone replica would block the draining of its node. */}}
-{{- if and $values.global.defaultPodDisruptionBudget.enabled (gt $fewest 1) (not $values.readOnly) }}
+{{- if and $values.global.defaultPodDisruptionBudget.enabled (gt $fewest 1) (not $values.readOnly) (include "mizzen.hasPods" .) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "mizzen.metadata" (dict "root" .) }}

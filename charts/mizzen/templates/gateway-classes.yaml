@@ -1,4 +1,4 @@
-{{- if not .Values.readOnly }}
+{{- if include "mizzen.hasConfig" . }}
 {{- range $class, $patches := .Values.gatewayClasses }}
 {{- $name := printf "istio-%s-gatewayclass-%s" (include "mizzen.revision" $) $class }}
 {{- $data := dict }}

@@ -1,9 +1,11 @@
-{{- if not .Values.readOnly }}
+{{- if include "mizzen.hasInjection" . }}
 {{- $revision := include "mizzen.revision" . }}
 {{- if has $revision .Values.revisionTags }}
   {{- fail (printf "revisionTags: %s is this revision's own name" $revision) }}
 {{- end }}
 {{- $settings := .Values.sidecarInjectorWebhook }}
+{{- $remote := .Values.istiodRemote | default dict }}
+{{- $target := dict "root" . "path" (include "mizzen.injectionPath" .) "url" $remote.injectionURL "caBundle" $remote.injectionCABundle }}
 {{- range $choice := prepend (.Values.revisionTags | default list) $revision }}
 {{- $name := print "istio-sidecar-injector" (include "mizzen.suffix" $) }}
 {{- $labels := dict "app" "sidecar-injector" }}
@@ -22,7 +24,7 @@ webhooks:
   {{- $choices := dict "choice" $choice "everywhere" $settings.enableNamespacesByDefault }}
   {{- range $prefix, $asks := include "mizzen.injectionChoices" $choices | fromYaml }}
   - name: {{ $prefix }}.sidecar-injector.istio.io
-    {{- include "mizzen.webhook" (dict "root" $ "path" "/inject") | nindent 4 }}
+    {{- include "mizzen.webhook" $target | nindent 4 }}
     reinvocationPolicy: {{ toJson $settings.reinvocationPolicy }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}

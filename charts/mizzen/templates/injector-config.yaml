@@ -1,4 +1,4 @@
-{{- if not .Values.readOnly }}
+{{- if include "mizzen.hasConfig" . }}
 {{- $webhook := .Values.sidecarInjectorWebhook }}
 {{- /* The stock templates are built into Mizzen, so only the user's own are here. */}}
 {{- $config := pick $webhook "templates" "alwaysInjectSelector" "neverInjectSelector" "injectedAnnotations" }}

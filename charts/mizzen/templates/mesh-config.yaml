@@ -1,4 +1,4 @@
-{{- if and .Values.configMap (not .Values.readOnly) }}
+{{- if and .Values.configMap (include "mizzen.hasConfig" .) }}
 {{- $global := .Values.global }}
 {{- $proxies := dict "discoveryAddress" (printf "%s.%s.svc:15012" (include "mizzen.name" .) .Release.Namespace) }}
 {{- with $global.meshID }}
@@ -11,6 +11,10 @@
   {{- $_ := set $proxies "proxyMetadata" (dict "ISTIO_META_ENABLE_HBONE" "true") }}
 {{- end }}
 {{- $mesh := dict "trustDomain" "cluster.local" "rootNamespace" .Release.Namespace "defaultConfig" $proxies }}
+{{- if eq .Values.profile "ambient" }}
+  {{- $labelled := dict "key" "istio.io/global" "operator" "In" "values" (list "true") }}
+  {{- $_ := set $mesh "serviceScopeConfigs" (list (dict "scope" "GLOBAL" "servicesSelector" (dict "matchExpressions" (list $labelled)))) }}
+{{- end }}
 {{- if and (.Values.telemetry).enabled (not (.Values.meshConfig).defaultProviders) }}
   {{- $_ := set $mesh "defaultProviders" (dict "metrics" (list "prometheus")) }}
 {{- end }}

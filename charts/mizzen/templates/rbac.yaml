@@ -6,52 +6,21 @@
 {{- $revision := include "mizzen.revision" . }}
 {{- $deploys := and $writes (include "mizzen.isOn" (get $variables "PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER")) }}
 {{- $makesClasses := and $writes (include "mizzen.isOn" (get $variables "PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER")) }}
+{{- $registers := include "mizzen.isOn" (get $variables "PILOT_ENABLE_WORKLOAD_ENTRY_AUTOREGISTRATION") }}
+{{- $checksHealth := include "mizzen.isOn" (get $variables "PILOT_ENABLE_WORKLOAD_ENTRY_HEALTHCHECKS") }}
 {{- $clusterRole := printf "%s-clusterrole%s-%s" (include "mizzen.app" .) $suffix .Release.Namespace }}
+{{- if not (include "mizzen.isLed" .) }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "mizzen.metadata" (dict "root" . "annotations" .Values.serviceAccountAnnotations) }}
+{{- end }}
+{{- if include "mizzen.isConfigCluster" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "mizzen.metadata" (dict "root" . "name" $clusterRole "clusterWide" true) }}
 rules:
-  # What the mesh is made of.
-  - apiGroups: [""]
-    resources: [namespaces, nodes, pods, services]
-    verbs: [get, list, watch]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [get, list, watch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [get, list, watch]
-  - apiGroups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
-    resources: ["*"]
-    verbs: [get, list, watch]
-  - apiGroups: [gateway.networking.k8s.io]
-    resources:
-      [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants, backendtlspolicies]
-    verbs: [get, list, watch]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses, ingressclasses]
-    verbs: [get, list, watch]
-  # The roots and the parameters that Gateways and policies refer to.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch]
-  {{- if and $writes .Values.readSecrets }}
-  # The certificates that they refer to, and whether the proxy that asks for one may have it.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch]
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
-  {{- end }}
-  # Authenticating callers. A review is not stored.
-  - apiGroups: [authentication.k8s.io]
-    resources: [tokenreviews]
-    verbs: [create]
+  {{- include "mizzen.readingRules" . | nindent 2 }}
   {{- if $writes }}
   # Warnings on the objects behind what a proxy rejects.
   - apiGroups: [""]
@@ -86,6 +55,12 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [get, list, watch, update]
   {{- end }}
+  {{- if and $writes (or $registers $checksHealth) }}
+  # The entries of virtual machines.
+  - apiGroups: [networking.istio.io]
+    resources: [workloadentries]
+    verbs: [create, patch, delete]
+  {{- end }}
   {{- if $makesClasses }}
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses]
@@ -100,14 +75,7 @@ rules:
   {{- end }}
   {{- end }}
   {{- if $isAuthority }}
-  # The root and the revocation list, in every namespace. RBAC cannot limit creation by name.
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: {{ list $variables.PILOT_CA_CERT_CONFIGMAP $variables.PILOT_CRL_CONFIGMAP | toJson }}
-    verbs: [update]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
+  {{- include "mizzen.rootRules" . | nindent 2 }}
   {{- end }}
 {{- $roles := dict "ClusterRole" $clusterRole }}
 {{- if $writes }}
@@ -132,6 +100,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if and (not .Values.readSecrets) (or .Values.global.multiCluster.clusterName .Values.global.externalIstiod) }}
+  # Remote secrets. RBAC cannot limit a list by label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
   {{- if not .Values.crds.install }}
   # Istio's base chart brings a validator that fails open until a dry run shows that it works.
   - apiGroups: [networking.istio.io]
@@ -148,12 +122,16 @@ rules:
     verbs: [create]
   {{- end }}
 {{- end }}
-{{- range $kind, $role := $roles }}
+{{- include "mizzen.bindings" (dict "root" . "roles" $roles "account" $name) }}
+{{- else if and .Values.kubeconfigSecret (include "mizzen.isOn" (get $variables "LOCAL_CLUSTER_SECRET_WATCHER" | default "false")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-{{ include "mizzen.metadata" (dict "root" $ "name" $role "clusterWide" (eq $kind "ClusterRole")) }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ toJson $role }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ toJson $name }}, namespace: {{ toJson $.Release.Namespace }}}
+kind: Role
+{{ include "mizzen.metadata" (dict "root" .) }}
+rules:
+  # Remote secrets, which are then all that Mizzen reads in the cluster that runs it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+{{- include "mizzen.bindings" (dict "root" . "roles" (dict "Role" $name) "account" $name) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.readOnly }}
+{{- if and (not .Values.readOnly) (include "mizzen.hasPods" .) }}
 {{- /* istioctl finds revision tags by their Services. */}}
 {{- range $tag := prepend (.Values.revisionTags | default list) "" }}
 {{- $metadata := dict "root" $ "labels" (dict "istio" "pilot") "annotations" $.Values.serviceAnnotations }}

@@ -1,9 +1,10 @@
-{{- if and .Values.global.configValidation (not .Values.readOnly) }}
+{{- if and .Values.global.configValidation (include "mizzen.hasConfig" .) }}
 {{- $own := dict "operator" "In" "values" (list (include "mizzen.revision" .)) }}
 {{- $entries := dict "rev.validation.istio.io" $own }}
 {{- if include "mizzen.isDefault" . }}
   {{- $_ := set $entries "validation.istio.io" (dict "operator" "DoesNotExist") }}
 {{- end }}
+{{- $target := dict "root" . "path" "/validate" "url" (.Values.base).validationURL "caBundle" (.Values.base).validationCABundle }}
 {{- $name := printf "istio-validator%s-%s" (include "mizzen.suffix" .) .Release.Namespace }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -11,7 +12,7 @@ kind: ValidatingWebhookConfiguration
 webhooks:
   {{- range $entry, $requirement := $entries }}
   - name: {{ $entry }}
-    {{- include "mizzen.webhook" (dict "root" $ "path" "/validate") | nindent 4 }}
+    {{- include "mizzen.webhook" $target | nindent 4 }}
     rules:
       - apiGroups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
         apiVersions: ["*"]

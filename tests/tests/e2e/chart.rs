@@ -1,6 +1,7 @@
 //! The Helm chart, and the documented ways to install Mizzen with it and with Istio's.
 
 mod deployments;
+mod external;
 mod istios;
 mod lifecycle;
 mod migration;
@@ -34,17 +35,17 @@ fn template(chart: &Path, values: &Value, flags: &[&str]) -> Result<String> {
 }
 
 /// Our chart's objects, without the CRDs.
-fn render(values: &Value) -> Result<Vec<Value>> {
+pub(crate) fn render(values: &Value) -> Result<Vec<Value>> {
     let chart = locate::in_workspace("charts/mizzen");
     parse_yaml(&template(&chart, values, &["--set=crds.install=false"])?)
 }
 
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Result<&'a Value> {
+pub(crate) fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Result<&'a Value> {
     let found = objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
     found.with_context(|| format!("no {kind} {name}"))
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

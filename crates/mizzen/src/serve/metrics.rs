@@ -1,6 +1,7 @@
 //! The metrics that are not those of xDS, the CA or a webhook, and the text that a scrape gets.
 
 mod events;
+mod staleness;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,12 +30,14 @@ pub(super) struct Sampled {
     diagnostics: Gauges<&'static str>,
     entries: Gauges<&'static str>,
     proxies: Gauges<String>,
+    rejecting: Gauge,
+    stale: Gauges<String>,
 }
 
 impl Sampled {
     pub(super) fn register(hub: Arc<Hub>, own: &mut Registry, istiod: &mut Registry) -> Self {
-        let (diagnostics, entries, proxies) = Default::default();
-        let sampled = Self { hub, diagnostics, entries, proxies };
+        let (diagnostics, entries, proxies, rejecting, stale) = Default::default();
+        let sampled = Self { hub, diagnostics, entries, proxies, rejecting, stale };
         let problems = "Problems that stand with objects, files and watches";
         own.register("diagnostics", problems, sampled.diagnostics.clone());
         own.register(
@@ -42,6 +45,10 @@ impl Sampled {
             "What each collection of the graph holds",
             sampled.entries.clone(),
         );
+        let help = "Proxies that have rejected a response and accepted none of its type since";
+        own.register("xds_rejecting_proxies", help, sampled.rejecting.clone());
+        let help = "Sources that cannot be read, of which the last known content is served";
+        own.register("stale_sources", help, sampled.stale.clone());
         istiod.register("pilot_xds", "Proxies that are connected", sampled.proxies.clone());
 
         let build = Family::<[(&str, &str); 2], Gauge>::default();
@@ -50,7 +57,9 @@ impl Sampled {
         sampled
     }
 
-    pub(super) fn measure_graph(&self, Pipeline { graph, .. }: &Pipeline) {
+    /// Gives the stale sources, for [`text`](Self::text).
+    pub(super) fn measure_graph(&self, pipeline: &Pipeline) -> Vec<(String, usize)> {
+        let graph = &pipeline.graph;
         for severity in Severity::ALL {
             let count =
                 graph.diagnostics().filter(|diagnostic| diagnostic.severity == severity).count();
@@ -59,15 +68,29 @@ impl Sampled {
         for (name, size) in graph.sizes() {
             self.entries.get_or_create(&[("collection", name)]).set(size as i64);
         }
+        staleness::stale_sources(pipeline)
     }
 
     /// Taking the registries keeps two scrapes from counting at once.
-    pub(super) fn text(&self, own: &mut Registry, istiod: &mut Registry) -> String {
+    pub(super) fn text(
+        &self,
+        stale: Vec<(String, usize)>,
+        own: &mut Registry,
+        istiod: &mut Registry,
+    ) -> String {
+        self.stale.clear();
+        for (source, count) in stale {
+            self.stale.get_or_create(&[("source", source)]).set(count as i64);
+        }
         let (connections, mut counts) = (self.hub.connections(), BTreeMap::new());
         for version in connections.iter().map(|connection| &connection.profile.version) {
             *counts.entry(&version[..version.floor_char_boundary(LONGEST_VERSION)]).or_insert(0) +=
                 1;
         }
+        let rejecting = connections
+            .iter()
+            .filter(|connection| connection.progress().iter().any(|it| it.rejection.is_some()));
+        self.rejecting.set(rejecting.count() as i64);
         // With no series at all, a dashboard shows a gap and not a zero.
         if counts.is_empty() {
             counts.insert("", 0);

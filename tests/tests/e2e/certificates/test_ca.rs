@@ -20,7 +20,7 @@ impl TestCa {
         Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
     }
 
-    pub(super) fn intermediate(&self, name: &str) -> Result<Self> {
+    pub(crate) fn intermediate(&self, name: &str) -> Result<Self> {
         Ok(Self(CertifiedIssuer::signed_by(params(name), KeyPair::generate()?, &self.0)?))
     }
 
@@ -28,7 +28,7 @@ impl TestCa {
         self.0.pem()
     }
 
-    pub(super) fn key(&self) -> String {
+    pub(crate) fn key(&self) -> String {
         self.0.key().serialize_pem()
     }
 

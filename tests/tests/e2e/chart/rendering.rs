@@ -106,7 +106,7 @@ fn a_bad_value_is_refused_by_name() {
         (json!({"revision": "Blue Green"}), "/revision"),
         (json!({"revisionTags": ["default"]}), "revisionTags"),
         (json!({"digest": "latest"}), "/digest"),
-        (json!({"global": {"externalIstiod": true}}), "/global/externalIstiod"),
+        (json!({"global": {"operatorManageWebhooks": true}}), "/global/operatorManageWebhooks"),
     ] {
         let error = render(&values).unwrap_err().to_string();
         assert!(error.contains(name), "{error}");

@@ -60,6 +60,7 @@ async fn blamed(mesh: &Mesh<'_>, object: &Value, short_type: &str) -> Result<Val
     let labels = [short_type, &kind, &name].map(|value| format!("\"{value}\""));
     let (metrics, labels) = (mesh.plane.metrics().await?, labels.each_ref().map(String::as_str));
     ensure!(http::metric(&metrics, "mizzen_xds_traced_rejections_total", &labels) >= 1.0);
+    ensure!(http::metric(&metrics, "mizzen_xds_rejecting_proxies", &[]) >= 1.0);
     Ok(stored["metadata"]["uid"].clone())
 }
 
