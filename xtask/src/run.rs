@@ -32,6 +32,14 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// What the command prints, if it succeeds.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let ended = command.stderr(Stdio::inherit()).output();
+    let ended = ended.with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(ended.status.success(), "{command:?} ended with {}", ended.status);
+    Ok(String::from_utf8(ended.stdout)?)
+}
+
 /// Whether a space-separated command line runs and succeeds. It prints nothing.
 pub(crate) fn works(line: &str) -> bool {
     let mut words = line.split(' ');

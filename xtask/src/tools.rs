@@ -53,7 +53,7 @@ fn install_from_pypi() -> Result<()> {
 }
 
 /// `MIZZEN_TOOLS` may name another folder that has these programs.
-fn install_from_conda() -> Result<()> {
+pub(crate) fn install_from_conda() -> Result<()> {
     let folder = std::path::absolute(FOLDER)?;
     if is_set("MIZZEN_TOOLS") || PACKAGES.iter().all(|package| is_installed(&folder, package)) {
         return Ok(());
