@@ -2,6 +2,7 @@
 //! This crate does no I/O and knows nothing of xDS.
 
 pub mod address;
+pub mod capture;
 mod diagnostic;
 pub mod expression;
 pub mod extensions;

@@ -11,6 +11,8 @@ mod routing;
 pub(crate) mod sidecar;
 
 use anyhow::{Context, Result};
+use mizzen_api::capture;
+use mizzen_api::names::annotation::INTERCEPTION_MODE;
 use tokio::process::Command;
 
 use crate::netns::Netns;
@@ -35,8 +37,8 @@ const ZONE_OUTBOUND: &str = "type filter hook output priority -300";
 const LOOPBACKS: [(&str, &str); 2] = [("ip", "127.0.0.1"), ("ip6", "::1")];
 
 pub(crate) fn is_option(annotation: &str) -> bool {
-    annotation.starts_with(sidecar::PREFIX)
-        || [VIRTUAL_INTERFACES, sidecar::INTERCEPTION_MODE].contains(&annotation)
+    annotation.starts_with(capture::PREFIX)
+        || [VIRTUAL_INTERFACES, INTERCEPTION_MODE].contains(&annotation)
         || ambient::OPTIONS.contains(&annotation)
 }
 
@@ -78,23 +80,12 @@ async fn nft(netns: &Netns, script: &str) -> Result<()> {
 
 /// The items of an annotation that is a list with commas.
 fn items<'a>(options: &'a Options, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let items = options.get(name).into_iter().flat_map(|text| text.split(',')).map(str::trim);
-    items.filter(|item| !item.is_empty())
-}
-
-fn list<T>(
-    options: &Options,
-    name: &str,
-    kind: &str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> Result<Vec<T>> {
-    let parse =
-        |item| parse(item).with_context(|| format!("annotation {name}: {item:.40?} is not {kind}"));
-    items(options, name).map(parse).collect()
+    capture::items(options.get(name).map(String::as_str))
 }
 
 fn interfaces(options: &Options, name: &str) -> Result<Vec<String>> {
-    list(options, name, "the name of an interface", interface)
+    let problem = |item| format!("annotation {name}: {item:.40?} is not the name of an interface");
+    items(options, name).map(|item| interface(item).with_context(|| problem(item))).collect()
 }
 
 /// The name, quoted for nft. As in iptables, a last `+` stands for any ending.

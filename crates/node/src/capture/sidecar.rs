@@ -5,22 +5,19 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result, bail};
 use ipnet::IpNet;
+use mizzen_api::capture::{Inbound, PREFIX, PROXY_PORTS, Traffic};
+use mizzen_api::names::annotation::INTERCEPTION_MODE;
 
 use super::routing::{Loop, Routing};
 use super::{
     DNS_PORT, HBONE_PORT, INBOUND_PORT, LOOPBACKS, MARK_INBOUND, MARK_OUTBOUND, NAT_INBOUND,
     NAT_OUTBOUND, OUTBOUND_PORT, Table, VIRTUAL_INTERFACES, ZONE_INBOUND, ZONE_OUTBOUND,
-    interfaces, list,
+    interfaces,
 };
 use crate::netns::Netns;
 use crate::pod::{Options, Proxy};
 
-pub(crate) const INTERCEPTION_MODE: &str = "sidecar.istio.io/interceptionMode";
-pub(super) const PREFIX: &str = "traffic.sidecar.istio.io/";
-
 const TABLE: &str = "mizzen-sidecar";
-/// Status, health and metrics.
-const PROXY_PORTS: [u16; 3] = [15020, 15021, 15090];
 /// Envoy calls the application from these.
 const PASSTHROUGH_IPV6: Ipv6Addr = Ipv6Addr::new(0, 0, 0, 0, 0, 0, 0, 6);
 const FROM_PASSTHROUGH: [&str; 2] = ["ip saddr 127.0.0.6", "ip6 saddr ::6"];
@@ -66,27 +63,25 @@ fn destination(range: &IpNet) -> String {
     format!("{} daddr {}", if range.addr().is_ipv4() { "ip" } else { "ip6" }, range.trunc())
 }
 
-fn set(ports: Vec<u16>) -> String {
+/// Absent for no ports.
+fn set(ports: impl IntoIterator<Item = u16>) -> Option<String> {
     let ports = Vec::from_iter(BTreeSet::from_iter(ports).iter().map(u16::to_string));
-    format!("{{ {} }}", ports.join(", "))
+    (!ports.is_empty()).then(|| format!("{{ {} }}", ports.join(", ")))
 }
 
 impl Capture {
     fn read(options: &Options, proxy: Proxy) -> Result<Self> {
         let traffic = |name: &str| format!("{PREFIX}{name}");
-        let is_all = |name| options.get(&traffic(name)).is_none_or(|text| text == "*");
-        let ranges = |name| list(options, &traffic(name), "a range", |it| it.parse::<IpNet>().ok());
-        let ports_and = |name, more: &[u16]| {
-            let mut ports = list(options, &traffic(name), "a port", |it| it.parse::<u16>().ok())?;
-            ports.extend(more);
-            anyhow::Ok((!ports.is_empty()).then(|| set(ports)))
-        };
-        let inbound = if !is_all("includeInboundPorts") {
-            ports_and("includeInboundPorts", &[])?.map(|ports| format!("tcp dport {ports}"))
-        } else if options.get(&traffic("excludeInboundPorts")).is_some_and(|text| text == "*") {
-            None
-        } else {
-            ports_and("excludeInboundPorts", &PROXY_PORTS)?.map(|it| format!("tcp dport != {it}"))
+        let read = Traffic::read(|name| options.get(name).map(String::as_str));
+        if let Some(problem) = read.problem {
+            bail!(problem);
+        }
+        let inbound = match read.inbound {
+            Inbound::Only(ports) => set(ports).map(|ports| format!("tcp dport {ports}")),
+            Inbound::AllBut(ports) => {
+                set(ports.into_iter().chain(PROXY_PORTS)).map(|it| format!("tcp dport != {it}"))
+            }
+            Inbound::AllExcluded => None,
         };
         let virtual_interfaces = match options.contains_key(VIRTUAL_INTERFACES) {
             true => VIRTUAL_INTERFACES.into(),
@@ -100,12 +95,10 @@ impl Capture {
                 Some(_) => bail!("annotation {INTERCEPTION_MODE} is not REDIRECT, TPROXY or NONE"),
             },
             inbound,
-            included_ranges: (!is_all("includeOutboundIPRanges"))
-                .then(|| ranges("includeOutboundIPRanges"))
-                .transpose()?,
-            excluded_ranges: ranges("excludeOutboundIPRanges")?,
-            included_ports: ports_and("includeOutboundPorts", &[])?,
-            excluded_ports: ports_and("excludeOutboundPorts", &[])?,
+            included_ranges: read.included_ranges,
+            excluded_ranges: read.excluded_ranges,
+            included_ports: set(read.included_ports),
+            excluded_ports: set(read.excluded_ports),
             virtual_interfaces: interfaces(options, &virtual_interfaces)?,
             excluded_interfaces: interfaces(options, &traffic("excludeInterfaces"))?,
         })

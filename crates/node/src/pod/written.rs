@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use kube::api::ObjectMeta;
+use mizzen_api::names::annotation::INTERCEPTION_MODE;
 use serde::Deserialize;
 
 use super::{AMBIENT, DATAPLANE_MODE, Mark, Proxy, REDIRECTION, Role, boolean};
-use crate::capture::{self, sidecar::INTERCEPTION_MODE};
+use crate::capture;
 
 const INJECT: &str = "sidecar.istio.io/inject";
 const INJECTION_STATUS: &str = "sidecar.istio.io/status";
