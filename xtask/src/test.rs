@@ -21,7 +21,9 @@ const PYTHON_CHECKS: [&str; 3] = [
 /// that name them. No installer has these, so CI may lack them too.
 const OUTSIDE_NEEDS: &[(&str, &[&str])] = &[
     ("agent::", &["MIZZEN_PILOT_AGENT", "MIZZEN_BOOTSTRAP_TEMPLATE"]),
+    ("machines::agent::", &["MIZZEN_ISTIOCTL"]),
     ("envoy::takeover::", &["MIZZEN_ISTIOD"]),
+    ("faults::of_another_build", &["MIZZEN_OTHER_BUILD"]),
     ("gateway_api::corpus::", &["MIZZEN_SHARED"]),
     ("istioctl::", &["MIZZEN_ISTIOCTL"]),
     ("check::with_istio::", &["MIZZEN_ISTIOCTL", "MIZZEN_ISTIO_SOURCE"]),
@@ -60,6 +62,11 @@ pub(crate) fn everything() -> Result<()> {
         report.check(Command::new("shellcheck").args(SHELL_SCRIPTS));
     } else {
         report.lacks("the shell script check", "install shellcheck");
+    }
+    if works("cargo deny --version") {
+        report.check(&mut cargo("deny --locked --workspace check licenses bans sources"));
+    } else {
+        report.lacks("the check of dependencies", "install cargo-deny");
     }
     if !is_set("MIZZEN_SHARED") {
         report.leave_out("tests on outside data", "set MIZZEN_SHARED");

@@ -1,7 +1,7 @@
 //! The labels and annotations that Mizzen reads.
 
 use crate::Kind;
-use crate::diagnostic::{IDLE, NOT_HONOURED};
+use crate::diagnostic::IDLE;
 
 pub mod label {
     pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
@@ -47,6 +47,8 @@ pub mod annotation {
     pub const AUTO_REGISTRATION_GROUP: &str = "istio.io/autoRegistrationGroup";
     pub const CANONICAL_ACCOUNTS: &str = "alpha.istio.io/canonical-serviceaccounts";
     pub const CONNECT_STRATEGY: &str = "istio.io/connect-strategy";
+    pub const CONNECTED_AT: &str = "istio.io/connectedAt";
+    pub const DISCONNECTED_AT: &str = "istio.io/disconnectedAt";
     pub const DRY_RUN: &str = "istio.io/dry-run";
     pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
     pub const GATEWAY_NAME_OVERRIDE: &str = "gateway.istio.io/name-override";
@@ -57,26 +59,22 @@ pub mod annotation {
     pub const INJECTION_TEMPLATES: &str = "inject.istio.io/templates";
     pub const INTERCEPTION_MODE: &str = "sidecar.istio.io/interceptionMode";
     pub const KUBERNETES_ACCOUNTS: &str = "alpha.istio.io/kubernetes-serviceaccounts";
+    pub const NODE_SELECTOR: &str = "traffic.istio.io/nodeSelector";
     pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
     pub const SERVICE_TYPE: &str = "networking.istio.io/service-type";
     pub const TRAFFIC_DISTRIBUTION: &str = "networking.istio.io/traffic-distribution";
     pub const WAYPOINT_INBOUND_BINDING: &str = "ambient.istio.io/waypoint-inbound-binding";
+    pub const WORKLOAD_CONTROLLER: &str = "istio.io/workloadController";
 }
 
 /// The labels and annotations of Istio's that Mizzen only reports, each with what it says of them.
 pub(crate) fn unread(kind: Kind) -> (&'static [&'static str], &'static str) {
-    const OF_REGISTRATION: [&str; 3] =
-        ["istio.io/connectedAt", "istio.io/disconnectedAt", "istio.io/workloadController"];
-    const OF_NETWORK_GATEWAYS: [&str; 2] = [label::GATEWAY_PORT, "traffic.istio.io/nodeSelector"];
     const RETIRED: [&str; 3] = [
         "readiness.status.sidecar.istio.io/applicationPorts",
         "sidecar.istio.io/statsCompression",
         "sidecar.istio.io/statsHistogramBins",
     ];
     match kind {
-        Kind::Namespace => (&["topology.istio.io/controlPlaneClusters"], NOT_HONOURED),
-        Kind::Service => (&OF_NETWORK_GATEWAYS, NOT_HONOURED),
-        Kind::WorkloadEntry => (&OF_REGISTRATION, NOT_HONOURED),
         Kind::Pod => (&RETIRED, IDLE),
         _ => (&[], ""),
     }

@@ -48,6 +48,11 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self.objects.borrow().as_ref().map(read)
     }
 
+    /// For a reader in another task.
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Option<Objects<T>>> {
+        self.objects.clone()
+    }
+
     /// Waits for a change since the last read.
     pub(crate) async fn changed(&mut self) {
         self.objects.changed().await.expect("a watch lasts as long as its mirror");

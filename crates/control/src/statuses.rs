@@ -53,7 +53,7 @@ async fn write(client: Client, object: &ObjectRef, wanted: &[Condition]) -> kube
     Ok(())
 }
 
-fn conditions(object: &DynamicObject) -> &[Value] {
+pub(crate) fn conditions(object: &DynamicObject) -> &[Value] {
     object.data["status"]["conditions"].as_array().map_or(&[], Vec::as_slice)
 }
 

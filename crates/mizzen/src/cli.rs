@@ -41,6 +41,10 @@ pub(crate) enum Command {
     Status(crate::live::status::Arguments),
     /// Wait until every proxy that an object may affect has accepted it
     Wait(crate::live::wait::Arguments),
+    /// Show or change what the running replicas log
+    LogLevel(crate::live::log_level::Arguments),
+    /// Save each replica's problems, metrics and logs to a folder, without secrets
+    SupportBundle(crate::live::bundle::Arguments),
     /// Run the node agent, which puts its node's pods in the mesh
     #[cfg(target_os = "linux")]
     #[command(args_override_self = true)]
@@ -101,6 +105,10 @@ impl MeshArguments {
                 "PILOT_ENABLE_SERVICEENTRY_SELECT_PODS",
                 defaults.service_entries_select_pods,
             )?,
+            workload_health_checks: flag(
+                "PILOT_ENABLE_WORKLOAD_ENTRY_HEALTHCHECKS",
+                defaults.workload_health_checks,
+            )?,
             derives_endpoints: defaults.derives_endpoints,
             reads_secrets_by_name: defaults.reads_secrets_by_name,
             ingress_namespace: crate::environment::text("K8S_INGRESS_NS")
@@ -125,6 +133,18 @@ impl MeshArguments {
             peer_exchange_alpn: !flag("PILOT_DISABLE_MX_ALPN", !defaults.peer_exchange_alpn)?,
             baggage: flag("AMBIENT_ENABLE_BAGGAGE", defaults.baggage)?,
             ambient: flag("PILOT_ENABLE_AMBIENT", defaults.ambient)?,
+            ambient_multi_network: flag(
+                "AMBIENT_ENABLE_MULTI_NETWORK",
+                defaults.ambient_multi_network,
+            )?,
+            waypoints_cross_networks: flag(
+                "AMBIENT_ENABLE_MULTI_NETWORK_WAYPOINT",
+                defaults.waypoints_cross_networks,
+            )?,
+            ingress_crosses_networks: flag(
+                "AMBIENT_ENABLE_MULTI_NETWORK_INGRESS",
+                defaults.ingress_crosses_networks,
+            )?,
             marks_mirrored_hosts: !flag(
                 "DISABLE_SHADOW_HOST_SUFFIX",
                 !defaults.marks_mirrored_hosts,
@@ -175,13 +195,17 @@ impl MeshArguments {
 
     /// `advice` is what else to give, if there is no cluster.
     pub(crate) async fn client_or(&self, advice: &str) -> anyhow::Result<kube::Client> {
-        let config = match &self.kubeconfig {
+        // `infer` passes over a broken file, and a pod would then take the cluster that it runs in.
+        let named = std::env::var_os("KUBECONFIG").map(PathBuf::from).filter(|path| path.is_file());
+        let config = match self.kubeconfig.clone().or(named) {
             Some(path) => {
-                kube::Config::from_custom_kubeconfig(
-                    Kubeconfig::read_from(path)?,
-                    &KubeConfigOptions::default(),
-                )
-                .await?
+                // After its first line, a syntax error quotes the file, and so perhaps a token.
+                let read = Kubeconfig::read_from(&path).map_err(|error| {
+                    let reason = error.to_string();
+                    let reason = reason.lines().next().unwrap_or_default();
+                    anyhow::anyhow!("{}: {reason}", path.display())
+                })?;
+                kube::Config::from_custom_kubeconfig(read, &KubeConfigOptions::default()).await?
             }
             // Istio's chart names a kubeconfig that exists only on an external control plane.
             None => kube::Config::infer()
@@ -189,7 +213,7 @@ impl MeshArguments {
                 .ok()
                 .with_context(|| format!("found no cluster; give --kubeconfig, or {advice}"))?,
         };
-        Ok(config.try_into()?)
+        Ok(mizzen_source::cluster::connect(config)?)
     }
 }
 
@@ -237,10 +261,12 @@ pub(crate) fn shell_word(path: &std::path::Path) -> String {
 fn gateway_classes() -> anyhow::Result<mizzen_api::gateway::Classes> {
     let defaults = mizzen_api::gateway::Classes::default();
     let named = |name, default| crate::environment::text(name).map_or(default, Into::into);
+    let waypoints = flag("PILOT_ENABLE_AMBIENT", defaults.waypoints)?;
     Ok(mizzen_api::gateway::Classes {
         controller: named("PILOT_GATEWAY_API_CONTROLLER_NAME", defaults.controller),
         default_class: named("PILOT_GATEWAY_API_DEFAULT_GATEWAYCLASS_NAME", defaults.default_class),
-        waypoints: flag("PILOT_ENABLE_AMBIENT", defaults.waypoints)?,
+        waypoints,
+        east_west: waypoints && flag("AMBIENT_ENABLE_MULTI_NETWORK", defaults.east_west)?,
     })
 }
 

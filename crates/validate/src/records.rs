@@ -1,7 +1,7 @@
 //! Where validation meets ingest. Each adds its findings to the other's, and neither changes the
 //! other's outcome: an invalid object that is stored carries traffic all the same.
 
-use mizzen_api::{Concern, Diagnostic, Installation, Kind, Record};
+use mizzen_api::{Diagnostic, Installation, Kind, Record};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -50,10 +50,8 @@ impl IstioKind {
     }
 
     fn ingest_findings(&self, object: &Value) -> Vec<Finding> {
-        let Some(kind) = Kind::find(self.group, self.name) else {
-            let message = format!("Mizzen does not act on this kind, {}.{}", self.name, self.group);
-            return vec![Finding { field: String::new(), message, concern: Concern::General }];
-        };
+        // A WorkloadGroup is read only when a machine registers.
+        let Some(kind) = Kind::find(self.group, self.name) else { return Vec::new() };
         let found = Record::from_value(&Installation::default(), kind, object).diagnostics;
         found
             .into_iter()

@@ -36,7 +36,7 @@ pub use envoy::{Roster, Supply};
 pub use hub::{FeedId, Hub, Publisher, ResourceType};
 pub use inquiry::{Inquiry, Lag, Standing};
 pub use pacing::Pacer;
-pub use proxy::{Interest, Proxy, Register, Role};
+pub use proxy::{Attend, Interest, OnHealth, Proxy, Register, Role};
 pub use rejections::{Rejected, Rejection};
 pub use requests::Protocol;
 pub use secrets::{OpenSecrets, SecretShelf};

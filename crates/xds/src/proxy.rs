@@ -21,6 +21,8 @@ pub struct Proxy {
     pub secrets: Option<OpenSecrets>,
     /// Extension configs are delivered as secrets are, since one may hold a pull secret.
     pub extensions: Option<OpenSecrets>,
+    /// Only for the proxy of a machine.
+    pub attend: Option<Attend>,
 }
 
 impl Proxy {
@@ -34,6 +36,7 @@ impl Proxy {
             debugger: None,
             secrets: None,
             extensions: None,
+            attend: None,
         }
     }
 }
@@ -52,6 +55,13 @@ pub enum Role {
 
 /// Has the proxy's resources built, and answers once they have been.
 pub type Register = Box<dyn FnMut(Interest) -> BoxFuture<'static, Result<Supply, Status>> + Send>;
+
+/// Is awaited before anything is served, and the stream ends with its error.
+pub type Attend = BoxFuture<'static, Result<OnHealth, Status>>;
+
+/// Hears each report on the workload's health, with the reason if it is bad. It is dropped with
+/// the stream.
+pub type OnHealth = Box<dyn Fn(Option<&str>) + Send + Sync>;
 
 /// The names that a gRPC client asks for, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

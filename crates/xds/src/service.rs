@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, Response, header};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -21,6 +22,7 @@ use crate::session::Session;
 use crate::{Hub, Protocol, Proxy};
 
 const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_REASON: usize = 1000;
 
 /// Serves one call of the aggregated discovery service. `admit` sees the node before anything is
 /// looked up for it, and the stream ends with its error.
@@ -47,6 +49,8 @@ pub fn stream(
 }
 
 fn trailers(status: &Status) -> HeaderMap {
+    // It may quote the request.
+    let status = Status::new(status.code(), format!("{:.LONGEST_REASON$}", status.message()));
     if !matches!(
         status.code(),
         tonic::Code::Ok | tonic::Code::Cancelled | tonic::Code::Unknown | tonic::Code::Internal
@@ -116,8 +120,9 @@ async fn open(
         }
     };
     let lacks_node = || Status::invalid_argument("the first request must have a node");
-    let proxy = admit(&*request.fields.node.take().ok_or_else(lacks_node)?)?;
-    let mut session = Session::new(hub.clone(), requests.protocol, proxy);
+    let mut proxy = admit(&*request.fields.node.take().ok_or_else(lacks_node)?)?;
+    let on_health = OptionFuture::from(proxy.attend.take()).await.transpose()?;
+    let mut session = Session::new(hub.clone(), requests.protocol, proxy, on_health);
     session.handle(&request).await?;
     Ok(session)
 }

@@ -17,7 +17,7 @@ use crate::outbox::Outbox;
 use crate::rejections::Response;
 use crate::requests::{DeltaRequest, Protocol, Request};
 use crate::secrets::{Private, before_quotation};
-use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, Proxy, Rejection, Role, debug};
+use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, OnHealth, Proxy, Rejection, Role, debug};
 
 const LOGGED_REJECTION_BYTES: usize = 2000;
 /// Envoy's other types, trust roots and an unverified proxy's secrets share a stream with those that
@@ -37,6 +37,7 @@ pub(crate) struct Session {
     delivery: Result<Box<Delivery>, String>,
     secrets: Private,
     extensions: Private,
+    on_health: Option<OnHealth>,
     has_warned_of_type: bool,
     refusals: Option<Box<accounts::Refusals>>,
     pub(crate) outbox: Outbox,
@@ -46,7 +47,8 @@ impl Session {
     pub(crate) fn new(
         hub: Arc<Hub>,
         protocol: Protocol,
-        Proxy { name, node, role, profile, debugger, secrets, extensions }: Proxy,
+        Proxy { name, node, role, profile, debugger, secrets, extensions, attend: _ }: Proxy,
+        on_health: Option<OnHealth>,
     ) -> Self {
         hub.metrics.streams.inc();
         tracing::info!(proxy = name.as_str(), "connected");
@@ -66,6 +68,7 @@ impl Session {
             },
             secrets: Private::new(secrets),
             extensions: Private::new(extensions),
+            on_health,
             has_warned_of_type: false,
             refusals: None,
             outbox: Outbox::new(hub.clone(), protocol, connection.clone()),
@@ -112,6 +115,9 @@ impl Session {
             return outcome;
         }
         if request.is_health_report() {
+            if let Some(on_health) = &self.on_health {
+                on_health(request.fields.error.as_ref().map(|error| error.message.as_str()));
+            }
             return Ok(());
         }
         if url.starts_with(DEBUG_TYPE_URL) {

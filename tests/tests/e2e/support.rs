@@ -1,6 +1,7 @@
 //! Clients and objects that the tests share.
 
 pub(crate) mod ads;
+pub(crate) mod agent;
 pub(crate) mod ca;
 pub(crate) mod dial;
 pub(crate) mod follower;

@@ -32,12 +32,7 @@ fn preflight_reads_a_live_installation() -> Result<()> {
         let output = preflight.output()?;
         let printed = String::from_utf8(output.stdout)?;
         let subjects = Vec::from_iter(printed.lines().filter_map(|line| line.split(": ").nth(1)));
-        let expected = [
-            "Gateway shop/east-west",
-            "Pod shop/client",
-            "Secret istio-system/east",
-            "WorkloadGroup shop/machines",
-        ];
+        let expected = ["Gateway shop/agents", "Pod shop/client", "Secret istio-system/east"];
         assert_eq!((&subjects[..], output.status.code()), (&expected[..], Some(1)), "{printed}");
         Ok(())
     })

@@ -1,6 +1,6 @@
 //! What an API server and the validation webhook would say of an object.
 
-use mizzen_api::{Concern, Kind};
+use mizzen_api::Concern;
 use mizzen_validate::{IstioKind, spelling, stray_field};
 use serde_json::Value;
 
@@ -25,12 +25,6 @@ pub(super) fn check(name: &Name, object: &Value, findings: &mut Vec<Finding>) {
     if !kind.versions.contains(&version) {
         let message = format!("this kind has only the versions {}", kind.versions.join(", "));
         findings.push(name.finding(Code::UnknownKind, "apiVersion", message));
-    }
-    if Kind::find(kind.group, kind.name).is_none() {
-        findings.push(
-            name.finding(Code::NotHonoured, "kind", "Mizzen does not act on this kind")
-                .note_if(true),
-        );
     }
     let verdict = kind.validate(object);
     for mizzen_validate::Finding { field, message, concern } in

@@ -42,7 +42,7 @@ pub(crate) struct Backends {
     sources: Sources,
     node_localities: Collection<ObjectKey, Text>,
     pub(super) pods: ByObject<Backend>,
-    /// By namespace, as are the rest.
+    /// By namespace and from every cluster, as are the rest.
     pub(super) pods_by_label: LabelIndex<Text, ObjectKey, Arc<Backend>>,
     pub(super) pods_by_address: Index<(Text, Text), ObjectKey, Arc<Backend>>,
     pub(super) entries_by_label: LabelIndex<Text, ObjectKey, Arc<Backend>>,
@@ -51,7 +51,7 @@ pub(crate) struct Backends {
 
 impl Backends {
     pub(super) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
-        let objects = sources.objects;
+        let objects = sources.objects.across_clusters();
         let node_localities = builder.map("node topology", objects.nodes, |_, _, node| {
             Some(Locality::of_node(&node.metadata.labels).path())
         });
@@ -61,6 +61,7 @@ impl Backends {
             |key, entry| entry.spec.workload_selector.as_ref().map(|_| key.namespace.clone()),
         );
         let services_select_pods = settings.derives_endpoints;
+        let checks_health = settings.workload_health_checks;
         let pods = builder.map("pod backends", objects.pods, move |context, key, pod| {
             if !sources.is_wanted(context) || pod.phase == Phase::Failed {
                 return None;
@@ -75,7 +76,7 @@ impl Backends {
         });
         let entries =
             builder.map("entry backends", objects.workload_entries, move |context, key, entry| {
-                (sources.is_wanted(context) && entry.is_healthy()).then(|| {
+                (sources.is_wanted(context) && (!checks_health || entry.is_healthy())).then(|| {
                     let name = naming::of_workload_entry(&entry.metadata, &entry.metadata.labels);
                     Arc::new(of_entry(context, sources, key, name, &entry.spec, &entry.labels()))
                 })
@@ -112,28 +113,18 @@ fn pod_topology(
     pod: &Pod,
 ) -> Topology {
     let labels = &pod.metadata.labels;
+    let address = pod.addresses.first().copied();
     let of_node = || context.get(node_localities, &key.cluster_wide(&pod.node)).cloned();
     Topology {
         cluster: key.cluster.clone(),
-        network: network(context, sources, labels),
+        network: sources.networks.of_workload(context, &key.cluster, labels, address),
         locality: Locality::path_in(labels).or_else(of_node).unwrap_or_default(),
         node: pod.node.clone(),
     }
 }
 
-fn network(context: &Context<'_>, sources: Sources, labels: &Labels) -> Text {
-    let labelled = labels.get(label::NETWORK).filter(|network| !network.is_empty());
-    labelled.unwrap_or_else(|| context.one(sources.networks.local)).clone()
-}
-
-pub(super) fn identity(
-    context: &Context<'_>,
-    sources: Sources,
-    namespace: &str,
-    account: &str,
-) -> Text {
-    let trust_domain = context.one(sources.config.trust_domain).replace('@', ".");
-    text!("spiffe://{trust_domain}/ns/{namespace}/sa/{account}")
+pub(super) fn identity(trust_domain: &str, namespace: &str, account: &str) -> Text {
+    text!("spiffe://{}/ns/{namespace}/sa/{account}", trust_domain.replace('@', "."))
 }
 
 fn of_pod(
@@ -146,10 +137,11 @@ fn of_pod(
     let labels = &pod.metadata.labels;
     let addresses: SmallVec<_> =
         pod.addresses.iter().map(|address| Text::from(address.to_string())).collect();
+    let trust_domain = sources.config.trust_domain_of(context, &key.cluster);
     let workload = EndpointWorkload {
         namespace: key.namespace.clone(),
         workload_name: naming::of_pod(&pod.metadata),
-        identity: identity(context, sources, &key.namespace, &pod.service_account),
+        identity: identity(trust_domain, &key.namespace, &pod.service_account),
         tls_mode: labels.get(label::TLS_MODE).cloned().unwrap_or(WITHOUT_MTLS.into()),
         ..placed(context, sources, topology, labels, &addresses)
     };
@@ -193,11 +185,16 @@ pub(super) fn of_entry(
         node: Text::default(),
     };
     let mut workload = placed(context, sources, topology, labels, &addresses);
-    // Only its label falls back to the cluster's network.
-    let network = Topology { network: network(context, sources, labels), ..Topology::default() };
+    // Only its label falls back to the cluster's network, and only in a remote cluster.
+    let mut network = Topology::default();
+    if owner.cluster != *context.one(sources.networks.local_cluster) {
+        let address = spec.address.parse().ok();
+        network.network = sources.networks.of_workload(context, &owner.cluster, labels, address);
+    }
     let has_identity = !spec.service_account.is_empty();
     if has_identity {
-        workload.identity = identity(context, sources, &owner.namespace, &spec.service_account);
+        let trust_domain = context.one(sources.config.trust_domain);
+        workload.identity = identity(trust_domain, &owner.namespace, &spec.service_account);
     }
     let implied_mode = if has_identity { "istio" } else { WITHOUT_MTLS };
     let workload = EndpointWorkload {
@@ -223,13 +220,19 @@ pub(super) fn of_address(
     slice: &ObjectKey,
     address: &Text,
 ) -> Endpoint {
+    let labels = Labels::default();
     let topology = Topology {
         cluster: slice.cluster.clone(),
-        network: context.one(sources.networks.local).clone(),
+        network: sources.networks.of_workload(
+            context,
+            &slice.cluster,
+            &labels,
+            address.parse().ok(),
+        ),
         ..Topology::default()
     };
     let addresses = smallvec![address.clone()];
-    let workload = placed(context, sources, topology, &Labels::default(), &addresses);
+    let workload = placed(context, sources, topology, &labels, &addresses);
     unchecked(addresses, workload)
 }
 

@@ -1,7 +1,5 @@
 //! The kinds that istiod acts on and Mizzen does not.
 
-const ISTIO_NETWORKING: &str = "networking.istio.io";
-
 pub(super) struct Unread {
     pub(super) group: &'static str,
     pub(super) name: &'static str,
@@ -10,20 +8,10 @@ pub(super) struct Unread {
 }
 
 pub(super) fn unread() -> impl Iterator<Item = Unread> {
-    [
-        (
-            ISTIO_NETWORKING,
-            "WorkloadGroup",
-            "workloadgroups",
-            "its workloads are not registered or checked for health",
-        ),
-        (
-            "gateway.networking.x-k8s.io",
-            "XBackendTrafficPolicy",
-            "xbackendtrafficpolicies",
-            "it is not applied",
-        ),
-    ]
-    .into_iter()
-    .map(|(group, name, plural, loss)| Unread { group, name, plural, loss })
+    std::iter::once(Unread {
+        group: "gateway.networking.x-k8s.io",
+        name: "XBackendTrafficPolicy",
+        plural: "xbackendtrafficpolicies",
+        loss: "it is not applied",
+    })
 }

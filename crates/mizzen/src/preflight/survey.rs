@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use mizzen_api::names::{annotation, label};
+use mizzen_source::remotes;
 use mizzen_translate::Pipeline;
 use serde_json::Value;
 
 use super::deployment::Istiod;
 use super::{Report, kinds};
 
-pub(super) const REMOTE_CLUSTER_LABEL: &str = "istio/multiCluster";
 /// Each with its controller. istiod makes these classes itself, so they are not among the files.
-const UNSERVED_CLASSES: [(&str, &str); 2] = [
-    ("istio-agentgateway", "istio.io/agentgateway-controller"),
-    ("istio-east-west", "istio.io/eastwest-controller"),
-];
+const UNSERVED_CLASSES: [(&str, &str); 1] =
+    [("istio-agentgateway", "istio.io/agentgateway-controller")];
 const GATEWAY_LOSS: &str = "gateways of its class are not served";
 const PLAINTEXT_LOSS: &str =
     "it uses the plaintext xDS port, which Mizzen opens only with --grpcAddr=:15010";
@@ -25,6 +23,7 @@ pub(super) struct Survey {
     revision: String,
     /// Those of any namespace and revision.
     deployments: Vec<Value>,
+    remote_secrets: Vec<Value>,
     sightings: Vec<Sighting>,
     controllers_by_class: BTreeMap<String, String>,
 }
@@ -37,10 +36,9 @@ struct Sighting {
 }
 
 enum Condition {
-    Always,
-    IfDiscovered,
-    IfPlaintextCloses,
-    IfClassIsUnserved(String),
+    Discovered,
+    PlaintextCloses,
+    ClassIsUnserved(String),
 }
 
 pub(super) fn text(value: &Value) -> &str {
@@ -66,9 +64,9 @@ pub(super) fn describe(object: &Value) -> String {
 
 impl Survey {
     pub(super) fn new(namespace: &str, revision: &str) -> Self {
-        let (deployments, sightings, controllers_by_class) = Default::default();
+        let (deployments, remote_secrets, sightings, controllers_by_class) = Default::default();
         let (namespace, revision) = (namespace.to_owned(), revision.to_owned());
-        Self { namespace, revision, deployments, sightings, controllers_by_class }
+        Self { namespace, revision, deployments, remote_secrets, sightings, controllers_by_class }
     }
 
     pub(super) fn visit(&mut self, object: &Value) {
@@ -84,30 +82,28 @@ impl Survey {
             }
             ("apps" | "batch", _) => self.visit_pod(object, &spec["template"]),
             ("", "Secret")
-                if metadata["labels"][REMOTE_CLUSTER_LABEL] == "true" && self.is_here(object) =>
+                if metadata["labels"][remotes::LABEL] == "true" && self.is_here(object) =>
             {
-                self.sight(object, "remote clusters are not read", Condition::Always)
+                self.remote_secrets.push(object.clone())
             }
             // The injector's has the template of such clients, whether any pod uses it or not.
             ("", "ConfigMap") if !text(&metadata["name"]).starts_with("istio-sidecar-injector") => {
                 if names_plaintext_port(&object["data"]) {
-                    self.sight(object, PLAINTEXT_LOSS, Condition::IfPlaintextCloses);
+                    self.sight(object, PLAINTEXT_LOSS, Condition::PlaintextCloses);
                 }
             }
             ("gateway.networking.k8s.io", "Gateway") => {
                 let class = text(&spec["gatewayClassName"]).to_owned();
-                self.sight(object, GATEWAY_LOSS, Condition::IfClassIsUnserved(class))
+                self.sight(object, GATEWAY_LOSS, Condition::ClassIsUnserved(class))
             }
             ("gateway.networking.k8s.io", "GatewayClass") => {
                 let (class, controller) = (text(&metadata["name"]), text(&spec["controllerName"]));
                 self.controllers_by_class.insert(class.to_owned(), controller.to_owned());
             }
-            // On other kinds the label may name a tag.
-            _ if group.ends_with(".istio.io") && !self.is_own_revision(&metadata["labels"]) => {}
             _ => {
                 let unread = kinds::unread().find(|it| (it.group, it.name) == (group, kind));
                 if let Some(unread) = unread {
-                    self.sight(object, unread.loss, Condition::IfDiscovered);
+                    self.sight(object, unread.loss, Condition::Discovered);
                 }
             }
         }
@@ -128,7 +124,7 @@ impl Survey {
         let settings = containers().flat_map(|it| [&it["command"], &it["args"], &it["env"]]);
         let mut settings = settings.chain([&metadata["annotations"][annotation::PROXY_CONFIG]]);
         if uses("grpc-simple") || settings.any(names_plaintext_port) {
-            self.sight(object, PLAINTEXT_LOSS, Condition::IfPlaintextCloses);
+            self.sight(object, PLAINTEXT_LOSS, Condition::PlaintextCloses);
         }
     }
 
@@ -178,6 +174,9 @@ impl Survey {
         istiod: &Istiod,
         report: &mut Report,
     ) {
+        let local = &istiod.settings.installation.cluster;
+        let refusals = self.remote_secrets.iter().flat_map(|it| remotes::refusals(it, local));
+        report.blockers.extend(refusals.map(|refusal| refusal.to_string()));
         let view = graph.view();
         // A namespace that is not among the files may well be part of the mesh.
         let is_discovered = |namespace: &str| {
@@ -191,12 +190,9 @@ impl Survey {
         };
         for Sighting { subject, namespace, loss, counts } in &self.sightings {
             let counts = match counts {
-                Condition::Always => true,
-                Condition::IfDiscovered => is_discovered(namespace),
-                Condition::IfPlaintextCloses => !istiod.keeps_plaintext,
-                Condition::IfClassIsUnserved(class) => {
-                    is_unserved(class) && is_discovered(namespace)
-                }
+                Condition::Discovered => is_discovered(namespace),
+                Condition::PlaintextCloses => !istiod.keeps_plaintext,
+                Condition::ClassIsUnserved(class) => is_unserved(class) && is_discovered(namespace),
             };
             if counts {
                 report.block(subject, loss);

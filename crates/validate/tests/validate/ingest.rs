@@ -29,7 +29,7 @@ fn admission_warns_of_what_would_not_be_in_force() {
     assert_eq!(fields(&verdict.warnings), [expected]);
 
     let verdict = kind("WorkloadGroup").admit(&written("template: {}"), None);
-    assert_eq!((fields(&verdict.errors), fields(&verdict.warnings)), (vec![], vec![""]));
+    assert!(verdict.errors.is_empty() && verdict.warnings.is_empty());
 }
 
 #[test]

@@ -1,15 +1,10 @@
 //! A real pilot-agent in front of Envoy gets its certificates, config and DNS table.
 
-use std::{fs, net::Ipv4Addr, path::Path, sync::Arc};
+use std::{net::Ipv4Addr, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mizzen_testbed::{
-    BED_ADDRESS, Bed, Host, Process, Program,
-    control_plane::{SERVER_NAME, TLS_PORT},
-    controllers::Pod,
-    http, locate, wait,
-};
+use mizzen_testbed::{Bed, Host, Process, Program, controllers::Pod, http, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpStream, UdpSocket};
@@ -21,6 +16,7 @@ use super::{
     web::Connection,
 };
 use crate::certificates::test_ca::TestCa;
+use crate::support::agent;
 use crate::support::objects::{mesh_config, service_entry, sidecar_pod};
 use crate::support::source::Source;
 
@@ -97,34 +93,11 @@ impl Agent {
     }
 }
 
-/// The agent finds its files under its working folder.
 async fn pilot_agent(mesh: &Mesh<'_>, pod: &Pod, folder: &Path) -> Result<Program> {
     let Mesh { bed, source, .. } = mesh;
-    let template = fs::read_to_string(locate::bootstrap_template()?)?;
-    for (place, name, content) in [
-        ("var/lib/istio/envoy", "envoy_bootstrap_tmpl.json", template),
-        ("var/run/secrets/tokens", "istio-token", source.token(bed, pod).await?),
-        ("var/run/secrets/istio", "root-cert.pem", source.root_certificate(bed).await?),
-    ] {
-        fs::create_dir_all(folder.join(place))?;
-        fs::write(folder.join(place).join(name), content)?;
-    }
-    let config = json!({
-        "binaryPath": locate::python_tool("envoy")?,
-        "discoveryAddress": format!("{BED_ADDRESS}:{TLS_PORT}"),
-        "concurrency": 1,
-    });
-    // In a process namespace of its own, so that its Envoy ends with it.
-    Ok(Program::new("unshare")
-        .args(["--pid", "--kill-child"])
-        .flag("--wd", folder)
-        .args([locate::pilot_agent()?])
-        .args(["proxy", "sidecar", "--domain=shop.svc.cluster.local"])
-        // Otherwise it asks the clouds' metadata addresses where it runs.
-        .env("CLOUD_PLATFORM", "none")
-        .env("PROXY_CONFIG", config.to_string())
+    let (token, root) = (source.token(bed, pod).await?, source.root_certificate(bed).await?);
+    Ok(agent::sidecar(folder, token, root)?
         .env("PROXY_CONFIG_XDS_AGENT", "true")
-        .env("ISTIOD_SAN", SERVER_NAME)
         .env("POD_NAME", &pod.name)
         .env("POD_NAMESPACE", &pod.namespace)
         .env("SERVICE_ACCOUNT", &pod.account)

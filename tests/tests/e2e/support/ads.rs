@@ -22,7 +22,10 @@ use xds_api::pb::{
             aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
         },
     },
-    google::protobuf::{self, value::Kind},
+    google::{
+        protobuf::{self, value::Kind},
+        rpc,
+    },
 };
 
 use super::{dial::Dial, objects::yaml, pattern};
@@ -98,6 +101,30 @@ impl Ads {
     pub(crate) fn of_kind(mut self, kind: &str) -> Self {
         self.node.iter_mut().for_each(|node| node.id = node.id.replacen("ztunnel", kind, 1));
         self
+    }
+
+    /// Sets its node's `CLUSTER_ID`, before it has asked for anything.
+    pub(crate) fn claiming(mut self, cluster: &str) -> Self {
+        if let Some(metadata) = self.node.as_mut().and_then(|node| node.metadata.as_mut()) {
+            let id = protobuf::Value { kind: Some(Kind::StringValue(cluster.into())) };
+            metadata.fields.insert("CLUSTER_ID".into(), id);
+        }
+        self
+    }
+
+    /// Before it has asked for anything.
+    pub(crate) fn of_node(self, node: Node) -> Self {
+        Self { node: Some(node), ..self }
+    }
+
+    /// As a machine's agent does. `failure` is what its probe said, unless it passed.
+    pub(crate) fn report_health(&mut self, failure: Option<&str>) -> Result<()> {
+        let status = |message: &str| rpc::Status { message: message.into(), ..Default::default() };
+        self.send(DeltaDiscoveryRequest {
+            type_url: "type.googleapis.com/istio.v1.HealthInformation".into(),
+            error_detail: failure.map(status),
+            ..Default::default()
+        })
     }
 
     /// Subscribes to every address and authorization, and waits for both answers.

@@ -12,6 +12,7 @@ rules:
     resources:
       [services/status, serviceentries/status, workloadentries/status, authorizationpolicies/status]
     verbs: [patch]
+  - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [create, patch, delete]}
   - apiGroups: [gateway.networking.k8s.io, networking.k8s.io]
     resources: ["*/status"]
     verbs: [patch]

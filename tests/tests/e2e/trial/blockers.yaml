@@ -1,16 +1,12 @@
 apiVersion: v1
 kind: Secret
 metadata: {name: east, namespace: istio-system, labels: {istio/multiCluster: "true"}}
+stringData: {east: "users: [{name: east, user: {tokenFile: token}}]"}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
-metadata: {name: east-west, namespace: shop}
-spec: {gatewayClassName: istio-east-west, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}
----
-apiVersion: networking.istio.io/v1
-kind: WorkloadGroup
-metadata: {name: machines, namespace: shop}
-spec: {template: {}}
+metadata: {name: agents, namespace: shop}
+spec: {gatewayClassName: istio-agentgateway, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}
 ---
 apiVersion: v1
 kind: Pod

@@ -38,4 +38,4 @@ spec: {parentRefs: [{name: of-another-controller}]}
 ---
 apiVersion: networking.istio.io/v1
 kind: WorkloadGroup
-metadata: {name: of-another-revision, namespace: shop, labels: {istio.io/rev: canary}}
+metadata: {name: machines, namespace: shop}
