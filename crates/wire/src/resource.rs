@@ -4,6 +4,7 @@ mod patch;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hint::black_box;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -101,9 +102,28 @@ impl<'a> Chunk<'a> {
 
     /// Those of a [condensed](Samples::condense) resource are put together at each call.
     pub fn bytes(self) -> Cow<'a, [u8]> {
+        if !matches!(self.0.rest, Rest::Sample(..)) {
+            return Cow::Borrowed(&self.0.head[..]);
+        }
+        let mut bytes = Vec::with_capacity(self.len());
+        self.append_to(&mut bytes);
+        Cow::Owned(bytes)
+    }
+
+    pub fn append_to(self, buffer: &mut Vec<u8>) {
         match &self.0.rest {
-            Rest::Sample(sample, _) => Cow::Owned(patch::expand(self.0, sample)),
-            _ => Cow::Borrowed(&self.0.head[..]),
+            Rest::Sample(sample, _) => patch::expand(self.0, sample, buffer),
+            _ => buffer.extend_from_slice(&self.0.head),
+        }
+    }
+
+    /// Brings what [`append_to`](Self::append_to) reads into the processor's cache. Done for many
+    /// chunks in a row, their waits for memory overlap.
+    pub fn prefetch(self) {
+        let touch = |bytes: &[u8]| _ = black_box([bytes.first().copied(), bytes.last().copied()]);
+        touch(&self.0.head);
+        if matches!(self.0.rest, Rest::Sample(..)) {
+            self.0.names().into_iter().for_each(touch);
         }
     }
 }
@@ -185,7 +205,13 @@ impl Resource {
 
     /// The encoding, piece by piece.
     pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> + Clone {
-        self.pieces().map(Chunk)
+        self.chunks_from(0)
+    }
+
+    /// The chunks from the one at `first` on, without passing over those before it.
+    pub fn chunks_from(&self, first: usize) -> impl Iterator<Item = Chunk<'_>> + Clone {
+        let (own, parts) = ((first == 0).then_some(self), &self.parts()[first.saturating_sub(1)..]);
+        own.into_iter().chain(parts).map(|piece| Chunk(&piece.0))
     }
 
     /// The whole encoding. For an assembled or condensed resource this is a copy.
@@ -193,7 +219,9 @@ impl Resource {
         if matches!(self.0.rest, Rest::Nothing) {
             return self.0.head.clone();
         }
-        Vec::from_iter(self.chunks().map(Chunk::bytes)).concat().into()
+        let mut body = Vec::with_capacity(self.size());
+        self.chunks().for_each(|chunk| chunk.append_to(&mut body));
+        body.into()
     }
 
     /// Its own and its parts', possibly more than once.

@@ -9,7 +9,7 @@ use std::io::Write;
 
 use bytes::{BufMut, Bytes};
 use mizzen_collections::Text;
-use mizzen_wire::Resource;
+use mizzen_wire::{Chunk, Resource};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 use crate::Protocol;
@@ -23,6 +23,8 @@ const FRAME_SLACK_BYTES: usize = 512;
 /// Enough for a head, apart from its type URL.
 const HEAD_BYTES: usize = 56;
 const VERSION_BYTES: usize = 16;
+/// A table's virtual hosts lie all over the heap.
+const PREFETCHED_CHUNKS: usize = 64;
 
 /// The responses of both protocols number these alike.
 mod field {
@@ -66,7 +68,7 @@ impl Entries {
     ) -> Self {
         Self::one_chunk(resources, |buffer, (resource, aliases)| {
             Envelope::new(Protocol::Delta, type_url, resource, aliases).put(buffer);
-            resource.chunks().for_each(|chunk| buffer.extend_from_slice(&chunk.bytes()));
+            resource.chunks().for_each(|chunk| chunk.append_to(buffer));
         })
     }
 
@@ -190,9 +192,15 @@ fn fill(
     resource: &Resource,
     (first, mut start): (usize, usize),
 ) -> Option<(usize, usize)> {
-    for (position, chunk) in resource.chunks().enumerate().skip(first) {
+    for (position, chunk) in (first..).zip(resource.chunks_from(first)) {
+        if position % PREFETCHED_CHUNKS == 1 {
+            resource.chunks_from(position).take(PREFETCHED_CHUNKS).for_each(Chunk::prefetch);
+        }
         let end = chunk.len().min(start + FRAME_BYTES.saturating_sub(frame.len()));
-        frame.extend_from_slice(&chunk.bytes()[start..end]);
+        match end - start == chunk.len() {
+            true => chunk.append_to(frame),
+            false => frame.extend_from_slice(&chunk.bytes()[start..end]),
+        }
         if end < chunk.len() {
             return Some((position, end));
         }

@@ -2,14 +2,15 @@
 //!
 //! A router's thousands of clusters and virtual hosts differ in little but a name, which each repeats.
 //! A patch is LZ77 over a window that begins with a sample and the resource's own names. Each step is
-//! some literal bytes, then a run to copy from earlier in the window.
+//! some literal bytes, then a run to copy from earlier in the window. No run leaves the sample or name
+//! that it starts in, so expanding needs no window: it reads each where it lies.
 
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{decode_varint, encode_varint};
 
-use super::{Chunk, Encoded, Resource, Rest};
+use super::{Encoded, Resource, Rest};
 
 const SHORTEST_RUN: usize = 6;
 /// Places in a window take two bytes.
@@ -36,7 +37,8 @@ impl Samples {
     /// those that are small or that few proxies get. One that resembles no sample stays as it is, and becomes one.
     pub fn condense(&mut self, whole: Resource) -> Resource {
         let Encoded { version, name, head, rest, dependencies } = &*whole.0;
-        let length = LONGEST_SAMPLE + whole.0.names().map(<[u8]>::len).sum::<usize>() + head.len();
+        let length =
+            LONGEST_SAMPLE + whole.0.names().map(<[u8]>::len).iter().sum::<usize>() + head.len();
         if !matches!(rest, Rest::Nothing) || length > LONGEST_WINDOW {
             return whole;
         }
@@ -65,28 +67,30 @@ impl Samples {
 
 impl Encoded {
     /// What follows the sample in its window.
-    fn names(&self) -> impl Iterator<Item = &[u8]> {
-        [&self.name].into_iter().chain(self.dependencies().first()).map(|name| name.as_bytes())
+    pub(super) fn names(&self) -> [&[u8]; 2] {
+        [self.name.as_bytes(), self.dependencies().first().map_or(&[], |name| name.as_bytes())]
     }
 }
 
-pub(super) fn expand(patched: &Encoded, sample: &[u8]) -> Vec<u8> {
-    let mut patch = &patched.head[..];
-    let start = sample.len() + patched.names().map(<[u8]>::len).sum::<usize>();
-    let mut window = Vec::with_capacity(start + Chunk(patched).len());
-    window.extend_from_slice(sample);
-    patched.names().for_each(|name| window.extend_from_slice(name));
-    while !patch.is_empty() {
+pub(super) fn expand(patched: &Encoded, sample: &[u8], output: &mut Vec<u8>) {
+    let (mut patch, [name, dependency], start) = (&patched.head[..], patched.names(), output.len());
+    'steps: while !patch.is_empty() {
         let count = number(&mut patch);
-        window.extend_from_slice(&patch[..count]);
+        output.extend_from_slice(&patch[..count]);
         patch.advance(count);
-        if !patch.is_empty() {
-            let from = usize::from(patch.get_u16());
-            window.extend_from_within(from..from + number(&mut patch));
+        if patch.is_empty() {
+            break;
         }
+        let (mut from, count) = (usize::from(patch.get_u16()), number(&mut patch));
+        for source in [sample, name, dependency] {
+            if from < source.len() {
+                output.extend_from_slice(&source[from..from + count]);
+                continue 'steps;
+            }
+            from -= source.len();
+        }
+        output.extend_from_within(start + from..start + from + count);
     }
-    window.drain(..start);
-    window
 }
 
 #[inline]
@@ -101,6 +105,8 @@ struct Window {
     latest: Vec<u16>,
     /// By place, the one before it with the same hash.
     earlier: Vec<u16>,
+    /// Where the sample and each name end.
+    ends: Vec<usize>,
 }
 
 fn bucket(bytes: &[u8]) -> Option<usize> {
@@ -108,13 +114,22 @@ fn bucket(bytes: &[u8]) -> Option<usize> {
     Some((hash >> (u32::BITS - BUCKET_BITS)) as usize)
 }
 
+fn common_prefix(left: &[u8], right: &[u8]) -> usize {
+    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks().0);
+    let whole = words.take_while(|(left, right)| left == right).count() * 8;
+    let bytes = left[whole..].iter().zip(&right[whole..]);
+    whole + bytes.take_while(|(left, right)| left == right).count()
+}
+
 impl Window {
     fn new() -> Self {
-        Self { bytes: Vec::new(), latest: vec![NOWHERE; 1 << BUCKET_BITS], earlier: Vec::new() }
+        let (bytes, earlier, ends) = Default::default();
+        Self { bytes, latest: vec![NOWHERE; 1 << BUCKET_BITS], earlier, ends }
     }
 
     fn extend(&mut self, bytes: &[u8]) {
         (0..bytes.len()).for_each(|start| self.advance(&bytes[start..], 1));
+        self.ends.push(self.bytes.len());
     }
 
     /// Takes in the first `count` of `coming`, as a run that later ones may copy from its start.
@@ -132,14 +147,15 @@ impl Window {
         let first = known(self.latest[bucket(coming)?]);
         let places = std::iter::successors(first, |&it| known(self.earlier[usize::from(it)]));
         let run = |place: u16| {
-            let pairs = self.bytes[usize::from(place)..].iter().zip(coming);
-            (pairs.take_while(|(left, right)| left == right).count(), place)
+            let start = usize::from(place);
+            let end = self.ends.iter().copied().find(|&end| end > start);
+            (common_prefix(&self.bytes[start..end.unwrap_or(self.bytes.len())], coming), place)
         };
         places.take(MOST_CANDIDATES).map(run).max().filter(|&(length, _)| length >= SHORTEST_RUN)
     }
 
     fn patch(mut self, whole: &Encoded) -> Vec<u8> {
-        whole.names().for_each(|name| self.extend(name));
+        whole.names().into_iter().for_each(|name| self.extend(name));
         let (body, mut patch) = (&whole.head[..], Vec::new());
         let put_literals = |patch: &mut Vec<u8>, literals: &[u8]| {
             encode_varint(literals.len() as u64, patch);
