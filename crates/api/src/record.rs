@@ -91,6 +91,17 @@ impl Parsed {
     pub(crate) fn new<T: HasMetadata>(object: T, wrap: fn(Arc<T>) -> Object) -> Self {
         Self { metadata: object.metadata().clone(), object: wrap(Arc::new(object)) }
     }
+
+    /// The quick way, which says nothing of what went wrong.
+    pub(crate) fn read<'de, T: Shape>(
+        whole: impl Deserializer<'de>,
+        wrap: fn(Arc<T>) -> Object,
+        faults: &mut Faults,
+    ) -> Option<Self> {
+        let mut object = T::deserialize(whole).ok()?;
+        object.check(faults).ok()?;
+        Some(Self::new(object, wrap))
+    }
 }
 
 impl Record {
@@ -116,6 +127,27 @@ impl Record {
                 Self::read(installation, kind, &serde_json::json!({ "metadata": metadata }), faults)
             }
         }
+    }
+
+    /// Reads one of the kinds that an API server sends as protobuf, which `whole` shows as JSON.
+    pub fn from_built_in<'de>(
+        installation: &Installation,
+        kind: Kind,
+        whole: impl Deserializer<'de> + Copy,
+    ) -> Self {
+        let mut faults = Faults::default();
+        let parsed = match kind {
+            Kind::Pod => Parsed::read(whole, Object::Pod, &mut faults),
+            Kind::Service => Parsed::read(whole, Object::Service, &mut faults),
+            Kind::EndpointSlice => Parsed::read(whole, Object::EndpointSlice, &mut faults),
+            Kind::Node => Parsed::read(whole, Object::Node, &mut faults),
+            _ => None,
+        };
+        let Some(Parsed { object, metadata }) = parsed else {
+            let value = Value::deserialize(whole).unwrap_or_default();
+            return Self::from_value(installation, kind, &value);
+        };
+        Self::new(installation, kind, metadata, Some(object), faults).with_status(whole)
     }
 
     pub fn from_value(installation: &Installation, kind: Kind, value: &Value) -> Self {

@@ -1,5 +1,7 @@
 //! Staying in step with an API server whose kinds come and go, and which pages and restarts.
 
+mod encodings;
+
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use mizzen_testbed::{Bed, Cluster, Crds};
@@ -56,6 +58,11 @@ fn the_first_answer_holds_every_page_of_a_list() -> Result<()> {
         assert!(pages > 2.0, "the list came in {pages} pages");
         Ok(())
     })
+}
+
+#[test]
+fn protobuf_gives_the_records_that_json_does() -> Result<()> {
+    Bed::run(async |bed| encodings::agree(&shop_cluster(bed).await?).await)
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! One object as the API server has it now, to tell whether a watch has caught up with it.
 
-use kube::api::{ApiResource, GroupVersionKind};
 use mizzen_api::{Kind, ObjectRef, Record};
-use mizzen_validate::read_json;
 
 use super::by_name::is_name;
 use super::endpoint::Endpoint;
@@ -40,14 +38,12 @@ impl Reader {
             return Ok(None);
         }
         for version in info.versions {
-            let names = GroupVersionKind::gvk(info.group, version, info.name);
-            let resource = ApiResource::from_gvk_with_plural(&names, info.plural);
-            let endpoint = Endpoint::new(self.client.clone(), &resource, Some(key));
+            let endpoint = Endpoint::new(self.client.clone(), *kind, version, Some(key));
             let listed = match kind.is_read_by_name() {
                 true => self.get(object).await.map(|record| vec![record]),
                 false => {
-                    let read = |json: &_| read_json(&self.installation, *kind, json);
-                    endpoint.list(None, read).await.map(|(records, _)| records)
+                    let listed = endpoint.list(None, |it| it.read(&self.installation, *kind));
+                    listed.await.map(|(records, _)| records)
                 }
             };
             match listed {
