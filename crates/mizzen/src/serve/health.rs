@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -24,9 +24,12 @@ use tokio_util::sync::CancellationToken;
 use super::debug::{self, DebugPages, Refusal, WebPage};
 use super::engine::Engine;
 use super::listen::accept;
+use super::lobby::{Lobby, address_of};
 use super::metrics::Sampled;
 use crate::environment;
 
+const MOST_CONNECTIONS: usize = 1000;
+const MOST_HEADER_BYTES: usize = 64 << 10;
 const PLAIN: &str = "text/plain; charset=utf-8";
 /// istioctl reads it as a version, a revision and a build status.
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-mizzen-Clean");
@@ -87,15 +90,17 @@ impl Health {
     }
 
     pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Error {
+        let lobby = Lobby::new(MOST_CONNECTIONS);
         loop {
             let (stream, health) = (accept(&listener).await, self.clone());
             let peer = stream.peer_addr().ok();
             let service = service_fn(move |request| health.clone().answer(request, peer));
-            tokio::spawn(
-                http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), service),
-            );
+            lobby.admit(address_of(&stream), |seat| {
+                let mut builder = http1::Builder::new();
+                builder.timer(TokioTimer::new()).max_buf_size(MOST_HEADER_BYTES);
+                let connection = builder.serve_connection(TokioIo::new(stream), service);
+                Some(tokio::spawn(async move { drop((connection.await, seat)) }).abort_handle())
+            });
         }
     }
 
@@ -145,6 +150,9 @@ impl Health {
                 let viewer = pages.access.over_http(request, is_local, authenticator).await?;
                 let query = request.uri.query().unwrap_or_default();
                 match page {
+                    Some(page) if request.method == Method::PUT => {
+                        Ok(("application/json", debug::put(&viewer, page, query)?))
+                    }
                     Some(page) => Ok(("application/json", pages.page(viewer, page, query).await?)),
                     None => web.clone().content(viewer, request).await,
                 }
@@ -154,7 +162,8 @@ impl Health {
 
     async fn metrics(&self) -> String {
         let sampled = self.sampled.clone();
-        self.engine.query(move |pipeline| sampled.measure_graph(pipeline)).await;
-        self.sampled.text(&mut self.registry.lock(), &mut self.istiod_registry.lock())
+        let stale = self.engine.query(move |pipeline| sampled.measure_graph(pipeline)).await;
+        let stale = stale.unwrap_or_default();
+        self.sampled.text(stale, &mut self.registry.lock(), &mut self.istiod_registry.lock())
     }
 }

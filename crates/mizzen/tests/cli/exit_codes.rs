@@ -52,3 +52,13 @@ fn an_error_says_what_is_wrong_and_prints_nothing_else() {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{arguments}");
     }
 }
+
+#[test]
+fn a_broken_kubeconfig_is_named_and_neither_quoted_nor_passed_over() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "users: [{user: {token: swordfish}}").unwrap();
+    let output = mizzen("check").env("KUBECONFIG", file.path()).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(errors.contains(file.path().to_str().unwrap()), "{errors}");
+    assert!(output.status.code() == Some(2) && !errors.contains("swordfish"), "{errors}");
+}
