@@ -15,6 +15,7 @@ pub use self::owner::owner_above;
 pub use self::pod::{ContainerPort, Phase, Pod, ProxyRole};
 pub use self::service::{
     IpFamily, Service, ServicePort, ServiceSpec, ServiceType, TargetPort, TrafficPolicy,
+    parse_node_selector,
 };
 use crate::Metadata;
 use crate::record::Shape;

@@ -2,8 +2,10 @@
 
 mod config_map;
 mod layers;
+mod networks;
 mod providers;
 mod proxy_config;
+mod service_scope;
 mod tolerant;
 
 use mizzen_collections::{Shared, Text};
@@ -11,8 +13,10 @@ use serde::Deserialize;
 
 pub use self::config_map::MeshConfigMap;
 pub use self::layers::overlay;
+pub use self::networks::{MeshNetworks, Network, NetworkGateway};
 pub use self::providers::*;
 pub use self::proxy_config::*;
+pub use self::service_scope::ServiceScopeConfig;
 use crate::networking::{LocalityBalancing, Retries, TcpKeepalive};
 use crate::{Duration, LabelSelector};
 
@@ -32,6 +36,7 @@ pub struct MeshConfig {
     pub default_virtual_service_export_to: Vec<Text>,
     pub default_destination_rule_export_to: Vec<Text>,
     pub service_settings: Vec<ServiceSettings>,
+    pub service_scope_configs: Vec<ServiceScopeConfig>,
 
     pub proxy_listen_port: u16,
     pub proxy_inbound_listen_port: u16,
@@ -111,6 +116,7 @@ impl Default for MeshConfig {
             default_virtual_service_export_to: everywhere.clone(),
             default_destination_rule_export_to: everywhere,
             service_settings: Vec::new(),
+            service_scope_configs: Vec::new(),
             proxy_listen_port: 15001,
             proxy_inbound_listen_port: 15006,
             proxy_http_port: 0,

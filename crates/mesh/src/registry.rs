@@ -2,6 +2,7 @@
 //!
 //! These follow other rules than the services and workloads of node proxies: several may share a host
 //! name, each is visible only where it is exported, and a Service's endpoints are those of its slices.
+//! Services of one name in several clusters are one, with the endpoints of all.
 //! Everything here is empty while no such client is connected and no Gateway's status depends on it.
 
 mod aliases;
@@ -16,6 +17,7 @@ mod reach;
 mod service;
 mod service_groups;
 mod targets;
+mod twins;
 mod visibility;
 
 use mizzen_collections::{Collection, Shared, Text};
@@ -104,13 +106,15 @@ impl Registry {
     }
 
     /// The endpoints of every health behind the port of this name, each with the port it listens on.
+    /// With a cluster, only those that its own objects give.
     pub fn endpoints<'a>(
         &self,
         context: &Context<'a>,
         service: &ServiceKey,
         port_name: &Text,
+        cluster: Option<&Text>,
     ) -> Vec<(&'a Endpoint, u16)> {
-        self.groups.endpoints(context, service, |binding| binding.name == *port_name)
+        self.groups.endpoints(context, service, cluster, |binding| binding.name == *port_name)
     }
 
     /// The same for clusters that list their endpoints and for listeners. It goes by number, which
@@ -123,7 +127,7 @@ impl Registry {
     ) -> Vec<(&'a Endpoint, u16)> {
         let key = service.key();
         let of_rival = |rival: &Service| {
-            self.groups.endpoints(context, &key, |it| it.serves_number(rival, port.number))
+            self.groups.endpoints(context, &key, None, |it| it.serves_number(rival, port.number))
         };
         // Of the services that share the host, the newest to have any on that number decides.
         let rivals = self.catalog.rivals(context, &key).into_iter().rev();

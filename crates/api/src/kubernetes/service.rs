@@ -25,6 +25,12 @@ impl Service {
         &self.load_balancer
     }
 
+    /// Where it is reached from outside its cluster: at its load balancer and its external IPs.
+    pub fn external_addresses(&self) -> impl Iterator<Item = &Text> {
+        let is_balanced = self.spec.r#type == ServiceType::LoadBalancer;
+        self.load_balancer.iter().filter(move |_| is_balanced).chain(&self.spec.external_ips)
+    }
+
     pub(crate) fn succeed(&mut self, stored: &Self) {
         let (own, old) = (&mut self.spec, &stored.spec);
         if own.r#type != ServiceType::ExternalName && own.cluster_ips.is_empty() {
@@ -40,6 +46,11 @@ impl Service {
             self.load_balancer = stored.load_balancer.clone();
         }
     }
+}
+
+/// Reads the annotation that picks the nodes at which a NodePort Service is a network's gateway.
+pub fn parse_node_selector(written: &str) -> serde_json::Result<Labels> {
+    if written.is_empty() { Ok(Labels::default()) } else { serde_json::from_str(written) }
 }
 
 fn load_balancer<'de, D: Deserializer<'de>>(status: D) -> Result<Box<[Text]>, D::Error> {
@@ -117,6 +128,9 @@ pub struct ServicePort {
     #[serde(default)]
     pub name: Text,
     pub port: u16,
+    /// Zero if it has none.
+    #[serde(default)]
+    pub node_port: u16,
     target_port: Option<TargetPort>,
     #[serde(default)]
     pub protocol: Transport,
@@ -174,14 +188,6 @@ impl ServiceSpec {
 
 impl Shape for Service {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
-        let network = crate::names::label::NETWORK;
-        // With both, istiod sends other networks' traffic through it.
-        if self.metadata.labels.get(network).is_some()
-            && self.spec.ports.iter().any(|port| port.port == 15443)
-        {
-            let field = format!("metadata.labels.{network}");
-            faults.add(crate::Severity::Note, field, crate::diagnostic::NOT_HONOURED);
-        }
         let spec = &mut self.spec;
         let is_valid = |address: &&Text| {
             matches!(address.as_str(), "" | "None") || address.parse::<IpAddr>().is_ok()

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CustomTag, ExtensionProvider, LogEncoding, LogFormat, MeshConfig, proxy_config, tolerant,
+    CustomTag, ExtensionProvider, LogEncoding, LogFormat, MeshConfig, MeshNetworks, proxy_config,
+    tolerant,
 };
 use crate::diagnostic::{IDLE, NOT_HONOURED};
 use crate::record::{Shape, Unreadable};
@@ -13,12 +14,8 @@ use crate::{Duration, Faults, Metadata, Severity, substitution, yaml};
 /// Only the injector acts on it.
 const READ_ELSEWHERE: &str = "enablePrometheusMerge";
 
-/// Settings that would change nothing under istiod either. The ambient profile sets the last.
-const WITHOUT_EFFECT: [(&str, &str); 3] = [
-    ("certificates", IDLE),
-    ("verifyCertificateAtClient", IDLE),
-    ("serviceScopeConfigs", "it has no effect in a mesh of one cluster"),
-];
+/// Settings that would change nothing under istiod either.
+const WITHOUT_EFFECT: [&str; 2] = ["certificates", "verifyCertificateAtClient"];
 
 /// The tracers that the agent writes into Envoy's bootstrap.
 const BOOTSTRAP_TRACERS: [&str; 6] =
@@ -55,13 +52,16 @@ pub struct MeshConfigMap {
     /// With the settings that only the agent and the injector read.
     #[serde(skip)]
     pub written: Value,
+    /// Absent if the ConfigMap lacks the key.
+    #[serde(skip)]
+    pub networks: Option<MeshNetworks>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Data {
     mesh: String,
-    mesh_networks: String,
+    mesh_networks: Option<String>,
 }
 
 impl Shape for MeshConfigMap {
@@ -81,8 +81,8 @@ impl Shape for MeshConfigMap {
                 faults.error(within(&field), format!("{message}; the setting is ignored"));
             }
             for field in read.unknown {
-                if let Some((_, message)) = WITHOUT_EFFECT.iter().find(|(name, _)| *name == field) {
-                    faults.add(Severity::Note, within(&field), *message);
+                if WITHOUT_EFFECT.contains(&field.as_str()) {
+                    faults.add(Severity::Note, within(&field), IDLE);
                 } else if let Some(severity) = severity_of_unread(&field) {
                     faults.add(severity, within(&field), NOT_HONOURED);
                 }
@@ -90,10 +90,7 @@ impl Shape for MeshConfigMap {
             self.mesh = read.value;
             self.mesh.complete(faults);
         }
-        let networks = yaml::parse(&mesh_networks).unwrap_or_default();
-        if networks["networks"].as_object().is_some_and(|networks| !networks.is_empty()) {
-            faults.add(Severity::Note, "data.meshNetworks", NOT_HONOURED);
-        }
+        self.networks = mesh_networks.map(|text| MeshNetworks::read(&text, faults)).transpose()?;
         Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! The TLS of a listener, with the certificates that it is allowed and that are usable.
 
 use mizzen_api::gateway::{CertificateRef, Listener, ListenerTls, TlsMode};
-use mizzen_api::names::label;
 use mizzen_api::networking::{ServerTls, ServerTlsMode, is_cipher_suite};
 use mizzen_api::{Kind, ObjectKey, ObjectRef};
 use mizzen_collections::{Labels, Text, text};
@@ -13,7 +12,6 @@ use crate::Context;
 use crate::secrets::{ROOTS_SUFFIX, Verdict};
 
 const CIPHER_SUITES: &str = "gateway.istio.io/tls-cipher-suites";
-const LISTENER_PROTOCOL: &str = "gateway.istio.io/listener-protocol";
 const TERMINATE_MODE: &str = "gateway.istio.io/tls-terminate-mode";
 
 /// The Secrets and ConfigMaps that some listeners have asked about.
@@ -60,7 +58,7 @@ impl Converter {
         let with_suites = |tls| ServerTls { cipher_suites: cipher_suites(&written.options), ..tls };
         let tls = match (written.mode, written.options.get(TERMINATE_MODE).map(Text::as_str)) {
             (TlsMode::Passthrough, _) => {
-                with_suites(only(passthrough_mode(&holder.metadata.labels, listener, written)))
+                with_suites(only(passthrough_mode(&holder.metadata.labels, listener)))
             }
             (_, Some("ISTIO_MUTUAL")) => only(ServerTlsMode::IstioMutual),
             (_, Some("ISTIO_SIMPLE")) => {
@@ -165,12 +163,8 @@ fn invalid(message: impl Into<Text>) -> Fault {
     Fault::new("InvalidCertificateRef", message)
 }
 
-/// The gateway of a network routes by server name alone, on one port or where it is asked to.
-fn passthrough_mode(labels: &Labels, listener: &Listener, tls: &ListenerTls) -> ServerTlsMode {
-    let port = labels.get(label::GATEWAY_PORT).map_or("15443", Text::as_str);
-    let joins_networks = labels.get(label::NETWORK).is_some() && listener.port.to_string() == port;
-    let is_asked = tls.options.get(LISTENER_PROTOCOL).is_some_and(|it| *it == "auto-passthrough");
-    match joins_networks || is_asked {
+fn passthrough_mode(labels: &Labels, listener: &Listener) -> ServerTlsMode {
+    match crate::networks::relays(labels, listener) {
         true => ServerTlsMode::AutoPassthrough,
         false => ServerTlsMode::Passthrough,
     }

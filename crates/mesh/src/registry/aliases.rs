@@ -3,6 +3,7 @@
 use mizzen_collections::{Index, Text};
 
 use super::Sources;
+use super::twins::Twins;
 use crate::services::ServiceKey;
 use crate::{Builder, Context, Settings};
 
@@ -16,14 +17,20 @@ struct Alias {
 }
 
 impl Aliases {
-    pub(super) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
+    pub(super) fn declare(
+        builder: &mut Builder,
+        settings: &Settings,
+        sources: Sources,
+        twins: Twins,
+    ) -> Self {
         let domain_suffix = settings.domain_suffix.clone();
         let written = builder.flat_map(
             "aliases",
-            sources.objects.services,
+            sources.objects.everywhere.services,
             Default::default(),
-            move |_, key, service| {
-                Vec::from_iter(service.spec.alias_target().map(|target| {
+            move |context, key, service| {
+                let target = service.spec.alias_target().filter(|_| twins.leads(context, key));
+                Vec::from_iter(target.map(|target| {
                     let ServiceKey { namespace, hostname } =
                         ServiceKey::of_kubernetes_service(key, &domain_suffix);
                     (hostname, Alias { namespace, target: target.clone() })

@@ -4,6 +4,7 @@ use mizzen_api::{ObjectKey, host};
 use mizzen_collections::{Collection, Contest, Index, Shared, Singleton, Text};
 
 use super::aliases::Aliases;
+use super::twins::Twins;
 use super::{Service, Sources, from_entry, from_kubernetes};
 use crate::services::ServiceKey;
 use crate::{Builder, Context, Settings};
@@ -47,6 +48,7 @@ enum Shelf {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Catalog {
+    /// As each cluster has them. In `all`, those of one name are merged.
     pub(super) of_kubernetes: Collection<ObjectKey, Shared<Service>>,
     pub(super) of_entries: Collection<Rank, Shared<Service>>,
     pub(super) all: Collection<Rank, Shared<Service>>,
@@ -58,14 +60,18 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(super) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
-        let aliases = Aliases::declare(builder, settings, sources);
+        let twins = Twins::declare(builder, settings, sources);
+        let aliases = Aliases::declare(builder, settings, sources, twins);
         let of_kubernetes = from_kubernetes::declare(builder, settings, sources, aliases);
         let of_entries = from_entry::declare(builder, settings, sources, aliases);
         let ranked = builder.flat_map(
             "ranked Services",
             of_kubernetes,
             Contest::default(),
-            |_, _, service| vec![(Rank::of(service, 0), service.clone())],
+            move |context, key, service| {
+                let merged = || twins.merged(context, of_kubernetes, service);
+                Vec::from_iter(twins.leads(context, key).then(|| (Rank::of(service, 0), merged())))
+            },
         );
         let all = builder.join("registered services", [ranked, of_entries], Contest::default());
         let shelves = builder.index("services by importer", all, |_, service| {

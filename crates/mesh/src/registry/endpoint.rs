@@ -4,6 +4,7 @@ use mizzen_api::names::label;
 use mizzen_collections::{Labels, Shared, Text};
 use smallvec::SmallVec;
 
+use crate::networks::Entrance;
 use crate::topology::Place;
 use crate::workloads::Locality;
 
@@ -73,6 +74,21 @@ impl EndpointWorkload {
     fn place(&self) -> Option<Place<'_>> {
         let Self { locality, cluster, network, node, .. } = self;
         self.is_labelled_by_place.then_some(Place { locality, cluster, network, node })
+    }
+
+    /// A gateway that stands in for it. Of the workload it keeps the locality, but no label.
+    pub fn seen_through(&self, Entrance { cluster, network, .. }: &Entrance) -> Self {
+        let labels = [(label::CLUSTER, cluster), (label::NETWORK, network)].into_iter();
+        let labels = labels.filter(|(_, value)| !value.is_empty());
+        Self {
+            labels: labels.map(|(key, value)| (key, value.clone())).collect(),
+            cluster: cluster.clone(),
+            network: network.clone(),
+            locality: self.locality.clone(),
+            locality_path: self.locality_path.clone(),
+            tls_mode: "istio".into(),
+            ..Self::default()
+        }
     }
 
     pub fn accepts_istio_mtls(&self) -> bool {

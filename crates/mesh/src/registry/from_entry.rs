@@ -90,6 +90,7 @@ fn service(
         is_mesh_external: spec.location == Location::MeshExternal,
         default_address: UNSPECIFIED_ADDRESS.into(),
         cluster_addresses: Box::default(),
+        other_addresses: Box::default(),
         allocated_addresses: Box::default(),
         labels: metadata.labels.clone(),
         selector: spec.workload_selector.clone().unwrap_or_default().labels,

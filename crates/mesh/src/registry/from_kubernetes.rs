@@ -18,7 +18,8 @@ pub(super) fn declare(
     aliases: Aliases,
 ) -> Collection<ObjectKey, Shared<Service>> {
     let domain_suffix = settings.domain_suffix.clone();
-    builder.map("registered Services", sources.objects.services, move |context, key, object| {
+    let objects = sources.objects.across_clusters();
+    builder.map("registered Services", objects.services, move |context, key, object| {
         if !sources.is_wanted(context) {
             return None;
         }
@@ -29,8 +30,9 @@ pub(super) fn declare(
             let list = metadata.annotations.get(name).filter(|list| !list.is_empty());
             list.into_iter().flat_map(|list| list.split(','))
         };
-        let accounts = listed(annotation::KUBERNETES_ACCOUNTS)
-            .map(|account| identity(context, sources, &namespace, account));
+        let accounts = listed(annotation::KUBERNETES_ACCOUNTS).map(|account| {
+            identity(sources.config.trust_domain_of(context, &key.cluster), &namespace, account)
+        });
         let export_to = listed(annotation::EXPORT_TO).map(|name| name.trim().into()).collect();
 
         let mut addresses: Vec<Text> =
@@ -39,7 +41,7 @@ pub(super) fn declare(
             addresses.push(UNSPECIFIED_ADDRESS.into());
         }
         let external_name = spec.alias_target().cloned();
-        let annotated = || Balancing::annotated(context, sources.objects, key, metadata);
+        let annotated = || Balancing::annotated(context, objects, key, metadata);
         Some(Shared::new(Service {
             name: key.name.clone(),
             origin: key.of_kind(Kind::Service),
@@ -53,6 +55,7 @@ pub(super) fn declare(
             is_mesh_external: external_name.is_some(),
             default_address: addresses[0].clone(),
             cluster_addresses: addresses.into(),
+            other_addresses: Box::default(),
             allocated_addresses: Box::default(),
             labels: metadata.labels.clone(),
             selector: spec.selector.clone(),

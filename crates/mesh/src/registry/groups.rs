@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use mizzen_api::ObjectKey;
-use mizzen_collections::{Collection, Contest, Index, Shared, Text, text};
+use mizzen_collections::{Collection, Contest, Index, Shared, Singleton, Text, text};
 
 use super::catalog::Rank;
 use super::{Backends, Catalog, Endpoint, Port, Service, Sources, entry_groups, service_groups};
@@ -21,6 +21,18 @@ pub(super) enum GroupKey {
     SelectedEntries(ObjectKey),
     /// One host of a ServiceEntry.
     Entry(Box<Rank>),
+}
+
+impl GroupKey {
+    /// That of the object behind it. A ServiceEntry's is the local one, whatever it selects.
+    fn cluster(&self) -> Option<&Text> {
+        match self {
+            Self::Slice(key) | Self::SelectedPods(key) | Self::SelectedEntries(key) => {
+                Some(&key.cluster)
+            }
+            Self::Entry(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +72,7 @@ pub(super) struct Groups {
     pub(super) all: Collection<GroupKey, Arc<Group>>,
     by_service: Index<ServiceKey, GroupKey, Arc<Group>>,
     pub(super) identities: Collection<ServiceKey, Shared<Vec<Text>>>,
+    local_cluster: Singleton<Text>,
 }
 
 impl Groups {
@@ -81,6 +94,7 @@ impl Groups {
             by_service: builder
                 .index("endpoint groups by service", all, |_, group| [group.service.clone()]),
             identities: declare_identities(builder, sources, catalog, all),
+            local_cluster: sources.networks.local_cluster,
         }
     }
 
@@ -88,17 +102,26 @@ impl Groups {
         &self,
         context: &Context<'a>,
         service: &ServiceKey,
+        cluster: Option<&Text>,
         is_wanted: impl Fn(&Binding) -> bool,
     ) -> Vec<(&'a Endpoint, u16)> {
         let mut endpoints = Vec::new();
         // An endpoint that moves between slices is in both for a while.
         let mut in_slices = HashSet::default();
         for (key, group) in context.lookup(self.by_service, service) {
+            let home = || key.cluster().unwrap_or_else(|| context.one(self.local_cluster));
+            if cluster.is_some_and(|cluster| cluster != home()) {
+                continue;
+            }
             for Member { endpoint, bindings } in &group.members {
                 for binding in bindings.iter() {
                     let is_kept = is_wanted(binding)
                         && (!matches!(key, GroupKey::Slice(_))
-                            || in_slices.insert((endpoint.addresses.first(), &binding.name)));
+                            || in_slices.insert((
+                                key.cluster(),
+                                endpoint.addresses.first(),
+                                &binding.name,
+                            )));
                     if is_kept {
                         endpoints.push((endpoint, binding.target));
                     }

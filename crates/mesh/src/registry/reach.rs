@@ -14,6 +14,9 @@ use crate::mtls::MtlsPolicies;
 use crate::services::ServiceKey;
 use crate::{Builder, Config, Context, Settings};
 
+/// Where proxies seek the control plane, unless mesh config says otherwise.
+const DISCOVERY_HOST: &str = "istiod.istio-system.svc";
+
 /// A workload and a port that it listens on.
 type WorkloadPort = (Shared<EndpointWorkload>, u16);
 
@@ -170,12 +173,19 @@ impl Reach {
     }
 }
 
-/// Kubernetes' own services are cluster-local until mesh config exempts any of them.
+/// Kubernetes' own services and the control plane are cluster-local until mesh config exempts them.
 fn cluster_local_hosts(context: &Context<'_>, config: Config, suffix: &str) -> Vec<(Text, bool)> {
     let mut hosts = Vec::from_iter(context.one(config.service_settings).iter().flat_map(|entry| {
         entry.hosts.iter().map(|host| (host.clone(), entry.settings.cluster_local))
     }));
-    for default in [text!("*.kube-system.svc.{suffix}"), text!("kubernetes.default.svc.{suffix}")] {
+    let written = &context.one(config.default_config).discovery_address;
+    let control_plane = match written.rsplit_once(':').map_or(DISCOVERY_HOST, |(host, _)| host) {
+        host if host.ends_with(suffix) => host.into(),
+        host => text!("{host}.{suffix}"),
+    };
+    let of_kubernetes =
+        ["*.kube-system", "kubernetes.default"].map(|it| text!("{it}.svc.{suffix}"));
+    for default in of_kubernetes.into_iter().chain([control_plane]) {
         if !hosts.iter().any(|(host, is_local)| !is_local && host::is_within(host, &default)) {
             hosts.push((default, true));
         }

@@ -27,6 +27,8 @@ pub struct Service {
     pub default_address: Text,
     /// Those that hold within the cluster of its origin.
     pub cluster_addresses: Box<[Text]>,
+    /// The same for each other cluster that has a Service of this name.
+    pub other_addresses: Box<[(Text, Box<[Text]>)]>,
     /// At most one of each family, IPv4 first. Only proxies that answer DNS can use them.
     pub allocated_addresses: Box<[Text]>,
     pub labels: Labels,
@@ -141,8 +143,12 @@ impl Service {
         if usable.is_empty() && default_fits { vec![&self.default_address] } else { usable }
     }
 
-    fn addresses_in(&self, cluster: &Text) -> &[Text] {
-        if *cluster == self.origin.key.cluster { &self.cluster_addresses } else { &[] }
+    /// Empty in a cluster that has no such Service.
+    pub fn addresses_in(&self, cluster: &Text) -> &[Text] {
+        if *cluster == self.origin.key.cluster {
+            return &self.cluster_addresses;
+        }
+        self.other_addresses.iter().find(|(id, _)| id == cluster).map_or(&[], |(_, own)| own)
     }
 }
 

@@ -44,8 +44,9 @@ pub(super) fn declare_slices(
             target: port.port.unwrap_or(0),
         });
         let bindings = Shared::new(Vec::from_iter(bindings));
-        let joins_families =
-            dual_stack && service.is_kubernetes() && service.cluster_addresses.len() > 1;
+        let own =
+            Some(service).filter(|it| it.is_kubernetes() && it.origin.key.cluster == key.cluster);
+        let joins_families = dual_stack && own.is_some_and(|it| it.cluster_addresses.len() > 1);
 
         let mut members = Vec::new();
         for listed in slice.endpoints.iter().filter(|listed| listed.ip_addresses().is_some()) {
@@ -60,7 +61,7 @@ pub(super) fn declare_slices(
                     // The IPv4 slice gives the pod with both addresses.
                     continue;
                 }
-                endpoint.health = health(service, listed);
+                endpoint.health = health(own, listed);
                 members.push(Member { endpoint, bindings: bindings.clone() });
             }
         }
@@ -68,7 +69,7 @@ pub(super) fn declare_slices(
     })
 }
 
-/// A slice whose Service does not exist goes to the ServiceEntry that has the Service's host name.
+/// A slice whose cluster lacks its Service goes to whatever else has the Service's host name.
 fn served<'a>(
     context: &Context<'a>,
     sources: Sources,
@@ -79,7 +80,7 @@ fn served<'a>(
     context.get(catalog.of_kubernetes, owner).or_else(|| {
         let entry =
             catalog.service(context, &ServiceKey::of_kubernetes_service(owner, domain_suffix));
-        entry.filter(|_| context.get(sources.objects.services, owner).is_none())
+        entry.filter(|_| context.get(sources.objects.everywhere.services, owner).is_none())
     })
 }
 
@@ -98,24 +99,25 @@ fn endpoint(
     }
     let pods =
         context.lookup(backends.pods_by_address, &(slice.namespace.clone(), address.clone()));
-    let mut endpoints = pods.into_iter().map(|(_, pod)| &pod.endpoint);
+    let pods = pods.into_iter().filter(|(key, _)| key.cluster == slice.cluster);
+    let mut endpoints = pods.map(|(_, pod)| &pod.endpoint);
     let ready = endpoints.find(|endpoint| endpoint.health == Health::Healthy).cloned();
     Some(ready.unwrap_or_else(|| backends::of_address(context, sources, slice, address)))
 }
 
-fn health(service: &Service, listed: &kubernetes::Endpoint) -> Health {
+fn health(service: Option<&Shared<Service>>, listed: &kubernetes::Endpoint) -> Health {
     if listed.is_ready() {
         Health::Healthy
-    } else if !listed.may_be_terminating() || !service.is_kubernetes() {
+    } else if !listed.may_be_terminating() || service.is_none() {
         Health::Unhealthy
-    } else if listed.is_serving() && service.keeps_sessions() {
+    } else if listed.is_serving() && service.is_some_and(|it| it.keeps_sessions()) {
         Health::Draining
     } else {
         Health::Terminating
     }
 }
 
-/// What a Service's selector picks apart from its slices.
+/// What a Service's selector picks in its own cluster, apart from its slices.
 pub(super) fn declare_selections(
     builder: &mut Builder,
     settings: &Settings,
@@ -132,11 +134,11 @@ pub(super) fn declare_selections(
     // Asking by selector leaves a query in the index, so it is spared where it can be.
     let with_entries = builder.distinct(
         "namespaces with WorkloadEntries",
-        sources.objects.workload_entries,
+        sources.objects.everywhere.workload_entries,
         |key, _| [key.namespace.clone()],
     );
     let select = move |context: &Context<'_>, key: &ObjectKey, service: &Shared<Service>| {
-        let object = context.get(sources.objects.services, key);
+        let object = context.get(sources.objects.everywhere.services, key);
         let Some(object) = object.filter(|_| !service.selector.is_empty()) else {
             return Vec::new();
         };
@@ -146,7 +148,9 @@ pub(super) fn declare_selections(
             && context.get(with_entries, &key.namespace).is_some()
         {
             let entries = context.selected(backends.entries_by_label, &key.namespace, &selector);
-            let entries = entries.into_iter().filter(|(_, entry)| !entry.needs_resolving());
+            let entries = entries
+                .into_iter()
+                .filter(|(own, entry)| own.cluster == key.cluster && !entry.needs_resolving());
             let members = entries.map(|(_, entry)| Member {
                 endpoint: entry.endpoint.clone(),
                 bindings: entry_bindings(entry, ports),
@@ -163,7 +167,8 @@ pub(super) fn declare_selections(
         }
         if derives_endpoints && !service.is_mesh_external && context.get(sliced, key).is_none() {
             let pods = context.selected(backends.pods_by_label, &key.namespace, &selector);
-            let members = pods.into_iter().filter_map(|(_, pod)| {
+            let pods = pods.into_iter().filter(|(own, _)| own.cluster == key.cluster);
+            let members = pods.filter_map(|(_, pod)| {
                 Some(Member {
                     endpoint: as_sliced(&object.spec, &pod.endpoint, dual_stack)?,
                     bindings: bindings(ports, |port| match port.target() {

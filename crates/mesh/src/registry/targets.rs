@@ -33,7 +33,8 @@ struct Listing {
 pub(crate) struct Targets {
     sources: Sources,
     backends: Backends,
-    selecting: SelectorIndex<Text, ObjectKey, Shared<Service>>,
+    /// By the key of their Namespace.
+    selecting: SelectorIndex<ObjectKey, ObjectKey, Shared<Service>>,
     listings: Index<Place, (Place, GroupKey), Listing>,
 }
 
@@ -50,7 +51,7 @@ impl Targets {
             catalog.of_kubernetes,
             |key, service| {
                 let selector = &service.selector;
-                (!selector.is_empty()).then(|| (key.namespace.clone(), selector.clone().into()))
+                (!selector.is_empty()).then(|| (key.namespace_key(), selector.clone().into()))
             },
         );
         let listings = builder.flat_map(
@@ -62,9 +63,12 @@ impl Targets {
                     GroupKey::Entry(rank) if rank.is_first_address() => {
                         context.get(catalog.of_entries, &**rank)
                     }
-                    GroupKey::Slice(_) => catalog
-                        .service(context, &group.service)
-                        .filter(|service| service.is_kubernetes() && service.selector.is_empty()),
+                    GroupKey::Slice(slice) => {
+                        let name = group.service.hostname.split('.').next().unwrap_or_default();
+                        let service =
+                            context.get(catalog.of_kubernetes, &slice.sibling(&name.into()));
+                        service.filter(|service| service.selector.is_empty())
+                    }
                     _ => None,
                 };
                 let mut listings = Vec::new();
@@ -89,24 +93,28 @@ impl Targets {
         Self { sources, backends, selecting, listings }
     }
 
-    /// The oldest service first. Services of Kubernetes count only for a proxy in their cluster.
+    /// The oldest service first. Services of Kubernetes count only for a proxy in their cluster,
+    /// which is that of `key`.
     pub(crate) fn of(
         &self,
         context: &Context<'_>,
         claims: &ProxyClaims,
-        is_in_cluster: bool,
+        key: &ObjectKey,
         pod: Option<&Pod>,
     ) -> Vec<ServiceTarget> {
         let listed = |addresses: usize, of_kubernetes: bool| {
             let listings = self.listings(context, claims, addresses).into_iter();
-            let own = listings.filter(move |it| it.service.is_kubernetes() == of_kubernetes);
+            let own = listings.filter(move |Listing { service, .. }| {
+                service.is_kubernetes() == of_kubernetes
+                    && (!of_kubernetes || service.origin.key.cluster == key.cluster)
+            });
             own.flat_map(Listing::targets)
         };
         let mut targets = Vec::new();
-        match is_in_cluster.then(|| self.selected(context, claims, pod)) {
-            Some(Some(selected)) => targets = selected,
-            Some(None) if pod.is_some() => targets.extend(listed(1, true)),
-            _ => {}
+        match self.selected(context, claims, key, pod) {
+            Some(selected) => targets = selected,
+            None if pod.is_some() => targets.extend(listed(1, true)),
+            None => {}
         }
         targets.extend(listed(usize::MAX, false));
         targets.sort_by_key(|target| (target.service.age.created, target.service.hostname.clone()));
@@ -140,12 +148,14 @@ impl Targets {
         &self,
         context: &Context<'_>,
         claims: &ProxyClaims,
+        own: &ObjectKey,
         pod: Option<&Pod>,
     ) -> Option<Vec<ServiceTarget>> {
         let entries = places(claims)
             .take(1)
-            .flat_map(|place| context.lookup(self.backends.entries_by_address, &place));
-        let entry = entries.min_by_key(|(key, _)| key.name != claims.own_name());
+            .flat_map(|place| context.lookup(self.backends.entries_by_address, &place))
+            .filter(|(key, _)| key.cluster == own.cluster);
+        let entry = entries.min_by_key(|(key, _)| key.name != own.name);
         let entry = entry.map(|(_, entry)| entry);
         let labels = match (entry, pod) {
             (Some(entry), _) => &entry.endpoint.workload.labels,
@@ -169,10 +179,10 @@ impl Targets {
         };
 
         let mut targets: Vec<ServiceTarget> = Vec::new();
-        let services = context.selecting(self.selecting, &claims.namespace, labels);
+        let services = context.selecting(self.selecting, &own.namespace_key(), labels);
         for &(key, service) in &services {
             let earlier = targets.len();
-            let object = context.get(self.sources.objects.services, key);
+            let object = context.get(self.sources.objects.everywhere.services, key);
             let ports = object.map_or(&[][..], |object| &object.spec.ports[..]);
             for written in ports {
                 let target_port = match target_port(service, ports, written) {

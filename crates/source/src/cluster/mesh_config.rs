@@ -60,9 +60,18 @@ async fn watch_own(client: Client, installation: Installation, sink: impl Sink, 
     }
 }
 
+/// The file, and the networks that a mounted ConfigMap puts beside it.
+async fn read_mounted(path: &Path) -> std::io::Result<[Vec<u8>; 2]> {
+    let networks = match tokio::fs::read(path.with_file_name("meshNetworks")).await {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        read => read?,
+    };
+    Ok([tokio::fs::read(path).await?, networks])
+}
+
 async fn watch_file(path: &Path, installation: &Installation, sink: impl Sink) {
     let source = text!("{}", path.display());
-    let read = async || tokio::fs::read(path).await.map_err(|error| error.to_string());
+    let read = async || read_mounted(path).await.map_err(|error| error.to_string());
     let (mut previous, mut accepted, mut last_good) = (read().await, None, None);
     loop {
         // A file that is being saved in place is empty for a moment, and that would mean defaults.
@@ -79,17 +88,19 @@ async fn watch_file(path: &Path, installation: &Installation, sink: impl Sink) {
         };
         let diagnostics = Vec::from_iter(content.clone().err().map(describe));
         sink(vec![Update::Health { source: source.clone(), diagnostics }]);
-        let Ok(bytes) = content else { continue };
+        let Ok(files) = content else { continue };
 
-        let mut record = own_record(installation, &encoding_rs::UTF_8.decode(&bytes).0);
+        let [mesh, networks] = files.each_ref().map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
+        let mut record = own_record(installation, &mesh, &networks);
         match last_good.clone() {
             Some(last_good) if record.unreadable => keep_last_good(&mut record, last_good),
             _ => last_good = record.object.clone(),
         }
         for diagnostic in &mut record.diagnostics {
             diagnostic.subject = source.clone().into();
+            let field = diagnostic.field.trim_start_matches("data.");
             diagnostic.field =
-                diagnostic.field.trim_start_matches("data.mesh").trim_start_matches('.').into();
+                if field == "mesh" { "" } else { field.trim_start_matches("mesh.") }.into();
         }
         if !blocks_start(&record) {
             let (cluster, records) = (installation.cluster.clone(), vec![record]);

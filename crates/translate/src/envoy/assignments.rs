@@ -1,6 +1,7 @@
 //! Load assignments. Each view of a cluster's endpoints is built once, whoever watches it, and proxies
 //! only hold tables that say which view is theirs.
 
+mod crossing;
 mod detour;
 mod endpoints;
 mod locality;

@@ -29,7 +29,6 @@ use self::inbound::InboundSpec;
 use self::outbound_spec::OutboundSpec;
 use self::settings::ClusterSettings;
 pub use self::settings::ClusterTraits;
-pub(super) use self::waypoint::nests_tunnels;
 use super::shares::Share;
 use crate::memo::Memo;
 
@@ -79,7 +78,7 @@ fn declare_inbound(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Se
         ],
         mesh.proxies.sidecars,
         move |context, _, proxy| {
-            let traits = ClusterTraits::of(context, &settings, mesh.config, &proxy.traits);
+            let traits = ClusterTraits::of(context, &settings, &mesh, &proxy.traits);
             let inlets = inbound::inlets(proxy, *context.one(mesh.config.inbound_mode));
             Some(Shared::new((proxy.scope.clone(), traits, inlets)))
         },
@@ -108,7 +107,7 @@ fn declare_fixed(builder: &mut Builder, settings: &Settings, mesh: Mesh) -> Sets
             let traits = Some(&proxy.traits).filter(|traits| traits.is_sidecar_or_router())?;
             let opens_tunnels = settings.ambient && !traits.never_sends_hbone;
             Some(Shared::new((
-                ClusterTraits::of(context, &settings, mesh.config, traits),
+                ClusterTraits::of(context, &settings, &mesh, traits),
                 settings.ambient && traits.accepts_hbone && traits.is_sidecar(),
                 opens_tunnels.then(|| traits.server_certificate.clone()),
             )))

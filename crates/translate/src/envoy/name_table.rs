@@ -82,7 +82,7 @@ fn add_service(
             |name: &Text| name.split_once('.').is_some_and(|it| service.name == it.1);
         endpoints
             .extend(others.into_iter().filter(|it| it.dns_name.as_ref().is_some_and(is_subdomain)));
-        answers.extend(pod_answers(service, &endpoints));
+        answers.extend(pod_answers(service, &endpoints, &audience.view.cluster));
     }
     if addresses.is_empty() {
         return;
@@ -102,19 +102,21 @@ fn is_ip_address(address: &Text) -> bool {
     address.parse::<IpAddr>().is_ok()
 }
 
-/// Those of the first port, and those that only later ports have.
+fn agree(left: &Text, right: &Text) -> bool {
+    left == right || left.is_empty() || right.is_empty()
+}
+
+/// Those on the proxy's network, in any cluster: those of the first port, and those that only later ports have.
 fn headless_endpoints<'a>(
     context: &Context<'a>,
     mesh: Mesh,
     audience: &Audience,
     service: &Service,
 ) -> (Vec<&'a Endpoint>, Vec<&'a Endpoint>) {
-    let agree = |left: &Text, right: &Text| left == right || left.is_empty() || right.is_empty();
     let is_answer = |endpoint: &&Endpoint| {
         (endpoint.health == Health::Healthy || service.publishes_unready)
             && endpoint.addresses.iter().all(is_ip_address)
             && agree(&endpoint.workload.network, &audience.network)
-            && agree(&endpoint.workload.cluster, &audience.view.cluster)
     };
     let mut of_ports = service.ports.iter().map(|port| {
         let endpoints = mesh.registry.endpoints_of_port(context, service, port);
@@ -130,18 +132,21 @@ fn headless_endpoints<'a>(
     (endpoints, others)
 }
 
-/// The names of a headless Service's single pods, such as those of a StatefulSet.
-fn pod_answers(service: &Service, endpoints: &[&Endpoint]) -> Answers {
-    let mut answers = Answers::new();
-    let Some((_, domain)) = service.hostname.split_once('.') else { return answers };
+/// The names of a headless Service's single pods, such as those of a StatefulSet. A name that
+/// the proxy's own cluster has is not answered from another.
+fn pod_answers(service: &Service, endpoints: &[&Endpoint], cluster: &Text) -> Answers {
+    let (mut near, mut far) = (Answers::new(), Answers::new());
+    let Some((_, domain)) = service.hostname.split_once('.') else { return near };
     for endpoint in endpoints {
         let Some(name) = &endpoint.dns_name else { continue };
+        let answers = if agree(&endpoint.workload.cluster, cluster) { &mut near } else { &mut far };
         let answer = answers.entry(text!("{name}.{domain}")).or_default();
         answer.addresses.extend(endpoint.addresses.iter().cloned());
         answer.is_kubernetes = service.is_kubernetes();
         answer.short_name = Some((name.clone(), service.namespace.clone()));
     }
-    answers
+    far.extend(near);
+    far
 }
 
 fn encode((host, answer): &(Text, Answer)) -> Resource {

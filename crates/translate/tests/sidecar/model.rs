@@ -1,14 +1,17 @@
 //! Which services and endpoints a proxy is told of, and what it is taken to be.
 
 mod assignments;
+mod clusters;
 mod compatibility;
 mod destination_rules;
+mod east_west;
 mod endpoints;
 mod gateway_api;
 mod grpc;
 mod inbound_listeners;
 mod ingress;
 mod known_faults;
+mod networks;
 mod nodes;
 mod outbound_listeners;
 mod patches;

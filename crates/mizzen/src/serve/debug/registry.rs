@@ -8,7 +8,6 @@ use mizzen_api::networking::ServiceEntry;
 use mizzen_api::{Metadata, ObjectKey, Protocol};
 use mizzen_collections::{Labels, Text};
 use mizzen_mesh::Settings;
-use mizzen_mesh::networks::GatewayHost;
 use mizzen_mesh::registry::UNSPECIFIED_ADDRESS;
 use mizzen_mesh::services::ServiceKey;
 use mizzen_translate::Pipeline;
@@ -24,17 +23,16 @@ pub(super) fn mesh_config(
     map.and_then(|map| map.written.as_object().cloned()).unwrap_or_default()
 }
 
-pub(super) fn gateways(Pipeline { graph, mesh, .. }: &Pipeline, settings: &Settings) -> Value {
-    let gateways = graph.view().all(mesh.networks.gateways).into_iter().map(|(_, gateway)| {
+pub(super) fn gateways(Pipeline { graph, mesh, .. }: &Pipeline) -> Value {
+    let gateways = graph.view().all(mesh.networks.resolved.all).into_iter().map(|(gateway, ())| {
+        let (namespace, account) = gateway.account.clone().unwrap_or_default();
         json!({
             "Network": gateway.network,
-            "Cluster": settings.installation.cluster,
-            "Addr": match &gateway.address.host {
-                GatewayHost::Name { hostname, .. } => hostname.to_string(),
-                GatewayHost::Ip { address, .. } => address.to_string(),
-            },
-            "HBONEPort": gateway.address.port,
-            "ServiceAccount": { "Namespace": gateway.namespace, "Name": gateway.service_account },
+            "Cluster": gateway.cluster,
+            "Addr": gateway.address,
+            "Port": gateway.port,
+            "HBONEPort": gateway.hbone_port,
+            "ServiceAccount": { "Namespace": namespace, "Name": account },
         })
     });
     gateways.collect()

@@ -41,13 +41,18 @@ spec:
   selector: {} # <- doubtful:warning differs-from-istiod:warning
 ---
 apiVersion: v1
+kind: ConfigMap
+metadata: {name: istio, namespace: istio-system}
+data:
+  meshNetworks: "networks: {west: {gateway: []}}" # <- not-honoured:warning
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: cart
   annotations:
     networking.istio.io/exportToo: "*" # <- unknown-annotation:warning
     sidecar.istio.io/logLevel: info # <- misplaced-annotation:warning
-    traffic.istio.io/nodeSelector: "{}" # <- not-honoured:note
 spec:
   ports:
     - port: 80 # <- undeclared-protocol:note

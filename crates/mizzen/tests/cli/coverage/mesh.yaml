@@ -13,7 +13,7 @@
 - apiVersion: v1
   kind: Service
   metadata: {name: cart, namespace: shop, labels: {istio.io/use-waypoint: gate}}
-  spec: {clusterIP: 10.96.0.3, selector: {app: cart}, ports: [{name: http, port: 80}, {name: tls, port: 15443}]}
+  spec: {clusterIP: 10.96.0.3, selector: {app: cart}, ports: [{name: http, port: 80}]}
 - apiVersion: v1
   kind: Service
   metadata: {name: gate, namespace: shop}

@@ -15,8 +15,31 @@ use crate::envoy::naming::HBONE_PORT;
 pub(super) enum Way {
     /// From the service's own waypoint, which tunnels wherever it can.
     FromWaypoint,
-    /// They are a waypoint's pods, each of which is asked for this address and port of the service.
-    ToWaypoint(Text, u16),
+    /// They are a waypoint's pods, each of which is asked for an address and this port of the service.
+    ToWaypoint(Addresses, u16),
+}
+
+/// A service's first address in each cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Addresses {
+    by_cluster: Vec<(Text, Text)>,
+    elsewhere: Text,
+}
+
+impl Addresses {
+    fn of(service: &Service) -> Self {
+        let others = service.other_addresses.iter().map(|(cluster, _)| cluster);
+        let clusters = others.chain([&service.origin.key.cluster]);
+        let first = |it: &Text| Some((it.clone(), service.addresses_in(it).first()?.clone()));
+        Self {
+            by_cluster: clusters.filter_map(first).collect(),
+            elsewhere: service.default_address.clone(),
+        }
+    }
+
+    pub(super) fn within(&self, cluster: &Text) -> &Text {
+        self.by_cluster.iter().find(|(id, _)| id == cluster).map_or(&self.elsewhere, |(_, it)| it)
+    }
 }
 
 impl AssignmentSpec {
@@ -46,8 +69,7 @@ impl AssignmentSpec {
         let detour = takes_detours.then(|| context.get(mesh.detours, &service.key())).flatten();
         let Some(host) = detour else { return own };
 
-        let address = service.cluster_addresses.first().unwrap_or(&service.default_address);
-        let way = Some(Shared::new(Way::ToWaypoint(address.clone(), port.number)));
+        let way = Some(Shared::new(Way::ToWaypoint(Addresses::of(service), port.number)));
         let waypoint = mesh.scopes.gateway_service(context, &viewer.namespace, host);
         match waypoint.as_ref().and_then(|it| Some((it.key(), it.port(HBONE_PORT)?.name.clone()))) {
             Some((service, port_name)) => {

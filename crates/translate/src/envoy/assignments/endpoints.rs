@@ -17,7 +17,9 @@ use mizzen_wire::google::protobuf::{Struct, Value};
 use super::detour::Way;
 use super::locality::is_within;
 use super::spec::{AssignmentSpec, Member};
-use crate::envoy::naming::CONNECT_ORIGINATE;
+use crate::envoy::naming::{
+    CONNECT_ORIGINATE, FORWARD_INNER_CONNECT, INNER_CONNECT_ORIGINATE, authority_of,
+};
 use crate::envoy::values;
 
 /// The keys by which an endpoint picks one of its cluster's sockets.
@@ -33,8 +35,7 @@ impl AssignmentSpec {
         let mut groups = BTreeMap::<_, Vec<LbEndpoint>>::new();
         for member in members {
             let workload = &member.endpoint.workload;
-            let is_usable =
-                !self.sight.relays || (member.uses_mutual_tls && workload.accepts_istio_mtls());
+            let is_usable = member.is_listed && (!self.sight.relays || member.is_mutual());
             // The locality of any other stays, though empty, unless labels regroup the endpoints.
             if !is_usable && preference.is_some_and(|it| !it.labels.is_empty()) {
                 continue;
@@ -43,7 +44,7 @@ impl AssignmentSpec {
             let group =
                 groups.entry((&workload.locality, &workload.locality_path, distance)).or_default();
             if is_usable {
-                group.push(balanced(member, self.sight.tunnels, self.way.as_deref()));
+                group.push(balanced(member, self));
             }
         }
         // Envoy wants priorities without gaps.
@@ -92,16 +93,22 @@ fn distribute(shares: &BTreeMap<Text, u32>, localities: &mut [(&Locality, Locali
     left.into_iter().for_each(|(_, group)| group.lb_endpoints.clear());
 }
 
-fn balanced(member: &Member, may_tunnel: bool, way: Option<&Way>) -> LbEndpoint {
-    let Member { endpoint, port, uses_mutual_tls } = member;
+fn balanced(member: &Member, spec: &AssignmentSpec) -> LbEndpoint {
+    let (may_tunnel, way) = (spec.sight.tunnels, spec.way.as_deref());
+    let Member { endpoint, port, uses_mutual_tls, weight, .. } = member;
     let workload = &*endpoint.workload;
     let mut addresses = endpoint.addresses.iter().map(|address| values::address(address, *port));
-    let mut metadata =
-        BTreeMap::from([("istio".to_owned(), mark("workload", &telemetry_name(workload)))]);
+    let mut notes = mark("workload", &telemetry_name(workload));
+    if let Some(service) = member.is_nested.then(|| authority_of(&spec.name)).flatten() {
+        let kind = Some(Kind::StructValue(mark("hbone_target_address", &service)));
+        notes.fields.insert("double_hbone".into(), Value { kind });
+    }
+    let mut metadata = BTreeMap::from([("istio".to_owned(), notes)]);
     if *uses_mutual_tls && !matches!(workload.tls_mode.as_str(), "" | "disabled") {
         metadata.insert(SOCKET_MATCH.into(), mark(TLS_MODE, &workload.tls_mode));
     }
     let is_tunnelled = match way {
+        _ if member.is_nested => true,
         // A workload that accepts both is reached by plain mutual TLS.
         None => may_tunnel && accepts_tunnel(workload) && !workload.accepts_istio_mtls(),
         Some(Way::FromWaypoint) => may_tunnel && accepts_tunnel(workload),
@@ -111,18 +118,20 @@ fn balanced(member: &Member, may_tunnel: bool, way: Option<&Way>) -> LbEndpoint 
         Some(host) if is_tunnelled => {
             let target = authority(host, *port);
             let mut ends = mark("local", &target);
-            if let Some(Way::ToWaypoint(service, port)) = way {
-                ends = mark("local", &authority(service, *port));
+            if let Some(Way::ToWaypoint(service, port)) = way.filter(|_| !member.is_nested) {
+                ends = mark("local", &authority(service.within(&workload.cluster), *port));
                 ends.fields.extend(mark("waypoint", &target).fields);
             }
             metadata.insert(TUNNEL_TARGET.into(), ends);
             if way != Some(&Way::FromWaypoint) {
                 metadata.insert(SOCKET_MATCH.into(), mark(TUNNEL, "http"));
             }
-            Endpoint {
-                address: Some(internal_address(CONNECT_ORIGINATE, target)),
-                ..Default::default()
-            }
+            let listener = match (member.is_nested, spec.sight.is_east_west) {
+                (true, _) => INNER_CONNECT_ORIGINATE,
+                (false, true) => FORWARD_INNER_CONNECT,
+                (false, false) => CONNECT_ORIGINATE,
+            };
+            Endpoint { address: Some(internal_address(listener, target)), ..Default::default() }
         }
         _ => Endpoint {
             address: addresses.next(),
@@ -141,7 +150,7 @@ fn balanced(member: &Member, may_tunnel: bool, way: Option<&Way>) -> LbEndpoint 
     LbEndpoint {
         host_identifier: Some(lb_endpoint::HostIdentifier::Endpoint(place)),
         health_status: health.into(),
-        load_balancing_weight: Some(workload.weight.max(1).into()),
+        load_balancing_weight: Some((*weight).max(1).into()),
         metadata: Some(core::Metadata { filter_metadata: metadata, ..Default::default() }),
     }
 }

@@ -5,11 +5,13 @@ use std::net::IpAddr;
 use mizzen_api::names::label;
 use mizzen_api::networking::{ClientTlsMode, LocalityBalancing};
 use mizzen_collections::{Labels, Shared, Text};
+use mizzen_mesh::networks::Entrances;
 use mizzen_mesh::proxies::ProxyTraits;
 use mizzen_mesh::registry::{Endpoint, Health, Service};
 use mizzen_mesh::services::{Balancing, ServiceKey};
 use mizzen_mesh::{Context, Mesh};
 
+use super::crossing::Vantage;
 use super::detour::Way;
 use super::locality::{LocalityPolicy, Preference};
 use super::viewer::{Needs, Viewer};
@@ -21,17 +23,28 @@ pub struct Sight {
     cluster: Text,
     /// With any, the only networks that it sees.
     networks: Vec<Text>,
+    /// Absent while no network has a gateway, so that more proxies share their endpoints.
+    pub(super) vantage: Option<Vantage>,
     pub(super) tunnels: bool,
+    /// Whether it passes on the tunnels of other networks, and opens none.
+    pub(super) is_east_west: bool,
+    /// Whether the services that ambient mode knows keep to its cluster, unless they are global.
+    heeds_scopes: bool,
     /// Whether it passes on the TLS of others, and so must see only endpoints that ask for a certificate.
     pub relays: bool,
 }
 
 impl Sight {
-    pub fn of(traits: &ProxyTraits) -> Self {
+    pub fn of(context: &Context<'_>, mesh: &Mesh, traits: &ProxyTraits) -> Self {
+        let vantage = Vantage::of(traits);
         Self {
             cluster: traits.cluster.clone(),
             networks: traits.network_view.clone(),
+            vantage: (vantage.tunnels() || *context.one(mesh.networks.named.exist))
+                .then_some(vantage),
             tunnels: !traits.is_grpc && !traits.never_sends_hbone,
+            is_east_west: traits.passage.is_east_west,
+            heeds_scopes: traits.passage.crossing.is_some(),
             relays: false,
         }
     }
@@ -65,6 +78,18 @@ pub struct Member {
     pub(super) endpoint: Endpoint,
     pub(super) port: u16,
     pub(super) uses_mutual_tls: bool,
+    pub(super) weight: u32,
+    /// One that is not, being behind a gateway or out of reach, leaves only its locality.
+    pub is_listed: bool,
+    /// Whether it is a gateway that takes a tunnel within a tunnel.
+    pub(super) is_nested: bool,
+}
+
+impl Member {
+    /// Whether both ends will use the mesh's TLS.
+    pub(super) fn is_mutual(&self) -> bool {
+        self.uses_mutual_tls && self.endpoint.workload.accepts_istio_mtls()
+    }
 }
 
 /// Envoy must see a service's unready endpoints to know when to leave the nearest ones.
@@ -101,6 +126,8 @@ impl AssignmentSpec {
         let locality =
             LocalityPolicy::of(destination, context.one(mesh.config.locality_lb_setting));
         let tls_mode = rule.and_then(|rule| rule.endpoint_tls_mode(port.number, subset));
+        let is_unshared =
+            || context.get(mesh.services.all, &service.key()).is_some_and(|it| !it.is_global());
         Self {
             name: destination.name_in(sight),
             service: service.key(),
@@ -110,6 +137,7 @@ impl AssignmentSpec {
             keeps_unhealthy: keeps_unhealthy(service),
             keeps_draining: is_set(&service.labels, label::PERSISTENT_SESSION),
             is_cluster_local: service.is_node_local
+                || (sight.heeds_scopes && is_unshared())
                 || mesh.reach.is_cluster_local(context, &service.hostname),
             only_node: service.is_node_local.then(|| viewer.node.clone()),
             sight: sight.clone(),
@@ -120,18 +148,21 @@ impl AssignmentSpec {
 
     /// The endpoints to send by EDS, where Envoy resolves no names.
     pub fn members(&self, context: &Context<'_>, mesh: &Mesh) -> Vec<Member> {
-        let mut endpoints = mesh.registry.endpoints(context, &self.service, &self.port_name);
+        let cluster = self.is_cluster_local.then_some(&self.sight.cluster);
+        let mut endpoints =
+            mesh.registry.endpoints(context, &self.service, &self.port_name, cluster);
         endpoints.retain(|&(endpoint, port)| {
             port == 0 || endpoint.addresses.iter().all(|address| address.parse::<IpAddr>().is_ok())
         });
-        self.choose(context, mesh, endpoints)
+        self.choose(context, mesh, mesh.networks.resolved, endpoints)
     }
 
-    /// Those of `endpoints` that are in this view.
+    /// Those of `endpoints` that are in this view, and the `entrances` that lead to them.
     pub fn choose(
         &self,
         context: &Context<'_>,
         mesh: &Mesh,
+        entrances: Entrances,
         endpoints: Vec<(&Endpoint, u16)>,
     ) -> Vec<Member> {
         let plaintext = mesh.reach.plaintext(context, &self.service);
@@ -144,19 +175,23 @@ impl AssignmentSpec {
                 endpoint.workload.accepts_istio_mtls()
                     && !plaintext.contains(&(endpoint.workload.clone(), port))
             });
-            self.keeps(endpoint.health).then_some(Member { endpoint, port, uses_mutual_tls })
+            let (weight, is_kept) = (endpoint.workload.weight.max(1), self.keeps(endpoint.health));
+            is_kept.then_some(Member {
+                endpoint,
+                port,
+                uses_mutual_tls,
+                weight,
+                is_listed: true,
+                is_nested: false,
+            })
         };
-        endpoints
-            .into_iter()
-            .filter(|(endpoint, _)| self.sees(endpoint))
-            .filter_map(member)
-            .collect()
+        let seen = endpoints.into_iter().filter(|(endpoint, _)| self.sees(endpoint));
+        self.across_networks(context, entrances, seen.filter_map(member).collect())
     }
 
-    fn sees(&self, Endpoint { addresses, workload, .. }: &Endpoint) -> bool {
+    fn sees(&self, Endpoint { workload, .. }: &Endpoint) -> bool {
         let Sight { cluster, networks, .. } = &*self.sight;
-        !addresses.is_empty()
-            && self.subset.as_ref().is_none_or(|labels| workload.has_labels(labels))
+        self.subset.as_ref().is_none_or(|labels| workload.has_labels(labels))
             && self.only_node.as_ref().is_none_or(|node| *node == workload.node)
             && (!self.is_cluster_local || *cluster == workload.cluster)
             && (networks.is_empty()

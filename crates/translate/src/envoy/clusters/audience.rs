@@ -72,7 +72,7 @@ impl Audiences {
                     Shared::new((
                         proxy.scope.clone(),
                         rules.relevant_labels(context, &proxy.namespace, &proxy.labels),
-                        ClusterTraits::of(context, &settings, mesh.config, &proxy.traits),
+                        ClusterTraits::of(context, &settings, &mesh, &proxy.traits),
                         Exposure::of(context, &mesh, id, proxy),
                         outlook,
                     ))

@@ -81,15 +81,23 @@ fn listed(
         preference.labels.clear();
     }
     let endpoints = mesh.registry.endpoints_of_port(context, service, port);
-    let mut members = spec.choose(context, mesh, endpoints);
-    if destination.discovery(&settings.proxy) == DiscoveryType::LogicalDns && members.len() > 1 {
-        let message =
-            "Envoy takes only one endpoint under this resolution, so it is sent the first";
-        context.report(
-            Diagnostic::departure(service.origin.clone(), "spec.resolution", message)
-                .only_for(Proxies::Envoy),
-        );
-        members.truncate(1);
+    let mut members = spec.choose(context, mesh, mesh.networks.named, endpoints);
+    if destination.discovery(&settings.proxy) == DiscoveryType::LogicalDns {
+        let had_any = !members.is_empty();
+        members.retain(|member| member.is_listed);
+        if had_any && members.len() != 1 {
+            let message = match members.is_empty() {
+                true => "Envoy needs one endpoint under this resolution, and none is in its reach",
+                false => {
+                    "Envoy takes only one endpoint under this resolution, so it is sent the first"
+                }
+            };
+            context.report(
+                Diagnostic::departure(service.origin.clone(), "spec.resolution", message)
+                    .only_for(Proxies::Envoy),
+            );
+            members.truncate(1);
+        }
     }
     (spec, members)
 }

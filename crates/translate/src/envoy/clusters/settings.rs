@@ -5,7 +5,8 @@ use mizzen_api::mesh_config::{MeshH2Upgrade, TlsConfig};
 use mizzen_api::networking::{LocalityBalancing, TcpKeepalive};
 use mizzen_collections::{Shared, Text};
 use mizzen_mesh::proxies::{CertificateFiles, IpMode, ProxyKind, ProxyTraits};
-use mizzen_mesh::{Config, Context, Settings};
+use mizzen_mesh::waypoints::Passage;
+use mizzen_mesh::{Config, Context, Mesh, Settings};
 
 use crate::envoy::assignments::Sight;
 use crate::envoy::tls::SecretSockets;
@@ -27,6 +28,7 @@ pub struct ClusterTraits {
     pub reads_baggage: bool,
     /// Whether its clusters can carry traffic to endpoints that are reached through HBONE.
     pub has_hbone_sockets: bool,
+    pub passage: Passage,
     /// With a chain, it takes the place of the workload's certificate.
     pub client_certificate: CertificateFiles,
     pub sockets: SecretSockets,
@@ -42,11 +44,11 @@ impl ClusterTraits {
     pub fn of(
         context: &Context<'_>,
         settings: &Settings,
-        config: Config,
+        mesh: &Mesh,
         traits: &ProxyTraits,
     ) -> Shared<Self> {
         let proxy_config =
-            traits.config.as_ref().unwrap_or_else(|| context.one(config.default_config));
+            traits.config.as_ref().unwrap_or_else(|| context.one(mesh.config.default_config));
         let exchanges_metadata =
             settings.metadata_exchange && traits.extensions.tcp_metadata_exchange;
         Shared::new(Self {
@@ -63,9 +65,10 @@ impl ClusterTraits {
                 && settings.baggage
                 && traits.extensions.hbone_peer_metadata,
             has_hbone_sockets: settings.ambient || traits.kind == ProxyKind::Waypoint,
+            passage: traits.passage,
             client_certificate: traits.client_certificate.clone(),
             sockets: SecretSockets::of(traits),
-            sight: Shared::new(Sight::of(traits)),
+            sight: Shared::new(Sight::of(context, mesh, traits)),
         })
     }
 

@@ -1,5 +1,6 @@
 //! One filter chain of a router, and its encoding.
 
+use ipnet::IpNet;
 use mizzen_api::Protocol;
 use mizzen_api::mesh_config::{ClientCertDetails, ForwardClientCert};
 use mizzen_api::networking::{ServerTls, ServerTlsMode};
@@ -9,6 +10,7 @@ use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::core::v3::TransportSocket;
 use mizzen_wire::envoy::config::listener::v3::{Filter, FilterChain};
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
+use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::InternalAddressConfig;
 
 use crate::envoy::filters::istio::{self, Direction};
 use crate::envoy::listeners::condition::Condition;
@@ -22,7 +24,7 @@ use crate::envoy::plugins::Plugins;
 use crate::envoy::security::{self, Peer};
 use crate::envoy::telemetry::tracing::Spans;
 use crate::envoy::tls::downstream::{self, OwnCertificate};
-use crate::envoy::values::duration;
+use crate::envoy::values::{duration, range};
 use crate::envoy::{filters, tls};
 
 /// What all the chains of a router depend on.
@@ -32,6 +34,8 @@ pub(super) struct Setting {
     pub spans: Option<Shared<Spans>>,
     pub policies: Shared<WorkloadPolicies>,
     pub tls: Shared<MeshTls>,
+    /// Those of `meshNetworks`, in order. Clients there keep Envoy's internal headers.
+    pub internal_ranges: Vec<IpNet>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -122,7 +126,7 @@ fn manager(
     stat_prefix: &Text,
     protocol: Protocol,
 ) -> Filter {
-    let Setting { options, spans, policies, .. } = setting;
+    let Setting { options, spans, policies, internal_ranges, .. } = setting;
     let guards = plugins.around(&security::gateway_http_filters(policies, Peer::Direct));
     let style = HttpStyle::new(Direction::Gateway, protocol);
     let (traced, topology) =
@@ -133,6 +137,10 @@ fn manager(
         tracing: traced.tracing,
         request_id_extension: traced.request_id_extension,
         use_remote_address: Some(true.into()),
+        internal_address_config: (!internal_ranges.is_empty()).then(|| InternalAddressConfig {
+            cidr_ranges: internal_ranges.iter().copied().map(range).collect(),
+            ..Default::default()
+        }),
         xff_num_trusted_hops: topology.num_trusted_proxies,
         ..connection_manager::build(options, &style, &guards)
     };
