@@ -5,6 +5,7 @@
 
 mod authentication;
 mod authorization;
+mod clusters;
 mod destination_rule;
 mod entries;
 mod extensions;
@@ -24,6 +25,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::clusters::{Layout, REMOTE, in_remote, is_remote};
 pub use self::gateway_api::router_node;
 pub use self::proxies::node_of;
 use crate::{Generator, identity, timestamp, without_nulls};

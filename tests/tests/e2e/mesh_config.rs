@@ -37,6 +37,14 @@ fn a_file_takes_the_config_maps_place_over_the_shared_one_and_follows_edits() ->
         assert_eq!(page("inject").await?["own"], "first");
         template("second")?;
 
+        let networks = "networks: {west: {gateways: [{address: 192.0.2.1, port: 15443}]}}";
+        bed.write("etc/istio/config/meshNetworks", networks)?;
+        wait::until("the gateway in the second file", async || {
+            ensure!(page("networkz").await?[0]["Addr"] == "192.0.2.1");
+            Ok(())
+        })
+        .await?;
+
         write("trustDomain: [broken")?;
         plane.process.logged(&["etc/istio/config/mesh", "last good version"]).await?;
         cluster.apply_object(mesh_config("shared", &shared.replace("[a]", "[b]"))).await?;

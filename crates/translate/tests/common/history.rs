@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use mizzen_api::{Installation, Kind, ObjectRef, Record, Update};
 use mizzen_mesh::Settings;
-use mizzen_meshgen::Generator;
+use mizzen_meshgen::{Generator, REMOTE, is_remote};
 use mizzen_translate::Pipeline;
 use serde_json::Value;
 
@@ -38,10 +38,14 @@ impl History {
         self.objects.remove(&name).map(|_| Record::absent(name))
     }
 
-    fn list(&self, kind: Kind) -> Update {
-        let records = self.objects.values().filter(|record| record.name.kind == kind).cloned();
-        let cluster = Settings::default().installation.cluster;
-        Update::Listed { cluster, kind, records: records.collect() }
+    /// In both clusters.
+    fn list(&self, kind: Kind) -> impl Iterator<Item = Update> {
+        let [local, remote] = [Installation::default().cluster, REMOTE.into()].map(|cluster| {
+            let is_listed = |it: &&Record| it.name.kind == kind && it.name.key.cluster == cluster;
+            let records = self.objects.values().filter(is_listed).cloned().collect();
+            Update::Listed { cluster, kind, records }
+        });
+        [local].into_iter().chain(remote.of_remote())
     }
 
     pub(crate) fn next_batch(&mut self) -> Vec<Update> {
@@ -52,20 +56,28 @@ impl History {
         if self.random.u8(..6) == 0 {
             // The watches missed these changes, and list again.
             let kinds = BTreeSet::from_iter(changes.iter().map(|record| record.name.kind));
-            return kinds.into_iter().map(|kind| self.list(kind)).collect();
+            return kinds.into_iter().flat_map(|kind| self.list(kind)).collect();
         }
-        changes.into_iter().map(Update::Changed).collect()
+        changes.into_iter().filter_map(change).collect()
     }
 
     pub(crate) fn evaluated_afresh(&self, settings: &Settings) -> Pipeline {
         let mut pipeline = Pipeline::new(settings);
-        pipeline.apply(Kind::ALL.iter().map(|&kind| self.list(kind)));
+        pipeline.apply(Kind::ALL.iter().flat_map(|&kind| self.list(kind)));
         pipeline
     }
+}
+
+pub(crate) fn change(record: Record) -> Option<Update> {
+    let is_remote = record.name.key.cluster == REMOTE;
+    let update = Update::Changed(record);
+    if is_remote { update.of_remote() } else { Some(update) }
 }
 
 pub(crate) fn record(object: &Value) -> Record {
     let group = object["apiVersion"].as_str().unwrap().split_once('/').unwrap_or_default().0;
     let kind = Kind::find(group, object["kind"].as_str().unwrap()).unwrap();
-    Record::from_value(&Installation::default(), kind, object)
+    let local = Installation::default();
+    let installation = if is_remote(object) { local.in_cluster(REMOTE) } else { local };
+    Record::from_value(&installation, kind, object)
 }

@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use mizzen_api::Update;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
-use mizzen_meshgen::{Generator, SidecarMesh};
+use mizzen_meshgen::{Generator, Layout, SidecarMesh};
 use mizzen_translate::Pipeline;
 use mizzen_translate::envoy::node;
 use mizzen_wire::{Resource, json};
 
-use crate::history::History;
+use crate::history::{self, History};
 
 const SEEDS: u64 = 8;
 const COMMITS: usize = 60;
@@ -145,10 +144,41 @@ fn after_every_commit_extensions_give_what_they_give_a_fresh_pipeline() {
     );
 }
 
-/// `features` are parts of encoded resources that the histories must all produce.
+#[test]
+fn after_every_commit_two_clusters_give_what_they_give_a_fresh_pipeline() {
+    check_some_histories(
+        2,
+        |generator| {
+            let local = generator.sidecar_mesh();
+            let mut mesh = generator.with_remote(local, Layout::TwoNetworks);
+            // The other histories have the rest, among which these would be few.
+            let kinds = [
+                "Namespace",
+                "ConfigMap",
+                "Service",
+                "Pod",
+                "EndpointSlice",
+                "WorkloadEntry",
+                "Gateway",
+            ];
+            mesh.objects.retain(|it| {
+                kinds.iter().any(|kind| it["kind"] == *kind)
+                    || it["metadata"]["name"] == "clusters-0"
+            });
+            mesh
+        },
+        &["10.0.0.", "10.1.0.", "10.97.1.", "198.19.", "|far|"],
+    );
+}
+
 fn check_histories(mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
+    check_some_histories(SEEDS, mesh, features);
+}
+
+/// `features` are parts of encoded resources that the histories must all produce.
+fn check_some_histories(seeds: u64, mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
     let mut unreached = features.to_vec();
-    for seed in 0..SEEDS {
+    for seed in 0..seeds {
         let settings = Settings {
             ambient: seed % 2 == 0,
             dual_stack: seed % 3 == 0,
@@ -208,7 +238,7 @@ fn check_histories(mesh: fn(&mut Generator) -> SidecarMesh, features: &[&str]) {
         }
 
         while let Some(record) = history.delete() {
-            pipeline.apply([Update::Changed(record)]);
+            pipeline.apply(history::change(record));
         }
         pipeline.apply_with_proxies([], connected.into_keys().map(|proxy| (proxy, None)));
         assert_eq!(Vec::from_iter(pipeline.graph.sizes()), empty_sizes, "seed {seed}");

@@ -107,21 +107,9 @@ impl<'bed> Mesh<'bed> {
         Ok(Sidecar { host: host.into(), envoy })
     }
 
-    /// Traffic from the bed itself is left alone, like a kubelet's probes.
     pub(super) fn add_captured_host(&mut self) -> Result<Host> {
         let host = self.network.add_host()?;
-        host.load_rules(&format!(
-            "table ip capture {{
-                chain inbound {{
-                    type nat hook prerouting priority -100;
-                    ip saddr != {BED_ADDRESS} meta l4proto tcp redirect to :15006
-                }}
-                chain outbound {{
-                    type nat hook output priority -100;
-                    ip dscp {APPLICATION_DSCP} meta l4proto tcp redirect to :15001
-                }}
-            }}"
-        ))?;
+        capture(&host)?;
         Ok(host)
     }
 
@@ -204,6 +192,22 @@ impl<'bed> Mesh<'bed> {
         }
         Ok(())
     }
+}
+
+/// Traffic from the bed itself is left alone, like a kubelet's probes.
+pub(super) fn capture(host: &Host) -> Result<()> {
+    host.load_rules(&format!(
+        "table ip capture {{
+            chain inbound {{
+                type nat hook prerouting priority -100;
+                ip saddr != {BED_ADDRESS} meta l4proto tcp redirect to :15006
+            }}
+            chain outbound {{
+                type nat hook output priority -100;
+                ip dscp {APPLICATION_DSCP} meta l4proto tcp redirect to :15001
+            }}
+        }}"
+    ))
 }
 
 pub(super) fn server_service() -> Result<Value> {

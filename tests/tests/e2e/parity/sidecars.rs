@@ -4,12 +4,14 @@
 
 mod bookinfo;
 mod case;
+mod clusters;
 mod coverage;
 mod extensions;
 mod fetch;
 mod gateway_api;
 mod patch_samples;
 mod reference;
+mod remote;
 mod routers;
 mod sent;
 mod store;
@@ -79,6 +81,9 @@ fn compare_all(cases: impl Iterator<Item = Case> + Send) -> Result<Tally> {
     let tally = Bed::run(async |bed| {
         let (mut reference, mut tally) = (Reference::start(bed).await?, Tally::default());
         for mut case in cases {
+            if case.variables.has_remote {
+                reference.join_remote().await?;
+            }
             case.mesh.objects.extend_from_slice(reference.built_in());
             let whole = settle(&mut reference, case, restarts).await?;
             // An excuse covers whole resources, in which other differences could hide.

@@ -5,7 +5,7 @@ use std::{fs, path::Path, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use mizzen_api::{Kind, Record, Update};
 use mizzen_mesh::{Settings, policies::KeyFetcher};
-use mizzen_meshgen::SidecarMesh;
+use mizzen_meshgen::{REMOTE, SidecarMesh, is_remote};
 use mizzen_testbed::SYSTEM_NAMESPACE;
 use mizzen_translate::{Pipeline, envoy::node};
 use mizzen_wire::json;
@@ -25,6 +25,8 @@ pub(super) struct Variables {
     /// Baggage, layered policies, and TLS to wildcard hosts.
     #[serde(default)]
     pub(super) waypoint_extras: bool,
+    #[serde(default)]
+    pub(super) has_remote: bool,
 }
 
 impl Variables {
@@ -74,8 +76,10 @@ impl Case {
     /// Whether the proxy at this position has a Pod.
     pub(super) fn has_pod(&self, position: usize) -> bool {
         let own = ["NAMESPACE", "NAME"].map(|key| &self.mesh.proxies[position]["metadata"][key]);
+        let is_far = self.mesh.proxies[position]["metadata"]["CLUSTER_ID"] == REMOTE;
         self.mesh.objects.iter().any(|object| {
             object["kind"] == "Pod"
+                && is_remote(object) == is_far
                 && own == ["namespace", "name"].map(|key| &object["metadata"][key])
         })
     }
@@ -83,13 +87,20 @@ impl Case {
     /// Each proxy is connected under its position.
     pub(super) fn evaluate(&self) -> Result<Pipeline> {
         let settings = self.variables.settings();
+        let remote = settings.installation.in_cluster(REMOTE);
         let records = self.mesh.objects.iter().filter_map(|object| {
             let (group, _) = object["apiVersion"].as_str()?.split_once('/').unwrap_or_default();
             let kind = match Kind::find(group, object["kind"].as_str()?)? {
                 Kind::MeshConfig if object["metadata"]["name"] != "istio" => Kind::ConfigMap,
                 kind => kind,
             };
-            Some(Update::Changed(Record::from_value(&settings.installation, kind, object)))
+            let read =
+                |installation| Update::Changed(Record::from_value(installation, kind, object));
+            if is_remote(object) {
+                read(&remote).of_remote()
+            } else {
+                Some(read(&settings.installation))
+            }
         });
         let mut proxies = Vec::new();
         for (proxy, number) in self.mesh.proxies.iter().zip(0..) {
@@ -102,15 +113,15 @@ impl Case {
         Ok(pipeline)
     }
 
-    /// `mizzen render -f objects.json --node 0.node.json` gives Mizzen's side of a saved case.
+    /// `mizzen render -f objects.json --remote far=remote.json --node 0.node.json` gives Mizzen's side of a saved case.
     pub(super) fn save(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder)?;
         let write = |name: &str, value: Value| fs::write(folder.join(name), value.to_string());
         write("variables.json", json!(self.variables))?;
-        write(
-            "objects.json",
-            json!({"apiVersion": "v1", "kind": "List", "items": self.mesh.objects}),
-        )?;
+        let (remote, local): (Vec<_>, _) = self.mesh.objects.iter().partition(|it| is_remote(it));
+        for (name, items) in [("objects.json", local), ("remote.json", remote)] {
+            write(name, json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
+        }
         for (position, proxy) in self.mesh.proxies.iter().enumerate() {
             write(&format!("{position}.node.json"), proxy.clone())?;
         }
@@ -119,13 +130,17 @@ impl Case {
 
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let read = |name: &str| fs::read_to_string(folder.join(name));
-        let mut list: Value = serde_json::from_str(&read("objects.json")?)?;
+        let mut objects = Vec::new();
+        for name in ["objects.json", "remote.json"] {
+            let mut list: Value = serde_json::from_str(&read(name)?)?;
+            objects.extend(serde_json::from_value::<Vec<Value>>(list["items"].take())?);
+        }
         let nodes = (0..).map_while(|position| read(&format!("{position}.node.json")).ok());
         Ok(Self {
             name: folder.file_name().context("a case has a name")?.display().to_string(),
             variables: serde_json::from_str(&read("variables.json")?)?,
             mesh: SidecarMesh {
-                objects: serde_json::from_value(list["items"].take())?,
+                objects,
                 proxies: nodes.map(|node| serde_json::from_str(&node)).collect::<Result<_, _>>()?,
             },
         })

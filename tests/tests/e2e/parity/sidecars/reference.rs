@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::Api;
+use mizzen_meshgen::is_remote;
 use mizzen_testbed::{
     Bed, Cluster, Crds, Process, Program, SYSTEM_NAMESPACE,
     control_plane::{HTTP_PORT, PLAINTEXT_PORT},
@@ -14,6 +15,7 @@ use tonic::transport::Channel;
 use super::{
     case::{Case, Variables},
     fetch::fetch,
+    remote::Remote,
     sent::Sent,
     store::Store,
 };
@@ -60,6 +62,7 @@ pub(super) struct Reference<'a> {
     bed: &'a Bed,
     cluster: Cluster,
     store: Store,
+    remote: Option<Remote>,
     built_in: Vec<Value>,
     variables: Variables,
     istiod: Option<Process>,
@@ -71,16 +74,19 @@ impl<'a> Reference<'a> {
         let cluster = cluster_with_istio_crds(bed).await?;
         cluster.apply(READER).await?;
         cluster.create_namespace("sentinel").await?;
-        let services = Api::<Service>::all(cluster.client()).list(&Default::default()).await?;
-        let slices = Api::<EndpointSlice>::all(cluster.client()).list(&Default::default()).await?;
-        let mut built_in = Vec::from_iter(services.iter().map(|service| json!(service)));
-        built_in.extend(slices.iter().map(|slice| json!(slice)));
-        let metadata =
-            json!({"name": "default", "labels": {"kubernetes.io/metadata.name": "default"}});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        built_in.push(namespace);
-        let (store, variables) = (Store::connect()?, Variables::default());
-        Ok(Self { bed, cluster, store, built_in, variables, istiod: None, sentinels_sent: 0 })
+        let (store, built_in) = (Store::connect(&cluster.etcd_url())?, built_in(&cluster).await?);
+        let (variables, remote, istiod) = Default::default();
+        Ok(Self { bed, cluster, store, remote, built_in, variables, istiod, sentinels_sent: 0 })
+    }
+
+    /// Starts the second cluster, unless it runs.
+    pub(super) async fn join_remote(&mut self) -> Result<()> {
+        if self.remote.is_none() {
+            let (remote, built_in) = Remote::join(self.bed, &self.cluster).await?;
+            self.remote = Some(remote);
+            self.built_in.extend(built_in);
+        }
+        Ok(())
     }
 
     /// What the API server makes by itself, which Mizzen must be given too.
@@ -96,6 +102,9 @@ impl<'a> Reference<'a> {
 
     pub(super) async fn load(&mut self, Case { variables, mesh, .. }: &Case) -> Result<()> {
         self.store.clear().await?;
+        if let Some(remote) = &mut self.remote {
+            remote.store.clear().await?;
+        }
         if self.istiod.is_none() || *variables != self.variables {
             if variables.gateway_api && !self.variables.gateway_api {
                 self.cluster.install_crds(Crds::Folder(locate::shared("corpus/crds")?)).await?;
@@ -103,7 +112,8 @@ impl<'a> Reference<'a> {
             (self.variables, self.istiod) = (*variables, None);
             self.start_istiod().await?;
         }
-        let mesh_config = mesh.objects.iter().find(|object| object["kind"] == "ConfigMap");
+        let mesh_config =
+            mesh.objects.iter().find(|it| it["kind"] == "ConfigMap" && !is_remote(it));
         let mesh_config = mesh_config.context("no mesh config")?;
         // istiod reads the kinds of one stage when it sees those of the next, and not always again.
         let stage_of = |object: &Value| match object["kind"].as_str() {
@@ -113,7 +123,12 @@ impl<'a> Reference<'a> {
         };
         for stage in 0..3 {
             let own = mesh.objects.iter().filter(|object| !self.built_in.contains(object));
-            self.store.put(own.filter(|object| stage_of(object) == stage)).await?;
+            let own = own.filter(|object| stage_of(object) == stage);
+            let (far, near): (Vec<_>, Vec<_>) = own.partition(|object| is_remote(object));
+            self.store.put(near.into_iter()).await?;
+            if let Some(remote) = &mut self.remote {
+                remote.store.put(far.into_iter()).await?;
+            }
             self.until_seen(mesh_config).await?;
         }
         if variables.gateway_api {
@@ -152,6 +167,7 @@ impl<'a> Reference<'a> {
             .flag("--kubeconfig", self.cluster.kubeconfig_as(self.bed, "reader")?)
             .env("POD_NAMESPACE", SYSTEM_NAMESPACE)
             .env("PILOT_JWT_ENABLE_REMOTE_JWKS", "envoy")
+            .env("RESOLVE_HOSTNAME_GATEWAYS", "false")
             .env("REVISION", "default");
         for (name, value) in TUNING {
             program = program.env(name, value);
@@ -168,15 +184,20 @@ impl<'a> Reference<'a> {
         self.sentinels_sent += 1;
         let mark = format!("mark-{}-", self.sentinels_sent);
         self.store.put(sentinels(&mark, self.sentinels_sent as u8, mesh_config)?.iter()).await?;
+        let of_remote = match &mut self.remote {
+            Some(remote) => remote.send_sentinels(&mark, self.sentinels_sent as u8).await?.into(),
+            None => Vec::new(),
+        };
         let is_seen = async || {
             if self.crash().is_none() {
                 ensure!(debug("debug/mesh").await?.contains(&mark), "no mesh config");
                 let seen = debug("debug/configz").await?.matches(&mark).count();
                 ensure!(seen >= SENTINELS.len(), "only {seen} kinds");
                 let registry = debug("debug/registryz").await?;
-                ensure!(registry.contains(&mark), "no Service");
+                ensure!(registry.contains(&format!("{mark}x")), "no Service");
                 let endpoints = debug("debug/endpointShardz").await?;
-                ensure!(endpoints.contains(&format!("/sa/{mark}")), "no Pod or no endpoint");
+                ensure!(endpoints.contains(&format!("/sa/{mark}x")), "no Pod or no endpoint");
+                ensure!(of_remote.iter().all(|it| endpoints.contains(it)), "no remote workload");
             }
             Ok(())
         };
@@ -205,6 +226,9 @@ impl<'a> Reference<'a> {
 
     /// Answers come from a snapshot, which lags behind the watches and which only this page shows.
     async fn until_pushed(&mut self) -> Result<()> {
+        if let Some(remote) = &mut self.remote {
+            remote.until_gateways_settle(&mut self.store).await?;
+        }
         let name = format!("last-{}-x", self.sentinels_sent);
         let policy = json!({
             "apiVersion": "security.istio.io/v1",
@@ -219,6 +243,16 @@ impl<'a> Reference<'a> {
         };
         wait::until("istiod to take a snapshot", is_pushed).await
     }
+}
+
+pub(super) async fn built_in(cluster: &Cluster) -> Result<Vec<Value>> {
+    let services = Api::<Service>::all(cluster.client()).list(&Default::default()).await?;
+    let slices = Api::<EndpointSlice>::all(cluster.client()).list(&Default::default()).await?;
+    let mut objects = Vec::from_iter(services.iter().map(|service| json!(service)));
+    objects.extend(slices.iter().map(|slice| json!(slice)));
+    let metadata = json!({"name": "default", "labels": {"kubernetes.io/metadata.name": "default"}});
+    objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    Ok(objects)
 }
 
 pub(super) async fn cluster_with_istio_crds(bed: &Bed) -> Result<Cluster> {

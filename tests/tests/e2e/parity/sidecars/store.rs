@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{Client, Config};
-use mizzen_testbed::{ETCD_URL, etcd_key};
+use mizzen_testbed::etcd_key;
 use serde_json::{Value, json};
 
 /// etcd's limit.
@@ -17,8 +17,8 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub(super) fn connect() -> Result<Self> {
-        Ok(Self { etcd: Config::new(ETCD_URL.parse()?).try_into()?, keys: BTreeSet::new() })
+    pub(super) fn connect(url: &str) -> Result<Self> {
+        Ok(Self { etcd: Config::new(url.parse()?).try_into()?, keys: BTreeSet::new() })
     }
 
     pub(super) async fn put(&mut self, objects: impl Iterator<Item = &Value>) -> Result<()> {
