@@ -56,6 +56,9 @@ pub(crate) fn draw(results: &[PathBuf]) -> Result<String> {
 
 fn workload_name(run: &Value) -> &'static str {
     match run["setting"]["workload"].as_str() {
+        Some("ambient") if run["setting"]["shape"]["clusters"].as_u64() > Some(1) => {
+            "Ambient, multicluster"
+        }
         Some("ambient") => "Ambient",
         Some("sidecar") => "Sidecars, scoped",
         Some("sidecar-unscoped") => "Sidecars, unscoped",

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::manifest;
-use crate::mesh::Mesh;
+use crate::mesh::{Mesh, cluster_id};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -19,8 +19,16 @@ pub(crate) enum Format {
     Json,
 }
 
-/// Writes one file for each kind.
+/// Writes one file for each kind. Several clusters get a folder each.
 pub(crate) fn export(mesh: &Mesh, folder: &Path, format: Format) -> Result<()> {
+    if !mesh.spans_clusters() {
+        return export_cluster(mesh, 0, folder, format);
+    }
+    (0..mesh.clusters)
+        .try_for_each(|it| export_cluster(mesh, it, &folder.join(cluster_id(it)), format))
+}
+
+fn export_cluster(mesh: &Mesh, cluster: usize, folder: &Path, format: Format) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
     ensure!(fs::read_dir(folder)?.next().is_none(), "{} is not empty", folder.display());
     let (extension, opening, separator, closing) = match format {
@@ -30,9 +38,7 @@ pub(crate) fn export(mesh: &Mesh, folder: &Path, format: Format) -> Result<()> {
         }
     };
     let mut files = HashMap::new();
-    for mut object in manifest::objects(mesh) {
-        // As `kubectl get` does.
-        object["metadata"].as_object_mut().and_then(|fields| fields.remove("managedFields"));
+    for object in manifest::objects(mesh, cluster).map(manifest::as_saved) {
         let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
         let (file, lead) = match files.entry(folder.join(kind).with_extension(extension)) {
             Entry::Occupied(entry) => (entry.into_mut(), separator),

@@ -39,6 +39,9 @@ struct Audience {
 pub(crate) struct Options {
     #[arg(long)]
     kubeconfig: PathBuf,
+    /// The kubeconfig of another cluster.
+    #[arg(long = "remote")]
+    remotes: Vec<PathBuf>,
     #[arg(long = "secureGRPCAddr")]
     xds_address: SocketAddr,
     #[arg(long = "httpAddr")]
@@ -57,8 +60,12 @@ pub(crate) struct Options {
 pub(crate) async fn serve(options: &Options) -> Result<()> {
     let mut prompter = Prompter::open(&options.script)?;
     let audience = Arc::new(Audience { opening: prompter.next_cues()?, streams: Mutex::default() });
-    let client = watches::client(&options.kubeconfig).await?;
-    let watches = watches::COLLECTIONS.map(|path| watches::list_then_watch(&client, path));
+    let own = watches::client(&options.kubeconfig).await?;
+    let remotes = try_join_all(options.remotes.iter().map(|path| watches::client(path))).await?;
+    let of_workloads =
+        remotes.iter().chain([&own]).flat_map(|it| watches::OF_WORKLOADS.map(|path| (it, path)));
+    let all = of_workloads.chain(watches::OF_CONFIG.map(|path| (&own, path)));
+    let watches = all.map(|(client, path)| watches::list_then_watch(client, path));
     let mut events = stream::select_all(try_join_all(watches).await?.into_iter().map(Box::pin));
 
     let tls = acceptor(&options.identity)?;

@@ -20,7 +20,7 @@ use crate::mesh::{Mesh, REGION, ROOT_NAMESPACE, Subject};
 const CREATED: &str = "2026-01-05T09:30:00Z";
 
 /// For a deleted pod, this is its last state.
-pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
+pub(crate) fn object(mesh: &Mesh, subject: Subject, cluster: usize) -> Value {
     let mut object = match subject {
         Subject::Namespace(id) => namespace(mesh, &mesh.namespaces[id]),
         Subject::Node(id) => node(mesh, id),
@@ -30,9 +30,10 @@ pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
         }
         Subject::Pod(id) => pod(mesh, &mesh.pods[id]),
-        Subject::Service(id) => service::service(mesh, &mesh.services[id]),
-        Subject::Slice { service, slice } => service::slice(mesh, service, slice),
+        Subject::Service(id) => service::service(mesh, &mesh.services[id], cluster),
+        Subject::Slice { service, slice, cluster } => service::slice(mesh, service, slice, cluster),
         Subject::Policy(id) => policy::authorization(mesh, &mesh.policies[id]),
+        Subject::MeshConfig => service::scopes(),
         Subject::MeshMtls => policy::mesh_mtls(mesh),
         Subject::Route { service } => networking::route(mesh, &mesh.services[service]),
         Subject::Rule { service } => networking::rule(mesh, &mesh.services[service]),
@@ -48,8 +49,15 @@ pub(crate) fn object(mesh: &Mesh, subject: Subject) -> Value {
     object
 }
 
-pub(crate) fn objects(mesh: &Mesh) -> impl Iterator<Item = Value> {
-    mesh.subjects().map(|subject| object(mesh, subject))
+/// As `kubectl get` prints it.
+pub(crate) fn as_saved(mut object: Value) -> Value {
+    object["metadata"].as_object_mut().and_then(|fields| fields.remove("managedFields"));
+    object
+}
+
+pub(crate) fn objects(mesh: &Mesh, cluster: usize) -> impl Iterator<Item = Value> {
+    let held = mesh.subjects().filter(move |&subject| mesh.homes(subject).contains(&cluster));
+    held.map(move |subject| object(mesh, subject, cluster))
 }
 
 /// Thirty-two hexadecimal digits that depend only on the seed and on `of`.
@@ -130,7 +138,7 @@ mod tests {
             for &kind in <ChangeKind as clap::ValueEnum>::value_variants() {
                 mesh.change(kind).unwrap();
             }
-            objects(&mesh).collect::<Vec<_>>()
+            objects(&mesh, 0).collect::<Vec<_>>()
         };
         assert!(after_changes(1) == after_changes(1));
         assert!(after_changes(1) != after_changes(2));
@@ -143,7 +151,10 @@ mod tests {
             let before = mesh.clone();
             let written = mesh.change(kind).unwrap();
             for subject in mesh.subjects().filter(|subject| !written.contains(subject)) {
-                assert!(object(&before, subject) == object(&mesh, subject), "{kind:?} {subject:?}");
+                assert!(
+                    object(&before, subject, 0) == object(&mesh, subject, 0),
+                    "{kind:?} {subject:?}"
+                );
             }
         }
     }

@@ -1,14 +1,18 @@
 //! A model of a mesh: the one source of both the objects written and the content expected back.
 
 mod change;
+mod clusters;
 mod gateway;
 mod generate;
+mod turnover;
 
 use std::net::Ipv4Addr;
 
 pub(crate) use change::ChangeKind;
+pub(crate) use clusters::cluster_id;
 pub(crate) use gateway::{GATEWAY_NAME, GatewayRoute};
 pub(crate) use generate::Shape;
+pub(crate) use turnover::Turnover;
 
 pub(crate) const ROOT_NAMESPACE: &str = "istio-system";
 pub(crate) const REGION: &str = "north";
@@ -21,6 +25,7 @@ const SLICE_SIZE: usize = 100;
 #[derive(Clone)]
 pub(crate) struct Mesh {
     pub seed: u64,
+    pub clusters: usize,
     pub namespaces: Vec<String>,
     pub nodes: Vec<Node>,
     pub apps: Vec<App>,
@@ -127,8 +132,9 @@ pub(crate) enum Subject {
     Account { app: usize },
     Pod(usize),
     Service(usize),
-    Slice { service: usize, slice: usize },
+    Slice { service: usize, slice: usize, cluster: usize },
     Policy(usize),
+    MeshConfig,
     MeshMtls,
     MeshPatches,
     MeshTelemetry,
@@ -149,7 +155,7 @@ impl Mesh {
             .chain((0..self.services.len()).flat_map(|service| self.service_with_slices(service)))
             .chain((0..self.policies.len()).map(Subject::Policy))
             .chain([Subject::MeshMtls, Subject::MeshPatches, Subject::MeshTelemetry])
-            .chain([Subject::Gateway])
+            .chain([Subject::MeshConfig, Subject::Gateway])
             .chain((0..self.gateway_routes.len()).map(Subject::GatewayRoute))
             .chain((0..self.services.len()).map(|service| Subject::Route { service }))
             .chain((0..self.services.len()).map(|service| Subject::Rule { service }))
@@ -162,7 +168,7 @@ impl Mesh {
         match subject {
             Subject::Pod(id) => self.pods.get(id).is_some_and(|pod| !pod.deleted),
             Subject::Service(id) => id < self.services.len(),
-            Subject::Slice { service, slice } => {
+            Subject::Slice { service, slice, .. } => {
                 service < self.services.len() && slice < self.slice_count(service)
             }
             Subject::Route { service } | Subject::Rule { service } => {
@@ -172,6 +178,7 @@ impl Mesh {
                 self.scoped && self.namespaces[namespace] != ROOT_NAMESPACE
             }
             Subject::MeshPatches | Subject::MeshTelemetry => self.extended,
+            Subject::MeshConfig => self.spans_clusters(),
             Subject::Gateway => self.has_gateway,
             Subject::GatewayRoute(id) => id < self.gateway_routes.len(),
             _ => true,
@@ -179,10 +186,11 @@ impl Mesh {
     }
 
     fn service_with_slices(&self, service: usize) -> impl Iterator<Item = Subject> + use<> {
-        let slices = 0..self.slice_count(service);
-        [Subject::Service(service)]
-            .into_iter()
-            .chain(slices.map(move |slice| Subject::Slice { service, slice }))
+        let count = self.slice_count(service);
+        let slices = (0..self.clusters).flat_map(move |cluster| {
+            (0..count).map(move |slice| Subject::Slice { service, slice, cluster })
+        });
+        [Subject::Service(service)].into_iter().chain(slices)
     }
 
     fn slice_count(&self, service: usize) -> usize {

@@ -35,6 +35,10 @@ pub(crate) enum Command {
     },
     /// Measures how many requests a second of CPU answers.
     Requests(requests::Options),
+    /// Measures how Mizzen's costs grow with ten times the mesh.
+    Growth(crate::growth::Options),
+    /// Keeps Mizzen under churn, and checks its memory and what it ends up serving.
+    Soak(crate::soak::Options),
     /// Measures node agents as they enrol pods.
     Node(crate::node::Options),
     /// Draws the ratios in some runs' JSON results, as SVG.
@@ -94,6 +98,9 @@ pub(crate) struct MeshOptions {
     /// Multiplies every count of the workload that is not given below.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
+    /// Spreads an ambient mesh's nodes, pods and ztunnels over so many API servers.
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..=4))]
+    clusters: u8,
     #[arg(long)]
     namespaces: Option<usize>,
     #[arg(long)]
@@ -157,6 +164,10 @@ impl RunOptions {
             ([], None) => &[Contender::Mizzen, Contender::Floor],
             (only, _) => only,
         };
+        ensure!(
+            self.mesh.clusters == 1 || !self.has_phase(Phase::Commands),
+            "commands are timed on one cluster only"
+        );
         if self.compare {
             ensure!(chosen.contains(&Contender::IstiodDefault), "--compare needs default istiod");
             self.binary(Contender::Mizzen)?;
@@ -213,6 +224,7 @@ impl MeshOptions {
             given.unwrap_or((full as f64 * self.scale).ceil() as usize)
         };
         Shape {
+            clusters: self.clusters.into(),
             namespaces: count(self.namespaces, full.namespaces),
             services: count(self.services, full.services),
             pods: count(self.pods, full.pods),

@@ -81,12 +81,13 @@ impl Report {
 
     pub(crate) fn markdown(&self) -> String {
         let Setting { workload, seed, shape, samples, churn_seconds, hardware, .. } = &self.setting;
-        let Shape { namespaces, services, pods, sidecars, nodes, policies, skew, .. } = shape;
+        let Shape { clusters, namespaces, services, pods, sidecars, nodes, policies, skew, .. } =
+            shape;
         let samples = samples.iter().map(|(kind, count)| format!("{kind}: {count} times. "));
         let samples = String::from_iter(samples);
         let mut text = format!(
             "{workload:?} workload, seed {seed}: {services} services, {pods} pods, \
-             {sidecars} sidecars, {nodes} nodes, {policies} policies, {namespaces} namespaces, skew {skew}.\n\
+             {sidecars} sidecars, {nodes} nodes, {policies} policies, {namespaces} namespaces, {clusters} clusters, skew {skew}.\n\
              {samples}{churn_seconds} s of churn. {hardware}.\n\n{}",
             self.table()
         );

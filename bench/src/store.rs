@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use kube::api::{ApiResource, DynamicObject, GetParams};
 use kube::core::{GroupVersionKind, TypeMeta};
 use kube::{Api, Client};
-use mizzen_testbed::{ETCD_URL, etcd_key, wait};
+use mizzen_testbed::{Cluster, etcd_key, wait};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,12 +27,29 @@ pub(crate) struct Write {
 }
 
 impl Write {
-    /// What brings `subject` to its state in `mesh`. `known_to` is a mesh that has heard of it.
-    pub(crate) fn of(subject: Subject, mesh: &Mesh, known_to: &Mesh) -> Result<Self> {
+    /// For each cluster, what brings `subjects` to their state in `mesh`. `known_to` is a mesh that
+    /// has heard of them.
+    pub(crate) fn by_cluster(
+        subjects: &[Subject],
+        mesh: &Mesh,
+        known_to: &Mesh,
+    ) -> Vec<Vec<Result<Self>>> {
+        let of_cluster = |cluster| {
+            let held = subjects.iter().filter(|&&it| known_to.homes(it).contains(&cluster));
+            held.map(|&subject| Self::of(subject, cluster, mesh, known_to)).collect()
+        };
+        (0..mesh.clusters).map(of_cluster).collect()
+    }
+
+    fn of(subject: Subject, cluster: usize, mesh: &Mesh, known_to: &Mesh) -> Result<Self> {
         if mesh.has(subject) {
-            return Self::put(&manifest::object(mesh, subject));
+            return Self::put(&manifest::object(mesh, subject, cluster));
         }
-        let (resource, key) = locate(&manifest::object(known_to, subject))?;
+        Self::delete(&manifest::object(known_to, subject, cluster))
+    }
+
+    pub(crate) fn delete(object: &Value) -> Result<Self> {
+        let (resource, key) = locate(object)?;
         Ok(Self { resource, operation: Operation::delete(key) })
     }
 
@@ -49,13 +66,15 @@ fn locate(object: &Value) -> Result<(ApiResource, String)> {
 
 pub(crate) struct Store {
     etcd: Etcd,
+    client: Client,
     /// By plural name, the last revision that wrote to each kind.
     revisions: BTreeMap<String, (ApiResource, i64)>,
 }
 
 impl Store {
-    pub(crate) async fn connect() -> Result<Self> {
-        Ok(Self { etcd: Etcd::connect(ETCD_URL).await?, revisions: BTreeMap::new() })
+    pub(crate) async fn connect(cluster: &Cluster) -> Result<Self> {
+        let etcd = Etcd::connect(cluster.etcd_url()).await?;
+        Ok(Self { etcd, client: cluster.client(), revisions: BTreeMap::new() })
     }
 
     pub(crate) async fn write(
@@ -77,11 +96,11 @@ impl Store {
     }
 
     /// Waits until the API server's caches hold every write, so that no control plane waits for them.
-    pub(crate) async fn until_cached(&self, client: Client) -> Result<()> {
+    pub(crate) async fn until_cached(&self) -> Result<()> {
         for (plural, (resource, revision)) in &self.revisions {
             let api: Api<DynamicObject> = match plural.as_str() {
-                "nodes" | "namespaces" => Api::all_with(client.clone(), resource),
-                _ => Api::default_namespaced_with(client.clone(), resource),
+                "nodes" | "namespaces" => Api::all_with(self.client.clone(), resource),
+                _ => Api::default_namespaced_with(self.client.clone(), resource),
             };
             // A cache says that an object is missing only once it has reached the revision.
             let at_revision = GetParams::at(&revision.to_string());

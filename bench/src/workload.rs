@@ -22,6 +22,7 @@ pub(crate) enum Workload {
 impl Workload {
     pub(crate) fn shape(self) -> Shape {
         let sidecar = Shape {
+            clusters: 1,
             namespaces: 100,
             services: 1_000,
             pods: 2_300,

@@ -3,9 +3,21 @@
 use serde_json::{Value, json};
 
 use super::{owned_by, uid};
-use crate::mesh::{Mesh, STABLE_VERSION, Service, Subject};
+use crate::mesh::{Mesh, ROOT_NAMESPACE, STABLE_VERSION, Service, Subject};
 
-pub(super) fn service(mesh: &Mesh, service: &Service) -> Value {
+const GLOBAL: &str = "istio.io/global";
+
+/// The mesh config under which [`GLOBAL`] makes a Service span clusters.
+pub(super) fn scopes() -> Value {
+    let rule = json!({"servicesSelector": {"matchLabels": {GLOBAL: "true"}}, "scope": "GLOBAL"});
+    json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"name": "istio", "namespace": ROOT_NAMESPACE},
+        "data": {"mesh": json!({"serviceScopeConfigs": [rule]}).to_string()},
+    })
+}
+
+pub(super) fn service(mesh: &Mesh, service: &Service, cluster: usize) -> Value {
     let app = &mesh.apps[service.app];
     let mut selector = json!({"app": app.name});
     if service.stable_only {
@@ -15,13 +27,14 @@ pub(super) fn service(mesh: &Mesh, service: &Service) -> Value {
         let target = if port.targeted_by_name { json!(port.name) } else { json!(port.container) };
         json!({"name": port.name, "port": port.service, "targetPort": target, "protocol": "TCP"})
     });
-    let ip = service.ip.map_or("None".into(), |ip| ip.to_string());
+    let mut labels = json!({"app": app.name, "app.kubernetes.io/managed-by": "Helm"});
+    if mesh.spans_clusters() {
+        labels[GLOBAL] = "true".into();
+    }
+    let ip = service.ip_in(cluster).map_or("None".into(), |ip| ip.to_string());
     json!({
         "apiVersion": "v1", "kind": "Service",
-        "metadata": {
-            "name": service.name, "namespace": app.namespace,
-            "labels": {"app": app.name, "app.kubernetes.io/managed-by": "Helm"},
-        },
+        "metadata": {"name": service.name, "namespace": app.namespace, "labels": labels},
         "spec": {
             "type": "ClusterIP", "clusterIP": ip, "clusterIPs": [ip],
             "ipFamilies": ["IPv4"], "ipFamilyPolicy": "SingleStack",
@@ -32,13 +45,13 @@ pub(super) fn service(mesh: &Mesh, service: &Service) -> Value {
     })
 }
 
-pub(super) fn slice(mesh: &Mesh, service_id: usize, slice: usize) -> Value {
+pub(super) fn slice(mesh: &Mesh, service_id: usize, slice: usize, cluster: usize) -> Value {
     let service = &mesh.services[service_id];
     let app = &mesh.apps[service.app];
     let endpoints = app.pods.iter().filter_map(|&id| {
         let pod = &mesh.pods[id];
         let node = &mesh.nodes[pod.node];
-        (pod.slice == slice && service.selects(pod)).then(|| {
+        (pod.slice == slice && mesh.cluster_of(pod) == cluster && service.selects(pod)).then(|| {
             json!({
                 "addresses": [pod.ip],
                 "conditions": {"ready": pod.ready, "serving": pod.ready, "terminating": false},

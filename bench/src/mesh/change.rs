@@ -100,7 +100,8 @@ impl Mesh {
         }
         let pod = &self.pods[id];
         let services = self.apps[pod.app].services.iter();
-        let slices = services.map(|&service| Subject::Slice { service, slice: pod.slice });
+        let (slice, cluster) = (pod.slice, self.cluster_of(pod));
+        let slices = services.map(|&service| Subject::Slice { service, slice, cluster });
         Ok([Subject::Pod(id)].into_iter().chain(slices).collect())
     }
 

@@ -29,6 +29,7 @@ const FIRST_SERVICE_IP: Ipv4Addr = Ipv4Addr::new(10, 96, 1, 0);
 /// How much of everything a mesh has.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub(crate) struct Shape {
+    pub clusters: usize,
     pub namespaces: usize,
     pub services: usize,
     /// Not counting the ztunnel on each node.
@@ -58,10 +59,16 @@ impl Mesh {
             "a mesh needs at least {replicas} pods for each service"
         );
         ensure!(shape.sidecars <= shape.pods, "a mesh needs a pod for each sidecar");
+        ensure!(
+            shape.clusters == 1 || (shape.sidecars == 0 && !shape.has_gateway),
+            "only an ambient mesh can span clusters"
+        );
+        ensure!(shape.clusters <= shape.nodes, "a mesh needs a node for each cluster");
         ensure!(shape.skew >= 1.0, "the skew must be at least 1");
 
         let mut mesh = Self {
             seed,
+            clusters: shape.clusters,
             strict: true,
             namespaces: (0..shape.namespaces)
                 .map(|index| format!("{}-{index}", TEAMS[index % TEAMS.len()]))

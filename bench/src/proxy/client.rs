@@ -40,6 +40,8 @@ pub(crate) struct Client {
     pub index: usize,
     pub kind: &'static dyn ProxyKind,
     pub node: Node,
+    /// The ID of the cluster that issued its token.
+    pub cluster: String,
     pub token: String,
     pub tls: TlsConnector,
 }
@@ -89,7 +91,7 @@ impl Client {
         bail!("the control plane ended the stream")
     }
 
-    async fn open(
+    pub(super) async fn open(
         &self,
         outgoing: mpsc::UnboundedReceiver<Bytes>,
         window: Option<u32>,
@@ -113,7 +115,7 @@ impl Client {
             .header("content-type", "application/grpc")
             .header("te", "trailers")
             .header("authorization", format!("Bearer {}", self.token))
-            .header("clusterid", "Kubernetes")
+            .header("clusterid", &self.cluster)
             .header(INDEX_HEADER, self.index)
             .body(body)?;
         let response = sender.send_request(request).await?;
@@ -122,7 +124,7 @@ impl Client {
     }
 }
 
-fn check_status(headers: &HeaderMap) -> Result<()> {
+pub(super) fn check_status(headers: &HeaderMap) -> Result<()> {
     if let Some(status) = tonic::Status::from_header_map(headers) {
         bail!("{:?}: {}", status.code(), status.message());
     }

@@ -4,9 +4,7 @@ use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::google::protobuf::{self, ListValue, Struct, value::Kind};
 use serde_json::{Value, json};
 
-use crate::mesh::{Mesh, Pod};
-
-pub(super) const CLUSTER_ID: &str = "Kubernetes";
+use crate::mesh::{Mesh, Pod, cluster_id};
 
 /// Adds to `metadata` what every kind of proxy says.
 pub(super) fn describe(role: &str, mesh: &Mesh, pod: &Pod, metadata: Value) -> Node {
@@ -16,7 +14,7 @@ pub(super) fn describe(role: &str, mesh: &Mesh, pod: &Pod, metadata: Value) -> N
     let common = json!({
         "NAME": name, "NAMESPACE": namespace, "INSTANCE_IPS": ip,
         "NODE_NAME": mesh.nodes[pod.node].name,
-        "CLUSTER_ID": CLUSTER_ID, "ISTIO_VERSION": "1.30.3",
+        "CLUSTER_ID": cluster_id(mesh.cluster_of(pod)), "ISTIO_VERSION": "1.30.3",
     });
     metadata.fields.extend(structure(&common).fields);
     Node {

@@ -12,9 +12,8 @@ use mizzen_wire::istio::workload::{
 use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION};
 use prost::Message;
 
-use super::node::{self, CLUSTER_ID};
-use super::{Expected, ProxyKind, Reading, Subscription};
-use crate::mesh::{Mesh, Pod, Policy, Port, REGION, ROOT_NAMESPACE, Service, Subject};
+use super::{Expected, ProxyKind, Reading, Subscription, node};
+use crate::mesh::{Mesh, Pod, Policy, Port, REGION, ROOT_NAMESPACE, Service, Subject, cluster_id};
 
 const API_SERVER: &str = "default/kubernetes.default.svc.cluster.local";
 const STRICT_MTLS: &str = "istio_converted_static_strict";
@@ -87,7 +86,8 @@ fn service_key(mesh: &Mesh, service: &Service) -> String {
 fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
     let app = &mesh.apps[pod.app];
     let node = &mesh.nodes[pod.node];
-    let uid = format!("{CLUSTER_ID}//Pod/{}/{}", app.namespace, pod.name);
+    let cluster = cluster_id(mesh.cluster_of(pod));
+    let uid = format!("{cluster}//Pod/{}/{}", app.namespace, pod.name);
     let ports = app.ports.iter().map(|port| wire::Port {
         service_port: port.service.into(),
         target_port: port.container.into(),
@@ -115,7 +115,7 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
             .chain(mesh.strict.then(|| format!("{ROOT_NAMESPACE}/{STRICT_MTLS}")))
             .collect(),
         status: if pod.ready { WorkloadStatus::Healthy } else { WorkloadStatus::Unhealthy }.into(),
-        cluster_id: CLUSTER_ID.into(),
+        cluster_id: cluster,
         services: services.map(|service| (service_key(mesh, service), ports.clone())).collect(),
         locality: Some(wire::Locality {
             region: REGION.into(),
@@ -129,9 +129,8 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
 
 fn service(mesh: &Mesh, service: &Service) -> Expected {
     let app = &mesh.apps[service.app];
-    let addresses = service.ip.iter().map(|ip| wire::NetworkAddress {
-        address: ip.octets().to_vec().into(),
-        ..Default::default()
+    let addresses = (0..mesh.clusters).filter_map(|cluster| service.ip_in(cluster)).map(|ip| {
+        wire::NetworkAddress { address: ip.octets().to_vec().into(), ..Default::default() }
     });
     let content = wire::Service {
         name: service.name.clone(),

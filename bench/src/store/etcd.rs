@@ -9,8 +9,8 @@ use tonic_prost::ProstCodec;
 pub(super) struct Etcd(Grpc<Channel>);
 
 impl Etcd {
-    pub(super) async fn connect(url: &'static str) -> Result<Self> {
-        Ok(Self(Grpc::new(Channel::from_static(url).connect().await?)))
+    pub(super) async fn connect(url: String) -> Result<Self> {
+        Ok(Self(Grpc::new(Channel::from_shared(url)?.connect().await?)))
     }
 
     /// Applies all the operations at once, and returns the revision that they made.

@@ -35,17 +35,21 @@ fn first_request(stage: &Stage<'_>) -> Vec<String> {
     Vec::from_iter([format!("--from={namespace}/{}", pod.name)].into_iter().chain(url))
 }
 
+fn command(stage: &Stage<'_>, name: &str) -> Program {
+    let (variable, value) = stage.multi_network();
+    Program::new(&stage.options.mizzen).args([name]).env(variable, value)
+}
+
 /// `mizzen compare` of the first proxy, against whichever control plane is running.
 pub(super) fn compare(stage: &Stage<'_>) -> Program {
-    Program::new(&stage.options.mizzen)
-        .args(["compare"])
+    command(stage, "compare")
         .flag("--against", format!("http://127.0.0.1:{PLAINTEXT_PORT}"))
         .args(first_proxy(stage))
-        .flag("--kubeconfig", stage.cluster.kubeconfig())
+        .flag("--kubeconfig", stage.cluster().kubeconfig())
 }
 
 pub(super) async fn time(stage: &Stage<'_>) -> Result<Vec<(&'static str, Duration)>> {
-    stage.cluster.apply_object(istiod_deployment()).await?;
+    stage.cluster().apply_object(istiod_deployment()).await?;
     let mut times = Vec::new();
     for (name, program) in commands(stage)? {
         let run = async || {
@@ -82,9 +86,9 @@ fn commands(stage: &Stage<'_>) -> Result<Vec<(&'static str, Program)>> {
     let (yaml, json) = (stage.bed.path("mesh-yaml"), stage.bed.path("mesh-json"));
     export(&stage.mesh, &yaml, Format::Yaml)?;
     export(&stage.mesh, &json, Format::Json)?;
-    let command = |name| Program::new(&stage.options.mizzen).args([name]);
+    let command = |name| command(stage, name);
     let render = || command("render").args(first_proxy(stage));
-    let kubeconfig = stage.cluster.kubeconfig();
+    let kubeconfig = stage.cluster().kubeconfig();
     let explain = || command("explain").args(first_request(stage));
     let monitoring = format!("127.0.0.1:{MONITORING_PORT}");
     Ok(vec![

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use futures::future::try_join_all;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use mizzen_testbed::ControlPlane;
 use mizzen_testbed::control_plane::Launch;
@@ -30,7 +31,8 @@ pub(super) struct Rig<'a> {
     launch: Launch,
     /// Only the floor has one.
     script: Option<Script>,
-    store: Store,
+    /// One for each cluster.
+    stores: Vec<Store>,
     mesh: Mesh,
     changed: BTreeSet<Subject>,
     pub ledger: Arc<Mutex<Ledger>>,
@@ -55,7 +57,9 @@ impl<'a> Rig<'a> {
         contender: Contender,
         binary: &Path,
     ) -> Result<Self> {
-        let mut launch = ControlPlane::discovery(binary, &stage.cluster)
+        let (variable, value) = stage.multi_network();
+        let mut launch = ControlPlane::discovery(binary, stage.cluster())
+            .env(variable, value)
             .env("PILOT_ENABLE_AMBIENT", stage.mesh.is_ambient().to_string());
         let mut script = None;
         match contender {
@@ -70,6 +74,9 @@ impl<'a> Rig<'a> {
                     stage.bed.write("floor/identity.pem", stage.authority.server_identity()?)?;
                 let path = stage.bed.path("floor/script");
                 launch = launch.env("FLOOR_IDENTITY", identity).env("FLOOR_SCRIPT", &path);
+                for remote in &stage.clusters[1..] {
+                    launch = launch.args(["--remote".as_ref(), remote.kubeconfig().as_os_str()]);
+                }
                 script = Some(Script::create(&path)?);
             }
         }
@@ -79,7 +86,7 @@ impl<'a> Rig<'a> {
             stage,
             launch,
             script,
-            store: Store::connect().await?,
+            stores: try_join_all(stage.clusters.iter().map(Store::connect)).await?,
             mesh: stage.mesh.clone(),
             changed: BTreeSet::new(),
             ledger: Arc::new(Mutex::new(ledger)),
@@ -128,15 +135,19 @@ impl<'a> Rig<'a> {
     pub(super) async fn change(&mut self, kind: ChangeKind) -> Result<(Instant, Vec<Slot>)> {
         let subjects = self.mesh.change(kind)?;
         self.changed.extend(&subjects);
-        let writes: Vec<_> =
-            subjects.iter().map(|&subject| Write::of(subject, &self.mesh, &self.mesh)).collect();
+        let writes = Write::by_cluster(&subjects, &self.mesh, &self.mesh);
         let slots = self.ledger.lock().expect(&self.mesh, subjects);
         if let Some(script) = &mut self.script {
             script.append(self.ledger.lock().owed(&slots))?;
         }
         let written = Instant::now();
-        self.store.write(writes).await?;
+        self.write(writes).await?;
         Ok((written, slots))
+    }
+
+    async fn write(&mut self, by_cluster: Vec<Vec<Result<Write>>>) -> Result<()> {
+        let stores = self.stores.iter_mut().zip(by_cluster);
+        try_join_all(stores.map(|(store, writes)| store.write(writes))).await.map(drop)
     }
 
     /// For a settled ledger, how long after `since` the last proxy held `slots`, if any had to.
@@ -181,15 +192,14 @@ impl<'a> Rig<'a> {
         let original = &self.stage.mesh;
         let differing =
             self.changed.iter().filter(|&&subject| original.has(subject) || self.mesh.has(subject));
-        self.store
-            .write(differing.map(|&subject| Write::of(subject, original, &self.mesh)))
-            .await?;
+        let writes = Write::by_cluster(&Vec::from_iter(differing.copied()), original, &self.mesh);
+        self.write(writes).await?;
         // A control plane that was killed would hold its locks for half of the next one's trial.
-        let client = self.stage.cluster.client();
+        let client = self.stage.cluster().client();
         let lease =
             ApiResource::from_gvk(&GroupVersionKind::gvk("coordination.k8s.io", "v1", "Lease"));
         let leases = Api::<DynamicObject>::namespaced_with(client, ROOT_NAMESPACE, &lease);
         leases.delete_collection(&Default::default(), &Default::default()).await?;
-        self.store.until_cached(self.stage.cluster.client()).await
+        try_join_all(self.stores.iter().map(Store::until_cached)).await.map(drop)
     }
 }
