@@ -14,6 +14,13 @@
 {{- if $values.global.externalIstiod }}
   {{- $_ := set $variables "EXTERNAL_ISTIOD" true }}
 {{- end }}
+{{- /* Mizzen would put its own roots in place of a bundle that is given. */}}
+{{- if ($values.istiodRemote).injectionCABundle }}
+  {{- $_ := set $variables "INJECTION_WEBHOOK_CONFIG_NAME" "" }}
+{{- end }}
+{{- if ($values.base).validationCABundle }}
+  {{- $_ := set $variables "VALIDATION_WEBHOOK_CONFIG_NAME" "" }}
+{{- end }}
 {{- range $name, $value := $values.env }}
   {{- $_ := set $variables $name $value }}
 {{- end }}

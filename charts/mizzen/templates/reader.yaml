@@ -19,10 +19,10 @@ kind: ClusterRole
 rules:
   {{- include "mizzen.readingRules" . | nindent 2 }}
   {{- if include "mizzen.isLed" . }}
-  # The injection webhooks' caBundle.
+  # The injection webhooks' caBundle, unless it is given.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch{{ if not (.Values.istiodRemote).injectionCABundle }}, update{{ end }}]
   {{- if include "mizzen.isAuthority" . }}
   {{- include "mizzen.rootRules" . | nindent 2 }}
   {{- end }}

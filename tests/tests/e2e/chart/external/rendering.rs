@@ -30,7 +30,9 @@ fn a_remote_cluster_gets_no_pods_and_no_config_and_a_host_nothing_cluster_wide()
     assert_eq!(find(&config, "EndpointSlice", "istiod")?["addressType"], "IPv6");
     assert!(find(&config, "ConfigMap", "istio").is_ok() && !kinds(&config).contains(&"Deployment"));
 
-    let host = render(&json!({"kubeconfigSecret": "mesh", "global": global}))?;
+    let bundle = json!({"injectionCABundle": "cm9vdHM="});
+    let host =
+        render(&json!({"kubeconfigSecret": "mesh", "istiodRemote": bundle, "global": global}))?;
     assert_eq!(
         kinds(&host),
         [
@@ -43,16 +45,29 @@ fn a_remote_cluster_gets_no_pods_and_no_config_and_a_host_nothing_cluster_wide()
     );
     let pod = &find(&host, "Deployment", "istiod")?["spec"]["template"]["spec"];
     assert_eq!(named(&pod["volumes"], "istio-kubeconfig")["secret"], json!({"secretName": "mesh"}));
-    assert_eq!(named(&pod["containers"][0]["env"], "EXTERNAL_ISTIOD")["value"], "true");
+    let variable = |name| &named(&pod["containers"][0]["env"], name)["value"];
+    assert_eq!(variable("EXTERNAL_ISTIOD"), "true");
+    assert_eq!(variable("INJECTION_WEBHOOK_CONFIG_NAME"), "");
     Ok(())
 }
 
 #[test]
 fn values_that_would_strand_pods_are_refused_by_name() {
     let reachable = json!({"remotePilotAddress": "192.0.2.1"});
+    let by_url = |path| {
+        let remote =
+            json!({"enabled": true, "injectionURL": format!("https://mizzen.example{path}")});
+        json!({"istiodRemote": remote, "global": {"multiCluster": {"clusterName": "east"}}})
+    };
     for (values, name) in [
         (json!({"profile": "remote"}), "global.remotePilotAddress or istiodRemote.injectionURL"),
         (json!({"profile": "remote", "global": reachable}), "global.multiCluster.clusterName"),
+        (by_url("/inject"), "must name this cluster"),
+        (by_url("/inject/cluster/eastern"), "/inject/cluster/east\n"),
+        (
+            json!({"profile": "ambient", "istiodRemote": {"enabled": true}, "global": reachable}),
+            "profile=ambient needs",
+        ),
         (json!({"global": reachable}), "needs profile=remote"),
         (
             json!({"global": {"remotePilotAddress": "192.0.2.1:15012"}}),
