@@ -57,7 +57,7 @@ pub struct Registrar {
     last_number: AtomicU64,
     clock: watch::Sender<Clock>,
     asked: Notify,
-    /// Absent until entries and groups have been listed.
+    /// Absent until they are watched.
     copies: watch::Sender<Option<Copies>>,
 }
 
@@ -89,8 +89,7 @@ impl Registrar {
     pub async fn attend(self: Arc<Self>, workload: Workload) -> Result<Attendance, Refusal> {
         let (key, since) = (workload.entry_key()?, Timestamp::now());
         self.asked.notify_one();
-        let mut copies = self.copies.subscribe();
-        drop(timeout(LONGEST_LIST, copies.wait_for(Option::is_some)).await);
+        drop(timeout(LONGEST_LIST, self.listed(workload.application().is_some())).await);
         let is_served = self.namespaces.borrow().contains(&key.namespace);
         let verdict = self.read(|entries, groups| match is_served {
             true => plan::admit(&self.rules, &workload, &key, entries, groups),
@@ -122,14 +121,22 @@ impl Registrar {
             });
         let (mut streams, mut namespaces) = (self.streams.subscribe(), self.namespaces.clone());
         let mut pace = Pace::new("WorkloadEntry");
+        self.copies.send_replace(Some((entries.subscribe(), groups.subscribe())));
         loop {
-            if entries.read(|_| ()).and(groups.read(|_| ())).is_some() {
-                self.copies.send_replace(Some((entries.subscribe(), groups.subscribe())));
-            }
-            let agenda = self.read(|entries, groups| {
+            let agenda = entries.read(|entries| {
                 let (streams, served) =
                     (streams.borrow_and_update(), namespaces.borrow_and_update());
-                plan::survey(&self.rules, &self.clock.borrow(), entries, groups, &streams, &served)
+                let survey = |groups: Option<&_>| {
+                    plan::survey(
+                        &self.rules,
+                        &self.clock.borrow(),
+                        entries,
+                        groups,
+                        &streams,
+                        &served,
+                    )
+                };
+                groups.read(|groups| survey(Some(groups))).unwrap_or_else(|| survey(None))
             });
             let (now, agenda) = (Timestamp::now(), agenda.unwrap_or_default());
             let (ripe, later): (Vec<_>, Vec<_>) = agenda.into_iter().partition(|it| it.0 <= now);
@@ -153,10 +160,22 @@ impl Registrar {
         }
     }
 
-    fn read<R>(&self, read: impl FnOnce(&Objects<Entry>, &Objects<Group>) -> R) -> Option<R> {
+    /// Gives nothing if the watches have ended.
+    async fn listed(&self, needs_groups: bool) -> Option<()> {
+        let mut copies = self.copies.subscribe();
+        let (mut entries, mut groups) = copies.wait_for(Option::is_some).await.ok()?.clone()?;
+        entries.wait_for(Option::is_some).await.ok()?;
+        groups.wait_for(|groups| groups.is_some() || !needs_groups).await.ok().map(drop)
+    }
+
+    /// Entries that are written by hand do not wait for a list of groups, which may never come.
+    fn read<R>(
+        &self,
+        read: impl FnOnce(&Objects<Entry>, Option<&Objects<Group>>) -> R,
+    ) -> Option<R> {
         let (entries, groups) = self.copies.borrow().clone()?;
         let (entries, groups) = (entries.borrow(), groups.borrow());
-        Some(read(entries.as_ref()?, groups.as_ref()?))
+        Some(read(entries.as_ref()?, groups.as_ref()))
     }
 }
 

@@ -18,14 +18,18 @@ use crate::mirror::Objects;
 
 /// How many grace periods a proxy gets to be heard of, where this replica did not see it leave.
 const PATIENCE: u32 = 10;
+/// Other replicas judge an entry by their own longest connection, which the charts make 30 minutes.
+/// A stream that outlasts that has its time written again.
+const RENEWAL: Duration = Duration::from_mins(35);
 const AT_ONCE: Timestamp = Timestamp::MIN;
 
 /// The most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
+    ReportFailure,
     Claim,
-    Report { passes: bool },
     Create,
+    ReportSuccess,
     Release,
     Delete,
     ForgetHealth,
@@ -71,13 +75,13 @@ fn after(time: Timestamp, duration: Duration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
-/// Whether a stream may begin.
+/// Whether a stream may begin. `groups` is absent until they have been listed.
 pub(super) fn admit(
     rules: &Rules,
     workload: &Workload,
     key: &ObjectKey,
     entries: &Objects<Entry>,
-    groups: &Objects<Group>,
+    groups: Option<&Objects<Group>>,
 ) -> Result<(), Refusal> {
     let Workload { namespace, account, .. } = workload;
     match entries.get(key) {
@@ -85,6 +89,7 @@ pub(super) fn admit(
             Err(Refusal::Denied(format!("WorkloadEntry {key} is not that of {account}")))
         }
         Some(_) => Ok(()),
+        None if groups.is_none() && workload.application().is_some() => Ok(()),
         None => {
             workload.may_join(group_of(workload, groups))?;
             let (account, limit) = (format!("{namespace}/{account}"), rules.most_entries);
@@ -94,8 +99,8 @@ pub(super) fn admit(
     }
 }
 
-fn group_of<'a>(workload: &Workload, groups: &'a Objects<Group>) -> Option<&'a Group> {
-    groups.get(&workload.application()?.0)
+fn group_of<'a>(workload: &Workload, groups: Option<&'a Objects<Group>>) -> Option<&'a Group> {
+    groups?.get(&workload.application()?.0)
 }
 
 fn registered_by(workload: &Workload, entries: &Objects<Entry>) -> usize {
@@ -109,7 +114,7 @@ pub(super) fn survey(
     rules: &Rules,
     clock: &Clock,
     entries: &Objects<Entry>,
-    groups: &Objects<Group>,
+    groups: Option<&Objects<Group>>,
     streams: &BTreeMap<ObjectKey, Vec<Stream>>,
     namespaces: &BTreeSet<Text>,
 ) -> Vec<(Timestamp, Write)> {
@@ -133,7 +138,10 @@ pub(super) fn survey(
 }
 
 /// The newest stream that may create the entry.
-pub(super) fn founder<'a>(groups: &Objects<Group>, streams: &'a [Stream]) -> Option<&'a Stream> {
+pub(super) fn founder<'a>(
+    groups: Option<&Objects<Group>>,
+    streams: &'a [Stream],
+) -> Option<&'a Stream> {
     streams.iter().rfind(|it| it.workload.may_join(group_of(&it.workload, groups)).is_ok())
 }
 
@@ -149,20 +157,29 @@ pub(super) fn next(
     holder: Option<&Stream>,
 ) -> Option<(Timestamp, Step)> {
     match holder {
-        Some(stream) => while_held(&rules.replica, entry, stream).map(|step| (AT_ONCE, step)),
+        Some(stream) => while_held(&rules.replica, entry, stream),
         None => once_left(rules, clock, entry),
     }
 }
 
 /// The newest connection wins. A stream that is open outweighs any note of a departure, which may
 /// be that of the proxy's last replica.
-fn while_held(replica: &str, entry: &Entry, stream: &Stream) -> Option<Step> {
+fn while_held(replica: &str, entry: &Entry, stream: &Stream) -> Option<(Timestamp, Step)> {
     let stored = entry.connected.map(|since| (since, entry.controller.as_str()));
     if stored < Some((stream.since, replica)) {
-        return Some(Step::Claim);
+        return Some((AT_ONCE, Step::Claim));
     }
-    let news = stream.health.as_ref().filter(|_| stream.health != entry.health)?;
-    (entry.controller == replica).then_some(Step::Report { passes: news.passes })
+    let (since, _) = stored.filter(|(_, controller)| *controller == replica)?;
+    Some(match stream.health.as_ref().filter(|_| stream.health != entry.health) {
+        Some(news) if news.passes => (AT_ONCE, Step::ReportSuccess),
+        Some(_) => (AT_ONCE, Step::ReportFailure),
+        None => (after(since, RENEWAL), Step::Claim),
+    })
+}
+
+/// What to write as the time of a connection. One from long ago would have others delete the entry.
+pub(super) fn stamp(stream: &Stream, now: Timestamp) -> Timestamp {
+    stream.since.max(now - Duration::from_mins(1))
 }
 
 fn once_left(rules: &Rules, clock: &Clock, entry: &Entry) -> Option<(Timestamp, Step)> {

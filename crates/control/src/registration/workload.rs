@@ -90,7 +90,7 @@ impl Workload {
 
     /// Whether it would write to `entry`. One that is not registered must ask for health checks.
     pub(super) fn wants(&self, entry: &Entry) -> bool {
-        matches!(self.tie, Tie::Group(_)) || entry.is_checked
+        entry.is_checked || (entry.is_registered && matches!(self.tie, Tie::Group(_)))
     }
 
     /// An empty `owner` stands for every account of the namespace.

@@ -103,7 +103,7 @@ impl Registrar {
                 annotate(api, stored, self.claim(stream, lacks_owner)).await?;
                 self.metrics.claimed.inc();
             }
-            (Some(Step::Report { .. } | Step::ForgetHealth), _) => {
+            (Some(Step::ReportFailure | Step::ReportSuccess | Step::ForgetHealth), _) => {
                 let health = holder.and_then(|stream| stream.health.as_ref());
                 set_health(api, stored, health).await?;
                 let healthy = health.map(|health| health.passes);
@@ -131,7 +131,7 @@ impl Registrar {
     fn claim(&self, stream: &Stream, lacks_owner: bool) -> Annotations {
         let mut annotations = vec![
             (WORKLOAD_CONTROLLER, Some(self.rules.replica.clone())),
-            (CONNECTED_AT, Some(stream.since.to_string())),
+            (CONNECTED_AT, Some(plan::stamp(stream, Timestamp::now()).to_string())),
             (DISCONNECTED_AT, None),
         ];
         let account = Some(stream.workload.account.to_string());

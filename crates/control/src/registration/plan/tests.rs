@@ -64,8 +64,32 @@ fn a_proxy_that_moves_keeps_its_entry_in_either_order() {
     let moved = entry("b", Some(300), None);
     assert_eq!(step("a", &moved, &old), None, "a stream that is stale reports nothing");
     assert_eq!(step("a", &moved, &[]), Some((at(1800), Step::Delete)));
-    assert_eq!(step("b", &moved, &new), Some((AT_ONCE, Step::Report { passes: true })));
-    assert_eq!(step("b", &Entry { health: Some(Health::new(None)), ..moved }, &new), None);
+    assert_eq!(step("b", &moved, &new), Some((AT_ONCE, Step::ReportSuccess)));
+}
+
+#[test]
+fn a_long_stream_renews_its_entry_before_others_would_delete_it() {
+    let streams = [stream("db", 300)];
+    let held = Entry { health: Some(Health::new(None)), ..entry("a", Some(300), None) };
+    assert_eq!(step("a", &held, &streams), Some((at(2400), Step::Claim)));
+    assert_eq!([310, 2400].map(|now| stamp(&streams[0], at(now))), [at(300), at(2340)]);
+    let renewed = Entry { connected: Some(at(2340)), ..held };
+    assert_eq!(step("a", &renewed, &streams), Some((at(4440), Step::Claim)));
+}
+
+#[test]
+fn an_entry_that_is_written_by_hand_must_ask_for_checks_and_needs_no_group() {
+    let written = Entry { is_registered: false, ..entry("", None, None) };
+    assert_eq!(step("a", &written, &[stream("db", 200)]), None);
+
+    let tied = Workload { tie: Tie::Entry("own".into()), ..machine("db", "", "10.0.0.1", "") };
+    let key = tied.entry_key().unwrap();
+    let entries = [(key.clone(), Entry { is_checked: true, ..written })].into();
+    assert_eq!(admit(&rules("a"), &tied, &key, &entries, None), Ok(()));
+    let streams = [(key.clone(), vec![Stream { workload: Arc::new(tied), ..stream("db", 200) }])];
+    let (clock, served) = (Clock::new(at(100)), ["shop".into()].into());
+    let agenda = survey(&rules("a"), &clock, &entries, None, &streams.into(), &served);
+    assert_eq!(agenda, [(AT_ONCE, Write { step: Step::Claim, key })]);
 }
 
 #[test]
@@ -106,7 +130,7 @@ fn a_long_outage_puts_deletions_off() {
 fn a_stream_that_was_never_checked_writes_nothing_for_another_account() {
     let held = Entry { health: Some(Health::new(Some("down"))), ..entry("a", Some(200), None) };
     let own = Stream { health: held.health.clone(), ..stream("db", 200) };
-    assert_eq!(step("a", &held, &[own, stream("other", 300)]), None);
+    assert_eq!(step("a", &held, &[own, stream("other", 300)]), Some((at(2300), Step::Claim)));
 
     let key = crate::mirror::key("shop".into(), "db".into());
     let groups = [(key, Group { account: "db".into(), network: "".into(), is_open: true })].into();
@@ -117,7 +141,7 @@ fn a_stream_that_was_never_checked_writes_nothing_for_another_account() {
             (key, vec![Stream { workload: Arc::new(workload), ..stream(account, 200) }])
         }));
         let (clock, served) = (Clock::new(at(100)), ["shop".into()].into());
-        survey(&rules("a"), &clock, &Objects::new(), &groups, &streams, &served).len()
+        survey(&rules("a"), &clock, &Objects::new(), Some(&groups), &streams, &served).len()
     };
     assert_eq!([creations("other"), creations("db")], [0, 2]);
 }
