@@ -188,7 +188,12 @@ async fn start(
         }
         _ => None,
     };
-    let tracer = rejections::Tracer::new(engine.clone(), recorder, &mut health.registry.lock());
+    let tracer = rejections::Tracer::new(
+        engine.clone(),
+        recorder,
+        installation.cluster.clone(),
+        &mut health.registry.lock(),
+    );
     spawn_endless(tasks, "the tracing of rejections", tracer.follow(hub.rejections()));
     // What the lists were read into would otherwise become connections' buffers, which are mostly
     // never written and so cost nothing in fresh memory.
@@ -218,6 +223,7 @@ async fn start(
             engine: engine.clone(),
             serves_ztunnel,
             serves_waypoints,
+            serves_remote_ambient: settings.ambient_multi_network && !settings.allow_waypoints,
             residence: remotes::Residence {
                 local: settings.installation.cluster.clone(),
                 aliases: arguments.aliases(),

@@ -28,6 +28,8 @@ pub(super) struct Tracer {
     engine: Engine,
     /// Absent where nothing may be written.
     recorder: Option<Recorder>,
+    /// The cluster that events are written in.
+    cluster: Text,
     traced: Family<Labels, Counter>,
     /// The least recently counted first.
     series: VecDeque<Labels>,
@@ -41,11 +43,16 @@ struct Trace {
 }
 
 impl Tracer {
-    pub(super) fn new(engine: Engine, recorder: Option<Recorder>, registry: &mut Registry) -> Self {
+    pub(super) fn new(
+        engine: Engine,
+        recorder: Option<Recorder>,
+        cluster: Text,
+        registry: &mut Registry,
+    ) -> Self {
         let traced = Family::default();
         let help = "Rejections by proxies that were traced to this object";
         registry.register("xds_traced_rejections", help, traced.clone());
-        Self { engine, recorder, traced, series: VecDeque::new() }
+        Self { engine, recorder, cluster, traced, series: VecDeque::new() }
     }
 
     pub(super) async fn follow(mut self, mut rejections: Receiver<Rejection>) {
@@ -70,7 +77,9 @@ impl Tracer {
                 format!("A proxy rejected a {type}. The control plane's log has its reason.");
             for (object, uid) in objects.iter().take(MOST_NAMED) {
                 self.count(r#type, object);
-                if let Some(recorder) = &mut self.recorder {
+                if let Some(recorder) = &mut self.recorder
+                    && object.key.cluster == self.cluster
+                {
                     let (message, cause) = match may_be_quoted(&sender, &object.key.namespace) {
                         true => (&quotation, &*reason),
                         false => (&notice, r#type),

@@ -94,11 +94,19 @@ impl Reader {
         sink: impl Sink,
         mut untried: Option<U>,
     ) {
-        // What is read before the watch begins would have to be read again.
-        notices.recv().await;
         let (mut agenda, mut running) = (Agenda::default(), FuturesUnordered::new());
         let is_own = |object: &ObjectRef| self.is_own(kind, object);
-        agenda.want(is_own, &wanted.borrow_and_update());
+        let update = |agenda: &mut Agenda, wanted: &mut watch::Receiver<Wanted>| {
+            let dropped = agenda.want(is_own, &wanted.borrow_and_update());
+            if !dropped.is_empty() {
+                sink(dropped.into_iter().map(Record::absent).map(Update::Changed).collect());
+            }
+        };
+        // The graph may have these from an earlier reader, and must lose them if they are dropped.
+        update(&mut agenda, &mut wanted);
+        // What is read before the watch begins would have to be read again.
+        notices.recv().await;
+        update(&mut agenda, &mut wanted);
         let (mut retry_at, mut is_failing) = (None, false);
         loop {
             while running.len() < MOST_AT_ONCE
@@ -118,8 +126,7 @@ impl Reader {
             tokio::select! {
                 changed = wanted.changed() => {
                     let Ok(()) = changed else { return };
-                    let dropped = agenda.want(is_own, &wanted.borrow_and_update());
-                    sink(dropped.into_iter().map(Record::absent).map(Update::Changed).collect());
+                    update(&mut agenda, &mut wanted);
                 }
                 Some(notice) = notices.recv() => match notice {
                     Notice::Changed(object) => agenda.hasten(object),

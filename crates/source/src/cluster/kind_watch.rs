@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use kube::Client;
-use kube::api::{ApiResource, GroupVersionKind, WatchEvent};
+use kube::api::WatchEvent;
 use mizzen_api::{
     Diagnostic, Installation, Kind, Object, ObjectKey, Proxies, Record, Severity, Update,
 };
 use mizzen_collections::text;
-use mizzen_validate::read_json;
-use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::definitions::Defined;
-use super::endpoint::{Endpoint, LONGEST_SILENCE, version_of};
-use super::{Backoff, describe, status_of};
+use super::encoded::Encoded;
+use super::endpoint::Endpoint;
+use super::patience::{Backoff, LONGEST_OPENING, LONGEST_SILENCE, silence, within};
+use super::route_guard::RouteGuard;
+use super::{describe, status_of};
 use crate::{Sink, blocks_start, keep_last_good};
 
-const FORBIDDEN: u16 = 403;
+pub(super) const FORBIDDEN: u16 = 403;
 pub(super) const NOT_FOUND: u16 = 404;
 pub(super) const GONE: u16 = 410;
 /// What a server answers after etcd was restored from a backup.
@@ -38,6 +39,10 @@ pub(super) struct KindWatch<S> {
     starts_from_cache: bool,
     /// With one, a kind that may not be listed counts as empty, and that is reported so.
     of_refusal: Option<Severity>,
+    /// Closed while the kind may not be listed.
+    guard: Option<RouteGuard>,
+    /// Whether nothing is served until it has synced.
+    holds_start: bool,
     was_listed: bool,
     synced: bool,
     failing: bool,
@@ -60,6 +65,8 @@ impl<S: Sink> KindWatch<S> {
             sink,
             starts_from_cache: false,
             of_refusal: None,
+            guard: None,
+            holds_start: true,
             was_listed: false,
             synced: false,
             failing: false,
@@ -75,8 +82,16 @@ impl<S: Sink> KindWatch<S> {
         Self { starts_from_cache, ..self }
     }
 
+    pub(super) fn in_remote_cluster(self) -> Self {
+        Self { holds_start: false, ..self }
+    }
+
     pub(super) fn doing_without(self, of_refusal: Option<Severity>) -> Self {
         Self { of_refusal, ..self }
+    }
+
+    pub(super) fn closing(self, guard: Option<RouteGuard>) -> Self {
+        Self { guard, ..self }
     }
 
     pub(super) async fn run(mut self, mut defined: Defined) {
@@ -110,15 +125,11 @@ impl<S: Sink> KindWatch<S> {
     }
 
     async fn follow_version(&mut self, version: &str, backoff: &mut Backoff) {
-        let info = self.kind.info();
-        let resource = ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(info.group, version, info.name),
-            info.plural,
-        );
-        let endpoint = Endpoint::new(self.client.clone(), &resource, self.only.as_ref());
+        let endpoint = Endpoint::new(self.client.clone(), self.kind, version, self.only.as_ref());
         // The resource version to watch from. With none, the kind is listed.
         let mut position = None;
         loop {
+            let (began, is_watching) = (Instant::now(), position.is_some());
             let outcome = match &mut position {
                 None => self.relist(&endpoint).await.map(|listed| position = Some(listed)),
                 Some(version) => {
@@ -126,21 +137,26 @@ impl<S: Sink> KindWatch<S> {
                     let outcome = self.watch(&endpoint, version, &mut last).await;
                     // Read only now, since it takes one more pass over the object.
                     if let Some(object) = last {
-                        position = version_of(&object).ok();
+                        position = object.version();
                     }
                     outcome
                 }
             };
+            let outcome = match outcome {
+                Ok(()) if is_watching => backoff.after_watch(began).await,
+                other => other,
+            };
             let Err(error) = outcome else { continue };
-            if !self.failing {
-                *backoff = Backoff::new();
-            }
             let status = status_of(&error);
             match (status, self.of_refusal.filter(|_| !self.was_listed)) {
-                // An expired version is routine.
-                (GONE, _) => {}
+                // An expired version is routine, unless no list gets to its end.
+                (GONE, _) if is_watching || !backoff.is_prolonged() => {}
                 (FORBIDDEN, Some(severity)) => self.do_without(severity, &error),
-                (FORBIDDEN, None) if !self.synced => self.hold_start(&error),
+                (FORBIDDEN, None) if self.holds_start && !self.synced => self.hold_start(&error),
+                (FORBIDDEN, None) if self.guard.is_some() => {
+                    self.hold_routes(&error);
+                    position = None;
+                }
                 _ => self.fail(&error),
             }
             backoff.wait().await;
@@ -160,7 +176,8 @@ impl<S: Sink> KindWatch<S> {
         };
         let (installation, kind) = (&self.installation, self.kind);
         let (records, version) =
-            endpoint.list(version, |object| read_json(installation, kind, object)).await?;
+            endpoint.list(version, |object| object.read(installation, kind)).await?;
+        tracing::debug!(count = records.len(), version, "listed {}", kind.info().plural);
         self.was_listed = true;
         self.list(records);
         Ok(version)
@@ -172,11 +189,9 @@ impl<S: Sink> KindWatch<S> {
         &mut self,
         endpoint: &Endpoint,
         version: &mut String,
-        last: &mut Option<Box<RawValue>>,
+        last: &mut Option<Encoded<'static>>,
     ) -> kube::Result<()> {
-        let opening = endpoint.watch(version);
-        let Ok(events) = timeout(LONGEST_SILENCE, opening).await else { return Ok(()) };
-        let mut events = events?;
+        let mut events = within(LONGEST_OPENING, endpoint.watch(version)).await?;
         loop {
             let patience = if self.failing { RECOVERED_AFTER } else { LONGEST_SILENCE };
             let event = match timeout(patience, events.next()).await {
@@ -185,7 +200,8 @@ impl<S: Sink> KindWatch<S> {
                     self.recover();
                     continue;
                 }
-                _ => return Ok(()),
+                Err(_) => return Err(silence(patience)),
+                Ok(None) => return Ok(()),
             };
             let (object, exists) = match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
@@ -196,7 +212,7 @@ impl<S: Sink> KindWatch<S> {
                 }
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
             };
-            let record = read_json(&self.installation, self.kind, &object);
+            let record = object.read(&self.installation, self.kind);
             self.change(if exists { record } else { Record::absent(record.name) });
             *last = Some(object);
         }
@@ -206,7 +222,7 @@ impl<S: Sink> KindWatch<S> {
         self.recover();
         if self.kind == Kind::MeshConfig {
             match records.first_mut() {
-                Some(record) if !self.synced && blocks_start(record) => return,
+                Some(record) if self.holds_start && !self.synced && blocks_start(record) => return,
                 Some(record) => self.remember(record),
                 None => self.last_good = None,
             }
@@ -220,6 +236,7 @@ impl<S: Sink> KindWatch<S> {
     }
 
     fn change(&mut self, record: Record) {
+        tracing::debug!(is_read = record.object.is_some(), "{} changed", record.name);
         if self.kind == Kind::MeshConfig {
             // There is at most one, so its change is the whole list.
             return self.list(vec![record]);
@@ -237,7 +254,7 @@ impl<S: Sink> KindWatch<S> {
 
     fn fail(&mut self, error: &kube::Error) {
         self.failing = true;
-        self.report(Some((Severity::Error, error.to_string())));
+        self.report(Some((Severity::Error, describe(error))));
     }
 
     fn hold_start(&mut self, error: &kube::Error) {
@@ -246,10 +263,17 @@ impl<S: Sink> KindWatch<S> {
         self.report(Some((Severity::Error, problem)));
     }
 
+    fn hold_routes(&mut self, error: &kube::Error) {
+        self.failing = true;
+        self.guard.iter().for_each(RouteGuard::close);
+        let problem = format!("{}; new and edited routes wait for them", describe(error));
+        self.report(Some((Severity::Error, problem)));
+    }
+
     fn do_without(&mut self, severity: Severity, error: &kube::Error) {
         self.failing = true;
         self.report(Some((severity, format!("{}; none has any effect", describe(error)))));
-        if !std::mem::replace(&mut self.synced, true) {
+        if self.holds_start && !std::mem::replace(&mut self.synced, true) {
             let (cluster, kind) = (self.installation.cluster.clone(), self.kind);
             (self.sink)(vec![Update::Listed { cluster, kind, records: Vec::new() }]);
         }

@@ -5,6 +5,7 @@ mod relay;
 mod roster;
 mod secrets;
 mod session;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

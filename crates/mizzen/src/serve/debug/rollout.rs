@@ -168,15 +168,21 @@ fn look_for(pipeline: &Pipeline, records: &[Record]) -> Waitz {
 }
 
 fn has_unread_secrets(pipeline: &Pipeline) -> bool {
-    let wanted = pipeline.graph.view().all(pipeline.sds.wanted);
-    wanted.iter().any(|(object, ())| object_of(pipeline, object).is_none())
+    let (view, remotes) = (pipeline.graph.view(), pipeline.mesh.inputs.remote_clusters);
+    view.all(pipeline.sds.wanted).iter().any(|(object, ())| {
+        let is_local = view.get(remotes.collection(), &object.key.cluster).is_none();
+        is_local && object_of(pipeline, object).is_none()
+    })
 }
 
 /// `proxy` is `pod.namespace`.
 fn runs(pipeline: &Pipeline, installation: &Installation, proxy: &str) -> bool {
-    let pod = proxy.rsplit_once('.').and_then(|(pod, namespace)| {
-        let key = installation.key(namespace.into(), pod.into());
-        pipeline.graph.view().get(pipeline.mesh.inputs.pods.collection(), &key)
-    });
-    pod.is_some_and(|pod| pod.phase == Phase::Live && !pod.metadata.deleting)
+    let Some((pod, namespace)) = proxy.rsplit_once('.') else { return false };
+    let (view, inputs) = (pipeline.graph.view(), &pipeline.mesh.inputs);
+    let remotes = view.all(inputs.remote_clusters.collection()).into_iter().map(|(id, ())| id);
+    remotes.chain([&installation.cluster]).any(|cluster| {
+        let key = installation.in_cluster(cluster).key(namespace.into(), pod.into());
+        let pod = view.get(inputs.pods.collection(), &key);
+        pod.is_some_and(|pod| pod.phase == Phase::Live && !pod.metadata.deleting)
+    })
 }

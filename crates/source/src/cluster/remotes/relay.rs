@@ -3,7 +3,7 @@
 //! The first lists under a credential go on as one batch. So a cluster joins whole, and a rotation is
 //! one diff, which is empty unless something has changed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ struct Inner<S> {
     sink: Option<S>,
     /// Absent once every kind has been listed.
     gathered: Option<BTreeMap<Kind, HashMap<ObjectKey, Record>>>,
+    /// The kinds that may not be listed, and are not waited for. What the graph has of them stays.
+    excused: BTreeSet<Kind>,
     /// Whether the graph has its objects, from this credential or an earlier one.
     is_in_mesh: bool,
     /// The timeout, if it passed while lists were awaited.
@@ -55,6 +57,7 @@ impl<S: Sink> Relay<S> {
             remotes,
             sink: Some(sink),
             gathered: Some(BTreeMap::new()),
+            excused: BTreeSet::new(),
             is_in_mesh,
             missed: None,
             problems: BTreeMap::new(),
@@ -72,6 +75,20 @@ impl<S: Sink> Relay<S> {
         move |updates| inner.lock().receive(updates)
     }
 
+    /// For the watch of one kind, which warns only when it does without that kind.
+    pub(super) fn sink_of(&self, kind: Kind) -> impl Sink + use<S> {
+        let inner = self.0.clone();
+        move |updates: Vec<Update>| {
+            let warns = |update: &Update| {
+                matches!(update, Update::Health { diagnostics, .. }
+                    if diagnostics.iter().any(|it| it.severity == Severity::Warning))
+            };
+            let mut inner = inner.lock();
+            inner.excused.extend(updates.iter().any(warns).then_some(kind));
+            inner.receive(updates)
+        }
+    }
+
     pub(super) fn rename(&self, secret: &Text) {
         let mut inner = self.0.lock();
         inner.secret = secret.clone();
@@ -84,11 +101,14 @@ impl<S: Sink> Relay<S> {
         inner.report();
     }
 
-    /// Says whether the graph has the cluster's objects.
-    pub(super) fn close(&self) -> bool {
+    /// Whether the graph has the cluster's objects.
+    pub(super) fn is_in_mesh(&self) -> bool {
+        self.0.lock().is_in_mesh
+    }
+
+    pub(super) fn close(&self) {
         let mut inner = self.0.lock();
         (inner.sink, inner.gathered) = (None, None);
-        inner.is_in_mesh
     }
 }
 
@@ -115,7 +135,10 @@ impl<S: Sink> Inner<S> {
                 (update, _) => batch.extend(update.of_remote()),
             }
         }
-        if let Some(lists) = self.gathered.take_if(|lists| lists.len() == Kind::REMOTE.len()) {
+        let whole = self.gathered.take_if(|lists| {
+            Kind::REMOTE.iter().all(|kind| lists.contains_key(kind) || self.excused.contains(kind))
+        });
+        if let Some(lists) = whole {
             batch.push(Update::Cluster { id: self.id.clone(), is_member: true });
             batch.extend(lists.into_iter().filter_map(|(kind, records)| {
                 let (cluster, records) = (self.id.clone(), records.into_values().collect());

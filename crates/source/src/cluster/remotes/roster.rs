@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
+use kube::Client;
 use mizzen_api::{Diagnostic, Severity, Update};
-use mizzen_collections::Text;
+use mizzen_collections::{Text, text};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::kubeconfig::Vetted;
 use super::relay::{self, Relay};
 use super::secrets::{self, Offer};
+use super::trial::{self, Verdict};
 use super::{Options, Remote, Remotes, Standing, State, session};
 use crate::cluster::kind_watch::FORBIDDEN;
 use crate::cluster::{Purpose, Wanted, describe, status_of};
@@ -26,7 +29,10 @@ pub(super) struct Roster<S> {
     wanted: watch::Receiver<Wanted>,
     sink: S,
     members: BTreeMap<Text, Member<S>>,
-    /// Each says whether it ended because it was retired.
+    /// By cluster, the kubeconfig that is to follow its member's. Dropping one ends its trial.
+    trials: BTreeMap<Text, (Vec<u8>, DropGuard)>,
+    verdicts: (mpsc::UnboundedSender<Verdict>, mpsc::UnboundedReceiver<Verdict>),
+    /// Each says whether it was meant to end.
     tasks: JoinSet<bool>,
 }
 
@@ -44,8 +50,8 @@ impl<S: Sink> Roster<S> {
         wanted: watch::Receiver<Wanted>,
         sink: S,
     ) -> Self {
-        let (members, tasks) = Default::default();
-        Self { remotes, options, purpose, wanted, sink, members, tasks }
+        let ((members, trials, tasks), verdicts) = (Default::default(), mpsc::unbounded_channel());
+        Self { remotes, options, purpose, wanted, sink, members, trials, verdicts, tasks }
     }
 
     pub(super) async fn run(mut self) {
@@ -61,6 +67,7 @@ impl<S: Sink> Roster<S> {
                     Ok(offers) => self.accept(offers).await,
                     Err(error) => self.do_without(&error),
                 },
+                Some(verdict) = self.verdicts.1.recv() => self.conclude(verdict),
                 ended = self.tasks.join_next() => if !matches!(ended, Some(Ok(true))) { return },
             }
         }
@@ -69,11 +76,12 @@ impl<S: Sink> Roster<S> {
     /// The clusters that are known stay.
     fn do_without(&self, error: &kube::Error) {
         let is_forbidden = status_of(error) == FORBIDDEN;
-        let severity = match is_forbidden && self.members.is_empty() {
-            true => Severity::Note,
-            false => Severity::Warning,
+        // A mesh of one cluster has no need of the right.
+        let (severity, cause) = match is_forbidden && self.members.is_empty() {
+            true => (Severity::Note, "they may not be listed".to_owned()),
+            false => (Severity::Warning, describe(error)),
         };
-        let message = format!("{}; no remote cluster is added or removed", describe(error));
+        let message = format!("{cause}; no remote cluster is added or removed");
         self.report(WATCH, vec![Diagnostic::new(severity, Text::from(WATCH), "", message)]);
         if is_forbidden || self.purpose == Purpose::Reporting {
             self.remotes.board.send_modify(|board| board.has_secrets = true);
@@ -116,6 +124,7 @@ impl<S: Sink> Roster<S> {
         }
         let Some((offer, reason)) = first_refusal.filter(|_| winner.is_none()) else { return };
         if self.members.contains_key(&offer.cluster) {
+            self.end_trial(&offer.cluster);
             problems.push(Diagnostic::warning(offer.subject(), offer.field(), LAST_GOOD_KEPT));
         } else {
             let (id, secret) = (offer.cluster.to_string(), offer.secret.to_string());
@@ -129,12 +138,54 @@ impl<S: Sink> Roster<S> {
         let Offer { cluster: id, secret, kubeconfig, .. } = offer;
         if let Some(same) = self.members.get(id).filter(|it| it.kubeconfig == *kubeconfig) {
             same.relay.rename(secret);
-            return Ok(());
+            self.end_trial(id);
+        } else if !self.is_on_trial(offer) {
+            let client = Vetted::of(kubeconfig)?.client().await?;
+            self.end_trial(id);
+            match self.members.get(id) {
+                Some(member) if member.relay.is_in_mesh() => self.start_trial(offer, client),
+                _ => self.start_session(offer, client),
+            }
         }
-        let client = Vetted::of(kubeconfig)?.client().await?;
+        Ok(())
+    }
+
+    fn is_on_trial(&self, offer: &Offer) -> bool {
+        self.trials.get(&offer.cluster).is_some_and(|(tried, _)| *tried == offer.kubeconfig)
+    }
+
+    fn start_trial(&mut self, offer: &Offer, client: Client) {
+        let (over, verdicts) = (CancellationToken::new(), self.verdicts.0.clone());
+        let trial = (offer.kubeconfig.clone(), over.clone().drop_guard());
+        self.trials.insert(offer.cluster.clone(), trial);
+        let trying = over.run_until_cancelled_owned(trial::run(offer.clone(), client, verdicts));
+        self.tasks.spawn(trying.map(|_| true));
+    }
+
+    fn conclude(&mut self, (offer, outcome): Verdict) {
+        match outcome {
+            _ if !self.is_on_trial(&offer) => {}
+            Ok(client) => {
+                self.end_trial(&offer.cluster);
+                self.start_session(&offer, client);
+            }
+            Err(cause) => {
+                let problem = offer.refusal(&format!("{cause}; {LAST_GOOD_KEPT}"));
+                self.report(&trial_name(&offer.cluster), vec![problem]);
+            }
+        }
+    }
+
+    fn end_trial(&mut self, id: &Text) {
+        if self.trials.remove(id).is_some() {
+            self.report(&trial_name(id), Vec::new());
+        }
+    }
+
+    fn start_session(&mut self, offer: &Offer, client: Client) {
+        let Offer { cluster: id, secret, kubeconfig, .. } = offer;
         let before = self.members.remove(id).map(Member::retire);
         let action = if before.is_some() { "has a new kubeconfig" } else { "is added" };
-        tracing::info!("cluster {id} {action}, by Secret {secret}");
 
         let remote = Arc::new(Remote { id: id.clone(), client, retired: CancellationToken::new() });
         let (remotes, sink) = (self.remotes.clone(), self.sink.clone());
@@ -151,12 +202,13 @@ impl<S: Sink> Roster<S> {
         let running = remote.retired().run_until_cancelled_owned(running);
         self.tasks.spawn(async { running.await.is_none() });
         self.remotes.clients.send_modify(|all| drop(all.insert(id.clone(), remote.clone())));
+        tracing::info!("cluster {id} {action}, by Secret {secret}");
         self.members.insert(id.clone(), Member { kubeconfig: kubeconfig.clone(), remote, relay });
-        Ok(())
     }
 
     fn remove(&mut self, id: &Text) {
         tracing::info!("cluster {id} is removed");
+        self.end_trial(id);
         if let Some(member) = self.members.remove(id) {
             member.retire();
         }
@@ -173,10 +225,15 @@ impl<S: Sink> Roster<S> {
     }
 }
 
+fn trial_name(id: &str) -> Text {
+    text!("new kubeconfig of cluster {id}")
+}
+
 impl<S: Sink> Member<S> {
     /// Says whether the graph has the cluster's objects.
     fn retire(self) -> bool {
         self.remote.retired.cancel();
-        self.relay.close()
+        self.relay.close();
+        self.relay.is_in_mesh()
     }
 }

@@ -27,6 +27,7 @@ pub const LABEL: &str = "istio/multiCluster";
 const PAUSE_WHEN_FORBIDDEN: Duration = Duration::from_secs(60);
 
 /// One key of one secret.
+#[derive(Clone)]
 pub(super) struct Offer {
     pub(super) cluster: Text,
     /// As `namespace/name`.
@@ -148,7 +149,7 @@ impl Secrets {
                     _ => return Ok(()),
                 }
             }
-            backoff.wait_if_cut_short(began).await;
+            backoff.after_watch(began).await?;
         }
     }
 }

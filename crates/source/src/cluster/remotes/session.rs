@@ -31,10 +31,11 @@ impl Session {
             // The reader's role of an older Istio, or a narrowed one, may lack these.
             let is_optional =
                 matches!(kind, Kind::MeshConfig | Kind::WorkloadEntry | Kind::Gateway);
-            let watch = KindWatch::new(client.clone(), installation.clone(), kind, sink.clone())
-                .in_remote_cluster()
-                .doing_without(is_optional.then_some(Severity::Warning))
-                .starting_from_cache(starts_from_cache && LARGE_KINDS.contains(&kind));
+            let watch =
+                KindWatch::new(client.clone(), installation.clone(), kind, relay.sink_of(kind))
+                    .in_remote_cluster()
+                    .doing_without(is_optional.then_some(Severity::Warning))
+                    .starting_from_cache(starts_from_cache && LARGE_KINDS.contains(&kind));
             tasks.spawn(watch.run(defined.clone()));
         }
         tasks.spawn(async move {

@@ -31,6 +31,10 @@ pub(super) async fn check(clusters: &Clusters<'_>) -> Result<()> {
     for dial in [near.in_cluster(EAST), far.in_cluster(LOCAL), far.in_cluster("north")] {
         assert_eq!(refusal(ca::request(&dial, HOUR, None).await)?, Code::Unauthenticated);
     }
+    // It would turn ready with none of its own cluster's pods.
+    let ztunnel = Ads::open(&far, "shop", "edge").await?.synced().await;
+    let complaint = ztunnel.err().map(|error| format!("{error:#}")).unwrap_or_default();
+    assert!(complaint.contains("a control plane of its own in east"), "{complaint}");
     impersonation(clusters, &tls).await?;
     secrets(clusters, &near, &far).await
 }

@@ -29,12 +29,12 @@ const SERVER: &str = "outbound|80||server.shop.svc.cluster.local";
 const EASTERN_ONLY: &str = "outbound|80||tea.shop.svc.cluster.local";
 const API_AUDIENCE: &str = "https://kubernetes.default.svc.cluster.local";
 
-/// What docs/multicluster.md says that a remote secret needs.
+/// The rights that a remote secret cannot do without.
 const READER: &str = "apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: reader}
 rules:
-- {apiGroups: [''], resources: [namespaces, nodes, pods, services, configmaps], verbs: [list, watch]}
+- {apiGroups: [''], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -47,7 +47,6 @@ subjects: [{kind: ServiceAccount, name: reader, namespace: istio-system}]";
 
 pub(super) async fn check(clusters: &mut Clusters<'_>) -> Result<()> {
     clusters.east.apply_object(service("tea", "10.97.0.11")?).await?;
-    clusters.east.apply(READER).await?;
     let token =
         clusters.east.token_for_audience(API_AUDIENCE, SYSTEM_NAMESPACE, "reader", None).await?;
     let secret = clusters.link.divert(clusters.east.remote_secret_with(EAST, &token)?)?;
@@ -74,12 +73,16 @@ async fn rotation_pushes_nothing(clusters: &Clusters<'_>, secret: &Value) -> Res
     let pushes = async || {
         anyhow::Ok(http::metric(&clusters.mesh.plane.metrics().await?, "pilot_xds_pushes", &[]))
     };
-    let (before, lists) = (pushes().await?, clusters.east.lists_served("pods").await?);
+    let before = pushes().await?;
     follower.state().pushed.clear();
 
+    // The new token has no rights at first, and the old one stays in use.
+    let plane = &clusters.mesh.plane.process;
     clusters.local().apply_object(secret.clone()).await?;
-    let relisted = async || Ok(ensure!(clusters.east.lists_served("pods").await? > lists));
-    wait::until("a list under the new token", relisted).await?;
+    plane.logged(&["secret-east", "forbidden", "the last good version stays in force"]).await?;
+    assert_eq!(standing(EAST).await?["syncStatus"], "synced");
+    clusters.east.apply(READER).await?;
+    plane.logged(&["cluster east has a new kubeconfig"]).await?;
     until_state(EAST, "synced").await?;
     // This waits for all that has been committed to be sent and accepted.
     status.stdout()?;
@@ -112,7 +115,7 @@ async fn bad_secrets_change_nothing(clusters: &Clusters<'_>, good: &Value) -> Re
     }
 
     local.apply_object(east.remote_secret_as(EAST, exec)?).await?;
-    plane.logged(&["secret-east", "the last good version stays in force"]).await?;
+    plane.logged(&["secret-east", "exec is refused"]).await?;
     clusters.mesh.until_answered_by("/", &[], &["v1", "v2"]).await?;
     assert_eq!(standing(EAST).await?["syncStatus"], "synced");
     ensure!(!marker.exists(), "a kubeconfig's program was run");
@@ -123,7 +126,7 @@ fn commands_read_the_east(clusters: &Clusters<'_>) -> Result<()> {
     let render = Program::new(locate::mizzen()?)
         .args(["render", "--proxy", "shop/alice-v1", "-o", "json"])
         .flag("--kubeconfig", clusters.local().kubeconfig());
-    let dump: Value = serde_json::from_str(&render.stdout()?)?;
+    let dump: Value = serde_json::from_slice(&render.output()?.stdout)?;
     ensure!(dump[ASSIGNMENT].to_string().contains(&eastern_address(clusters)), "{dump}");
     Ok(())
 }
