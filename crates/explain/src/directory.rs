@@ -29,7 +29,7 @@ const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 pub(crate) struct Member {
     pub(crate) key: ObjectKey,
-    /// As `namespace/name`.
+    /// As `namespace/name`, after its cluster if that is a remote one.
     pub(crate) name: String,
     pub(crate) pod: Arc<Pod>,
     /// [`HopKind::Pod`] for one with no proxy.
@@ -50,7 +50,7 @@ pub(crate) struct Frontend {
 
 #[derive(Default)]
 pub(crate) struct Directory {
-    /// In order of key.
+    /// The local cluster's, in order of key.
     pub(crate) pods: Vec<Member>,
     /// The same.
     pub(crate) services: Vec<Frontend>,
@@ -61,6 +61,8 @@ pub(crate) struct Directory {
     /// Those that have a pod or a Service.
     namespaces: HashSet<String>,
     pods_by_address: HashMap<IpAddr, usize>,
+    /// Endpoints lead to these, but no name here does.
+    remote_pods: HashMap<IpAddr, Member>,
     services_by_address: HashMap<IpAddr, usize>,
     pub(crate) domain_suffix: Text,
     derives_endpoints: bool,
@@ -132,7 +134,6 @@ impl Frontend {
 impl Directory {
     pub(crate) fn new(pipeline: &Pipeline, settings: &Settings) -> Self {
         let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);
-        let trust_domain = view.one(mesh.config.trust_domain);
         let mut directory = Self {
             domain_suffix: settings.domain_suffix.clone(),
             derives_endpoints: settings.derives_endpoints,
@@ -142,7 +143,15 @@ impl Directory {
             if pod.phase != Phase::Live {
                 continue;
             }
-            let member = Member::new(key, pod, trust_domain);
+            let member = || Member::new(key, pod, mesh.config.trust_domain_of(&view, &key.cluster));
+            if !settings.installation.is_local(key) {
+                for &address in pod.addresses.iter().filter(|_| !pod.host_network) {
+                    let name = format!("{}/{key}", key.cluster);
+                    directory.remote_pods.insert(address, Member { name, ..member() });
+                }
+                continue;
+            }
+            let member = member();
             for &address in pod.addresses.iter().filter(|_| !pod.host_network || member.has_envoy())
             {
                 directory.pods_by_address.insert(address, directory.pods.len());
@@ -189,7 +198,8 @@ impl Directory {
     }
 
     pub(crate) fn pod_at(&self, address: IpAddr) -> Option<&Member> {
-        self.pods_by_address.get(&address).map(|&position| &self.pods[position])
+        let local = self.pods_by_address.get(&address).map(|&position| &self.pods[position]);
+        local.or_else(|| self.remote_pods.get(&address))
     }
 
     pub(crate) fn service_at(&self, address: IpAddr) -> Option<&Frontend> {

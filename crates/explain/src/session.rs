@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use mizzen_api::{Kind, Object, ObjectKey, Record, Update, for_each_kind};
@@ -20,6 +21,9 @@ use crate::ztunnel::State;
 const FIRST_ID: ProxyId = 1 << 62;
 /// For the questions that a running server may be asked.
 pub(crate) const MOST_PROXIES: usize = 1000;
+/// How many proxies are built between two looks at the clock.
+const PROXIES_AT_A_TIME: usize = 50;
+pub(crate) const OUT_OF_TIME: &str = "it takes too long to find out";
 
 pub(crate) struct Session<'a> {
     pub(crate) pipeline: &'a mut Pipeline,
@@ -30,6 +34,8 @@ pub(crate) struct Session<'a> {
     /// The pods whose proxies a walk has met, and that are not connected yet.
     pub(crate) wanted: RefCell<BTreeSet<ObjectKey>>,
     most_proxies: usize,
+    /// After it, what has not been found out is unknown.
+    pub(crate) deadline: Option<Instant>,
     pub(crate) decoded: Decoded,
     pub(crate) ztunnel: OnceCell<State>,
 }
@@ -47,6 +53,7 @@ impl<'a> Session<'a> {
             proxies: HashMap::default(),
             wanted: RefCell::default(),
             most_proxies,
+            deadline: None,
             decoded: Decoded::default(),
             ztunnel: OnceCell::new(),
         }
@@ -63,9 +70,20 @@ impl<'a> Session<'a> {
         }
     }
 
+    pub(crate) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
     fn connect_wanted(&mut self) {
         let mut changes = Vec::new();
         for pod in self.wanted.take() {
+            if self.deadline.is_some() && changes.len() == PROXIES_AT_A_TIME {
+                self.pipeline.apply_with_proxies([], changes.drain(..));
+            }
+            if self.is_late() {
+                self.proxies.insert(pod, Err(OUT_OF_TIME.into()));
+                continue;
+            }
             if self.proxies.len() >= self.most_proxies {
                 let problem =
                     format!("more than {} proxies would have to be built", self.most_proxies);
@@ -73,7 +91,7 @@ impl<'a> Session<'a> {
                 continue;
             }
             let id = FIRST_ID + self.proxies.len() as ProxyId;
-            let claims = injected_node::of(self.pipeline, self.settings, &pod.to_string())
+            let claims = injected_node::of_pod(self.pipeline, self.settings, &pod)
                 .and_then(|node| Ok(node::claims(&node)?))
                 .map_err(|error| format!("{error:#}"));
             self.proxies.insert(pod, claims.as_ref().map(|_| id).map_err(String::clone));

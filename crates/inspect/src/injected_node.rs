@@ -1,9 +1,9 @@
 //! The xDS Node that a pod's proxy sends, or would send once it was injected.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use mizzen_api::kubernetes::{Pod, ProxyRole, Transport};
 use mizzen_api::names::annotation;
-use mizzen_api::yaml;
+use mizzen_api::{ObjectKey, yaml};
 use mizzen_collections::Labels;
 use mizzen_mesh::Settings;
 use mizzen_translate::Pipeline;
@@ -17,13 +17,22 @@ const STAND_IN_ADDRESS: &str = "192.0.2.1";
 /// The settings of a pod's `proxy.istio.io/config` that add to the mesh's. The rest replace them.
 const MERGED_SETTINGS: [&str; 2] = ["proxyMetadata", "proxyHeaders"];
 
-/// `path` is `namespace/pod`.
+/// `path` is `namespace/pod`, or `cluster/namespace/pod`.
 pub fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result<Node> {
-    let (namespace, name) =
-        path.split_once('/').with_context(|| format!("{path:?} is not NAMESPACE/POD"))?;
+    let (cluster, namespace, name) = match path.split('/').collect::<Vec<_>>()[..] {
+        [namespace, name] => (settings.installation.cluster.clone(), namespace, name),
+        [cluster, namespace, name] => (cluster.into(), namespace, name),
+        _ => bail!("{path:?} is not NAMESPACE/POD"),
+    };
+    let key = ObjectKey { cluster, namespace: namespace.into(), name: name.into() };
+    of_pod(pipeline, settings, &key)
+}
+
+pub fn of_pod(pipeline: &Pipeline, settings: &Settings, key: &ObjectKey) -> Result<Node> {
     let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);
-    let key = settings.installation.key(namespace.into(), name.into());
-    let pod = view.get(mesh.objects.pods, &key);
+    let (ObjectKey { cluster, namespace, name }, pod) = (key, view.get(mesh.objects.pods, key));
+    let is_local = settings.installation.is_local(key);
+    let path = if is_local { key.to_string() } else { format!("{cluster}/{key}") };
     let pod = pod.with_context(|| format!("the mesh has no pod {path}"))?;
     let map =
         view.get(mesh.inputs.mesh_configs.collection(), &settings.installation.mesh_config_key());
@@ -41,7 +50,7 @@ pub fn of(pipeline: &Pipeline, settings: &Settings, path: &str) -> Result<Node> 
     let mut metadata = json!({
         "NAME": name,
         "NAMESPACE": namespace,
-        "CLUSTER_ID": key.cluster,
+        "CLUSTER_ID": cluster,
         "MESH_ID": config["meshId"].as_str().unwrap_or(view.one(mesh.config.trust_domain).as_str()),
         "ISTIO_VERSION": CURRENT_VERSION,
         "INSTANCE_IPS": addresses.join(","),

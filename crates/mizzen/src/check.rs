@@ -59,8 +59,9 @@ pub(crate) async fn run(
     Arguments { fail_on, allow, output, objects }: Arguments,
 ) -> Result<Outcome> {
     offline::start();
-    let Reading { survey, settings, mut evaluation, origins, gaps } =
+    let Reading { survey, settings, evaluation, origins, gaps } =
         if objects.are_live() { read_cluster(&objects).await? } else { read_files(&objects)? };
+    let mut evaluation = evaluation.with_remotes(&objects.remotes)?;
     let count = survey.object_count();
     let check = Check::new(survey, &mut evaluation.pipeline, settings.clone(), objects.are_live());
     if objects.are_live() {

@@ -31,6 +31,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "PATH", conflicts_with = "kubeconfig")]
     against: Vec<PathBuf>,
     #[command(flatten)]
+    remotes: crate::remotes::RemoteFiles,
+    #[command(flatten)]
     proxies: proxies::Arguments,
     /// Do not work out which paths become allowed or denied
     #[arg(long)]
@@ -49,7 +51,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     // A Service that is new has no slices yet.
     let settings = Settings { derives_endpoints: true, ..arguments.mesh.settings()? };
     let spinner = output::progress("Reading the mesh", None);
-    let mut evaluation = match arguments.against.is_empty() {
+    let evaluation = match arguments.against.is_empty() {
         true => {
             Evaluation::of_cluster(settings.clone(), arguments.mesh.client("--against").await?)
                 .await?
@@ -59,6 +61,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
             Evaluation::of_files(settings.clone(), loaded)
         }
     };
+    let mut evaluation = evaluation.with_remotes(&arguments.remotes)?;
     let Proposal { files, updates, objects, mut notes } =
         arguments.proposal.read(&settings.installation, &evaluation)?;
     drop(spinner);

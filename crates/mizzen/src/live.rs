@@ -1,5 +1,7 @@
 //! The commands that ask every replica of a running Mizzen, and what a replica answers them.
 
+pub(crate) mod bundle;
+pub(crate) mod log_level;
 mod replicas;
 pub(crate) mod status;
 pub(crate) mod wait;
@@ -13,6 +15,9 @@ use crate::output::{BAD, GOOD, Style, WARNING};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Statusz {
     pub(crate) proxies: Vec<ProxyStanding>,
+    /// The remote ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) clusters: Vec<mizzen_source::remotes::Standing>,
 }
 
 /// `/debug/waitz`: how far one object has got on one replica.

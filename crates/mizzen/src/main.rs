@@ -9,6 +9,7 @@ mod debug_client;
 mod diff;
 mod environment;
 mod explain;
+mod gateway_hosts;
 mod inject;
 mod listing;
 mod live;
@@ -19,6 +20,7 @@ mod object_name;
 mod offline;
 mod output;
 mod preflight;
+mod remotes;
 mod render;
 mod serve;
 mod support;
@@ -82,6 +84,8 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
             Command::Diff(arguments) => diff::run(arguments).await,
             Command::Status(arguments) => live::status::run(arguments).await,
             Command::Wait(arguments) => live::wait::run(arguments).await,
+            Command::LogLevel(arguments) => live::log_level::run(arguments).await,
+            Command::SupportBundle(arguments) => live::bundle::run(arguments).await,
             #[cfg(target_os = "linux")]
             Command::Node(arguments) => node::run(*arguments).await,
             Command::Token(arguments) => token::run(&arguments),

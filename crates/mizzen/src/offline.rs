@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use futures::FutureExt;
 use mizzen_api::{Diagnostic, Proxies, Severity, Subject, Update};
 use mizzen_inspect::Dump;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId, ProxyKind, RequestedNames};
 use mizzen_source::cluster;
 use mizzen_source::files::{self, Files};
+use mizzen_source::remotes::Remotes;
 use mizzen_translate::Pipeline;
 use mizzen_translate::envoy::{grpc, node};
 use mizzen_wire::envoy::config::core::v3::Node;
@@ -20,6 +22,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::MeshArguments;
+use crate::remotes::{self, RemoteFiles};
 use crate::{Outcome, environment, injected_node, logging, token_keys};
 
 /// Stands in the graph for the proxy that was last dumped.
@@ -32,6 +35,8 @@ pub(crate) struct Objects {
     #[arg(short = 'f', long = "file", value_name = "PATH", conflicts_with = "kubeconfig")]
     pub(crate) files: Vec<PathBuf>,
     #[command(flatten)]
+    pub(crate) remotes: RemoteFiles,
+    #[command(flatten)]
     pub(crate) mesh: MeshArguments,
 }
 
@@ -39,7 +44,7 @@ pub(crate) struct Objects {
 #[group(multiple = false)]
 pub(crate) struct ProxyChoice {
     /// The proxy or gRPC client of this pod, injected or not
-    #[arg(long, value_name = "NAMESPACE/POD")]
+    #[arg(long, value_name = "[CLUSTER/]NAMESPACE/POD")]
     pub(crate) proxy: Option<String>,
     /// The ztunnel of this node
     #[arg(long, value_name = "NODE")]
@@ -59,7 +64,8 @@ pub(crate) struct Evaluation {
     pub(crate) pipeline: Pipeline,
     pub(crate) settings: Settings,
     pub(crate) files: Option<Files>,
-    sequel: Option<cluster::Sequel>,
+    /// Those of the local cluster and of its remotes, unless files were read.
+    sequels: Vec<cluster::Sequel>,
     secrets: Option<cluster::Reader>,
     /// The kinds of proxy that have been dumped. Problems that show only in others are not reported.
     dumped: Option<Proxies>,
@@ -86,22 +92,23 @@ impl Objects {
     }
 
     pub(crate) async fn evaluate_under(&self, settings: Settings) -> Result<Evaluation> {
-        if self.are_live() {
+        let evaluation = if self.are_live() {
             let _spinner = crate::output::progress("Reading the cluster", None);
-            return Evaluation::of_cluster(settings, self.mesh.client("-f").await?).await;
-        }
-        let loaded = Files::load(settings.installation.clone(), self.files.clone())?;
-        Ok(Evaluation::of_files(settings, loaded))
+            Evaluation::of_cluster(settings, self.mesh.client("-f").await?).await?
+        } else {
+            let loaded = Files::load(settings.installation.clone(), self.files.clone())?;
+            Evaluation::of_files(settings, loaded)
+        };
+        evaluation.with_remotes(&self.remotes)
     }
 
     /// Brings in what has changed. A cluster is not listed again: its watches have gone on.
     pub(crate) async fn refresh(&self, evaluation: &mut Evaluation) -> Result<()> {
-        match &mut evaluation.sequel {
-            Some(sequel) => {
-                evaluation.pipeline.apply(sequel.take());
-                evaluation.read_secrets().await;
-            }
-            None => *evaluation = self.evaluate().await?,
+        if self.are_live() {
+            evaluation.pipeline.apply(evaluation.sequels.iter_mut().flat_map(|it| it.take()));
+            evaluation.read_secrets().await;
+        } else {
+            *evaluation = self.evaluate().await?;
         }
         Ok(())
     }
@@ -134,10 +141,19 @@ impl Evaluation {
         let installation = settings.installation.clone();
         let secrets =
             cluster::Reader { client: client.clone(), installation: installation.clone() };
-        let (updates, sequel) = cluster::snapshot(client, installation, CLUSTER_PATIENCE).await?;
+        let of_remotes = Remotes::snapshot(remotes::options(client.clone(), &installation)?);
+        let ((mut updates, local), (remote_updates, remote)) = futures::future::try_join(
+            cluster::snapshot(client, installation, CLUSTER_PATIENCE),
+            of_remotes.map(Ok),
+        )
+        .await?;
+        updates.extend(remote_updates);
         let settings = Settings { reads_secrets_by_name: true, ..settings };
-        let mut evaluation =
-            Self { sequel: Some(sequel), secrets: Some(secrets), ..Self::new(settings, updates) };
+        let mut evaluation = Self {
+            sequels: vec![local, remote],
+            secrets: Some(secrets),
+            ..Self::new(settings, updates)
+        };
         evaluation.read_secrets().await;
         Ok(evaluation)
     }
@@ -161,10 +177,17 @@ impl Evaluation {
         Self { files: Some(files), ..Self::new(settings, updates) }
     }
 
+    /// Adds the remote clusters that are given as files.
+    pub(crate) fn with_remotes(mut self, remotes: &RemoteFiles) -> Result<Self> {
+        let loaded = remotes.load(&self.settings.installation, self.files.is_none())?;
+        self.pipeline.apply(loaded.into_iter().flat_map(|remote| remote.updates));
+        Ok(self)
+    }
+
     fn new(settings: Settings, updates: Vec<Update>) -> Self {
         let mut pipeline = Pipeline::new(&settings);
         pipeline.apply(updates);
-        Self { pipeline, settings, files: None, sequel: None, secrets: None, dumped: None }
+        Self { pipeline, settings, files: None, sequels: Vec::new(), secrets: None, dumped: None }
     }
 
     /// What the proxy that sends `node` would get.
@@ -191,6 +214,7 @@ impl Evaluation {
         if is_ztunnel {
             return self.dump();
         }
+        crate::gateway_hosts::resolve_once(&mut self.pipeline).await;
         self.pipeline.apply_with_proxies([], [(DUMPED_PROXY, Some(claims.clone().into()))]);
         let (view, mesh) = (self.pipeline.graph.view(), &self.pipeline.mesh);
         if let Some(client) = view.get(mesh.proxies.grpc, &DUMPED_PROXY) {

@@ -63,7 +63,7 @@ pub(crate) async fn run(Arguments { output, objects }: Arguments) -> Result<Outc
     let mut report = Report::default();
     let revision = objects.mesh.revision.as_deref().filter(|name| !name.is_empty());
     let mut survey = Survey::new(&objects.mesh.namespace, revision.unwrap_or("default"));
-    let (istiod, mut evaluation) = if objects.are_live() {
+    let (istiod, evaluation) = if objects.are_live() {
         let client = objects.mesh.client("-f").await?;
         listing::visit_all(&client, &mut survey, &mut report).await?;
         ensure!(survey.istiod()?.is_some(), "{}", survey.absence());
@@ -78,6 +78,7 @@ pub(crate) async fn run(Arguments { output, objects }: Arguments) -> Result<Outc
         let evaluation = Evaluation::of_files(istiod.settings.clone(), loaded);
         (istiod, evaluation)
     };
+    let mut evaluation = evaluation.with_remotes(&objects.remotes)?;
     survey.conclude(&evaluation.pipeline, &istiod, &mut report);
     check_injector(&evaluation, &istiod.settings, &mut report);
     check_objects(&mut evaluation, &istiod.settings, &mut report);

@@ -73,8 +73,12 @@ pub(crate) fn page(server: &impl Server, query: &Query) -> Option<Markup> {
     })
 }
 
+/// The local cluster's.
 fn every<T: PartialEq + Send + Sync + 'static>(of: &Pipeline, kind: ByObject<T>) -> Vec<Arc<T>> {
-    of.graph.view().all(kind).into_iter().map(|(_, object)| object.clone()).collect()
+    let (view, remotes) = (of.graph.view(), of.mesh.objects.everywhere.remote_clusters);
+    let local =
+        view.all(kind).into_iter().filter(|(key, _)| view.get(remotes, &key.cluster).is_none());
+    local.map(|(_, object)| object.clone()).collect()
 }
 
 impl Inventory {

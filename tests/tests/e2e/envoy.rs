@@ -2,14 +2,17 @@
 
 mod agent;
 mod application;
+mod clusters;
 mod edits;
 mod example;
 mod explain;
+mod faults;
 mod gate;
 mod gateways;
 mod issuer;
 mod mesh;
 mod mishaps;
+mod networks;
 mod patches;
 mod plugins;
 mod proxy;

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use mizzen_testbed::{
     Bed, Network, Program, SYSTEM_NAMESPACE, control_plane::TLS_PORT, locate, wait,
 };
+use serde_json::json;
 
 use crate::{
     debug::page,
@@ -60,6 +61,48 @@ fn proxy_status_version_and_internal_debug_work() -> Result<()> {
             })
             .await?;
         }
+        Ok(())
+    })
+}
+
+/// One API server stands for both clusters.
+#[test]
+fn a_secret_from_create_remote_secret_is_read_under_the_charts_rights() -> Result<()> {
+    Bed::run(async |bed| {
+        let cluster = shop_cluster(bed).await?;
+        let reader = Program::new(locate::tool("helm")?)
+            .env("HOME", bed.path(""))
+            .args(["template", "--namespace", SYSTEM_NAMESPACE])
+            .args(["--set=global.multiCluster.clusterName=east", "-s", "templates/reader.yaml"])
+            .args([locate::in_workspace("charts/mizzen")]);
+        cluster.apply(&reader.stdout()?).await?;
+        // As the token controller would.
+        let (account, audience) =
+            ("istio-reader-service-account", "https://kubernetes.default.svc.cluster.local");
+        let token = cluster.token_for_audience(audience, SYSTEM_NAMESPACE, account, None).await?;
+        let roots = std::fs::read_to_string(bed.path("api-server/apiserver.crt"))?;
+        let annotations = json!({"kubernetes.io/service-account.name": account});
+        let filled = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "kubernetes.io/service-account-token",
+            "metadata": {"name": "reader", "namespace": SYSTEM_NAMESPACE, "annotations": annotations},
+            "stringData": {"token": token, "ca.crt": roots},
+        });
+        cluster.apply_object(filled).await?;
+
+        let create = Program::new(locate::istioctl()?)
+            .env("HOME", bed.path(""))
+            .flag("--kubeconfig", cluster.kubeconfig())
+            .args(["create-remote-secret", "--name=east", "--create-service-account=false"])
+            .args(["--server=https://127.0.0.1:6443"]);
+        cluster.apply(&create.stdout()?).await?;
+        let plane = mizzen(&cluster)?.start(bed).await?;
+        let secret = "istio-system/istio-remote-secret-east";
+        let expected = json!({"id": "east", "secretName": secret, "syncStatus": "synced"});
+        assert_eq!(page("clusterz").await?[1], expected);
+        let log = plane.process.log()?;
+        ensure!(!log.contains("forbidden"), "{log}");
         Ok(())
     })
 }

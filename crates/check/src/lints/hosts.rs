@@ -14,8 +14,10 @@ pub(super) struct Hosts<'a>(BTreeMap<String, Vec<&'a Shared<Service>>>);
 impl<'a> Hosts<'a> {
     pub(super) fn new(linter: &Linter<'a>) -> Self {
         let Linter { view, objects, mesh, .. } = linter;
-        let services =
-            view.all(objects.services).into_iter().map(|(key, _)| linter.qualify(&key.name, key));
+        let services = view
+            .all(objects.everywhere.services)
+            .into_iter()
+            .map(|(key, _)| linter.qualify(&key.name, key));
         let entries = view.all(objects.service_entries).into_iter();
         let entries = entries.flat_map(|(_, entry)| entry.spec.hosts.iter().cloned());
         Self(

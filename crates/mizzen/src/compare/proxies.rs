@@ -56,10 +56,12 @@ impl Proxies {
     }
 }
 
-/// As `namespace/pod`.
-pub(crate) fn injected_pods(Evaluation { pipeline, .. }: &Evaluation) -> Vec<String> {
+/// The local cluster's, as `namespace/pod`.
+pub(crate) fn injected_pods(Evaluation { pipeline, settings, .. }: &Evaluation) -> Vec<String> {
     let pods = pipeline.graph.view().all(pipeline.mesh.objects.pods).into_iter();
-    let injected = pods.filter(|(_, pod)| is_running(pod) && has_proxy(pod));
+    let injected = pods.filter(|(key, pod)| {
+        settings.installation.is_local(key) && is_running(pod) && has_proxy(pod)
+    });
     injected.map(|(key, _)| key.to_string()).collect()
 }
 

@@ -80,6 +80,7 @@ impl Arguments {
         }
         if mesh.files.is_some() {
             let mut others = objects_in(pipeline);
+            others.retain(|object| installation.is_local(&object.key));
             others.retain(|object| !records.contains_key(object) && !deleted.contains(object));
             if self.prune {
                 deleted.append(&mut others);

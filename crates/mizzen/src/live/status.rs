@@ -6,11 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use futures::future::join_all;
 use mizzen_inspect::standing::{ProxyStanding, State};
+use mizzen_source::remotes::{self, Standing};
 use serde::Serialize;
 
 use super::{Placed, Statusz, describe, replicas, style_of};
 use crate::Outcome;
-use crate::output::{self, Output, PLAIN, Page, count};
+use crate::output::{self, BAD, GOOD, Output, PLAIN, Page, count};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -27,6 +28,15 @@ pub(crate) struct Arguments {
 struct Report {
     replicas: Vec<Asked>,
     proxies: Vec<Placed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    clusters: Vec<RemoteCluster>,
+}
+
+#[derive(Serialize)]
+struct RemoteCluster {
+    #[serde(flatten)]
+    standing: Standing,
+    replica: String,
 }
 
 #[derive(Serialize)]
@@ -46,7 +56,11 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     let mut report = Report::default();
     for (replica, answer) in replicas.into_iter().zip(answers) {
         let (proxies, error) = match answer.and_then(|it| it.context("it is not ready")) {
-            Ok(Statusz { proxies }) => (proxies, None),
+            Ok(Statusz { proxies, clusters }) => {
+                let placed = |standing| RemoteCluster { standing, replica: replica.name.clone() };
+                report.clusters.extend(clusters.into_iter().map(placed));
+                (proxies, None)
+            }
             Err(_) if replica.is_terminating => continue,
             Err(error) => (Vec::new(), Some(format!("{error:#}"))),
         };
@@ -68,7 +82,8 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     if let Some(only) = arguments.only.filter(|_| report.proxies.is_empty()) {
         bail!("no proxy of {only} is connected");
     }
-    let is_clean = report.proxies.iter().all(|proxy| proxy.standing.state == State::InSync);
+    let is_clean = report.proxies.iter().all(|proxy| proxy.standing.state == State::InSync)
+        && report.clusters.iter().all(RemoteCluster::is_synced);
     Ok(if is_clean { Outcome::Clean } else { Outcome::Findings })
 }
 
@@ -78,6 +93,12 @@ impl Arguments {
             Some((namespace, pod)) => proxy.name == format!("{pod}.{namespace}"),
             None => proxy.namespace == *only,
         })
+    }
+}
+
+impl RemoteCluster {
+    fn is_synced(&self) -> bool {
+        self.standing.state == remotes::State::Synced
     }
 }
 
@@ -96,6 +117,16 @@ impl Report {
         });
         if !self.proxies.is_empty() {
             page.table(&["PROXY", "KIND", "VERSION", "REPLICA", "STATE", "WHY"], rows).end();
+        }
+        let clusters = self.clusters.iter().map(|cluster| {
+            let Standing { id, secret, state, problem } = &cluster.standing;
+            let mut row = Vec::from([id, secret, &cluster.replica].map(|it| (PLAIN, it.clone())));
+            row.push((if cluster.is_synced() { GOOD } else { BAD }, state.name().to_owned()));
+            row.extend(problem.clone().map(|problem| (PLAIN, problem)));
+            row
+        });
+        if !self.clusters.is_empty() {
+            page.table(&["CLUSTER", "SECRET", "REPLICA", "STATE", "WHY"], clusters).end();
         }
         let answered = self.replicas.iter().filter(|replica| replica.error.is_none()).count();
         page.plain(count(self.proxies.len(), "proxy", "proxies"));

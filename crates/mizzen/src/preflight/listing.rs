@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kube::Client;
 
-use super::survey::{REMOTE_CLUSTER_LABEL, Survey};
+use super::survey::Survey;
 use super::{Report, kinds};
 use crate::listing::Listing;
 
@@ -17,7 +17,7 @@ pub(super) async fn visit_all(
     let all = |group, kind, plural| Listing { group, kind, plural, labels: "" };
     let listings = [
         Listing { labels: "app=istiod", ..all("apps", "Deployment", &deployments) },
-        Listing { labels: REMOTE_CLUSTER_LABEL, ..all("", "Secret", &secrets) },
+        Listing { labels: mizzen_source::remotes::LABEL, ..all("", "Secret", &secrets) },
         all("", "Pod", "pods"),
         all("", "ConfigMap", "configmaps"),
         all("gateway.networking.k8s.io", "Gateway", "gateways"),

@@ -46,8 +46,7 @@ impl Backlog {
             }
         }
         let only_changes = |kinds: &[Kind]| {
-            let is_one =
-                |it: &Update| matches!(it, Update::Changed(it) if kinds.contains(&it.name.kind));
+            let is_one = |it: &Update| it.change().is_some_and(|it| kinds.contains(&it.name.kind));
             batch.iter().all(is_one)
         };
         if self.is_synced() && only_changes(&ROUTING) {

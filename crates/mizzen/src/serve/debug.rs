@@ -4,6 +4,7 @@
 mod access;
 mod config_dump;
 mod connections;
+mod on_call;
 mod patches;
 mod registry;
 mod rollout;
@@ -19,6 +20,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::StatusCode;
 use mizzen_mesh::Settings;
+use mizzen_source::remotes::{Remotes, Standing, State};
 use mizzen_wire::google::protobuf::Any;
 use mizzen_wire::{Resource, type_url};
 use mizzen_xds::{Answer, Connection, DEBUG_TYPE_URL, Debugger, Hub, Question};
@@ -29,6 +31,7 @@ use tonic::Status;
 
 pub(super) use self::access::is_local;
 use self::access::{Access, Viewer};
+pub(super) use self::on_call::put;
 pub(super) use self::store::Store;
 pub(super) use self::web::WebPage;
 use super::arrivals::id_of_stream;
@@ -36,15 +39,17 @@ use super::engine::Engine;
 use crate::live::Statusz;
 use crate::{ambientz, environment};
 
-const PAGES: [&str; 16] = [
+const PAGES: [&str; 18] = [
     "adsz",
     "ambientz",
     "clusterz",
     "config_dump",
     "connections",
+    "diagnosticz",
     "ecdsz",
     "edsz",
     "inject",
+    "logz",
     "mesh",
     "ndsz",
     "networkz",
@@ -93,6 +98,7 @@ pub(super) struct DebugPages {
     engine: Engine,
     hub: Arc<Hub>,
     store: Store,
+    remotes: Remotes,
     /// One answer is written at a time, so that asking cannot starve the proxies.
     turn: Arc<Semaphore>,
 }
@@ -100,6 +106,10 @@ pub(super) struct DebugPages {
 struct Query(HashMap<String, String>);
 
 impl Query {
+    fn parse(query: &str) -> Self {
+        Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+
     fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
@@ -114,7 +124,13 @@ impl Query {
 }
 
 impl DebugPages {
-    pub(super) fn new(settings: &Settings, engine: Engine, hub: Arc<Hub>, store: Store) -> Self {
+    pub(super) fn new(
+        settings: &Settings,
+        engine: Engine,
+        hub: Arc<Hub>,
+        store: Store,
+        remotes: Remotes,
+    ) -> Self {
         let access = Access::new(&settings.installation, engine.clone());
         Self {
             access,
@@ -122,6 +138,7 @@ impl DebugPages {
             engine,
             hub,
             store,
+            remotes,
             turn: Arc::new(Semaphore::new(1)),
         }
     }
@@ -133,23 +150,29 @@ impl DebugPages {
         query: &str,
     ) -> Result<Bytes, Refusal> {
         viewer.may_open(page)?;
-        let query = Query(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
+        let query = Query::parse(query);
         let (hub, settings) = (self.hub.clone(), self.settings.clone());
         match page {
             "list" => query.write(&PAGES),
             "clusterz" => {
-                let id = settings.installation.cluster;
-                query.write(&json!([{ "id": id, "secretName": "", "syncStatus": "synced" }]))
+                let (id, secret) = (settings.installation.cluster.to_string(), String::new());
+                let local = Standing { id, secret, state: State::Synced, problem: None };
+                query.write(&[vec![local], self.remotes.standings()].concat())
             }
             "inject" => query.write(&self.engine.injector.templates()),
             "mesh" => {
                 query.write(&self.read(move |it| registry::mesh_config(it, &settings)).await?)
             }
-            "networkz" => {
-                query.write(&self.read(move |it| registry::gateways(it, &settings)).await?)
-            }
+            "networkz" => query.write(&self.read(registry::gateways).await?),
+            "diagnosticz" => query.write(&self.read(on_call::diagnostics).await?),
+            on_call::LEVELS_PAGE => query.write(&on_call::levels()?),
             "patchz" => query.write(&self.read(patches::counts).await?),
-            "statusz" => query.write(&Statusz { proxies: self.standings(&viewer).await? }),
+            "statusz" => {
+                let clusters = viewer.may_open("clusterz").map(|()| self.remotes.standings());
+                let (proxies, clusters) =
+                    (self.standings(&viewer).await?, clusters.unwrap_or_default());
+                query.write(&Statusz { proxies, clusters })
+            }
             "waitz" => query.write(&self.rollout(&query).await?),
             "registryz" => {
                 let services = self.read(registry::Services::of).await?;

@@ -108,7 +108,8 @@ fn with_an_outside_ca_and_when_read_only_it_writes_no_key_and_no_root() -> Resul
 
         had_enough_rights(node, SYSTEM_NAMESPACE, "istiod")?;
         for call in node.api_calls(SYSTEM_NAMESPACE, "istiod")? {
-            assert!(!call.uri.contains("secrets") && !call.uri.contains("/shop/"), "{call:?}");
+            let is_of_keys = call.uri.contains("secrets") && !call.uri.contains("multiCluster");
+            assert!(!is_of_keys && !call.uri.contains("/shop/"), "{call:?}");
         }
         had_enough_rights(node, SYSTEM_NAMESPACE, "mizzen-read-only")?;
         for call in node.api_calls(SYSTEM_NAMESPACE, "mizzen-read-only")? {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{check, findings, text};
 
 const ANALYSIS: &str = "pkg/config/analysis";
-/// Mizzen serves one cluster, and istioctl does not run the last.
+/// `check` lints one cluster, and istioctl does not run the last.
 const NOT_APPLICABLE: [&str; 3] =
     ["multicluster.MeshNetworksAnalyzer", "multicluster.ServiceAnalyzer", "maturity.AlphaAnalyzer"];
 /// Istio's analyzers take this for granted where they have no cluster.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
+use futures::{StreamExt, stream, stream::BoxStream};
 use hyper::server::conn::http2;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -25,7 +25,7 @@ use mizzen_wire::{
     json, pack,
 };
 use serde_json::json;
-use tokio::net::UnixListener;
+use tokio::{net::UnixListener, sync::watch};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::support::{ca, dial::Dial, source::Source};
@@ -36,33 +36,41 @@ pub(super) struct Secrets {
     roots: Secret,
 }
 
+/// Sends whatever it is given to every stream again.
+#[derive(Clone)]
+pub(super) struct Server(pub(super) watch::Sender<Secrets>);
+
 impl Secrets {
     /// Has Mizzen's CA certify the pod.
     pub(super) async fn issued_to(bed: &Bed, source: &Source, pod: &Pod) -> Result<Self> {
         let root = source.root_certificate(bed).await?;
         let dial = Dial::trusting(&root).with_token(source.token(bed, pod).await?.trim().into());
-        let issued = ca::request(&dial, ca::HOUR, None).await?;
+        Self::issued_over(&dial, &root).await
+    }
+
+    pub(super) async fn issued_over(dial: &Dial, root: &str) -> Result<Self> {
+        let issued = ca::request(dial, ca::HOUR, None).await?;
         let inline = |text: &str| json!({"inlineString": text});
         Ok(Self {
             certificate: json::parse(&json!({"tlsCertificate": {
-                "certificateChain": inline(issued.leaf()?),
+                "certificateChain": inline(&issued.chain[..issued.chain.len() - 1].concat()),
                 "privateKey": inline(&issued.key.serialize_pem()),
             }}))?,
-            roots: json::parse(&json!({"validationContext": {"trustedCa": inline(&root)}}))?,
+            roots: json::parse(&json!({"validationContext": {"trustedCa": inline(root)}}))?,
         })
     }
 
     /// Serves in the background for as long as the bed lasts.
-    pub(super) fn serve(self, socket: &Path) -> Result<()> {
-        let listener = UnixListener::bind(socket)?;
-        let service = TowerToHyperService::new(SecretDiscoveryServiceServer::new(self));
+    pub(super) fn serve(self, socket: &Path) -> Result<Server> {
+        let (listener, server) = (UnixListener::bind(socket)?, Server(watch::Sender::new(self)));
+        let service = TowerToHyperService::new(SecretDiscoveryServiceServer::new(server.clone()));
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let builder = http2::Builder::new(TokioExecutor::new());
                 tokio::spawn(builder.serve_connection(TokioIo::new(stream), service.clone()));
             }
         });
-        Ok(())
+        Ok(server)
     }
 
     /// The pod's own secrets also stand for any files and credentials that a rule names.
@@ -84,7 +92,7 @@ impl Secrets {
 }
 
 #[tonic::async_trait]
-impl SecretDiscoveryService for Secrets {
+impl SecretDiscoveryService for Server {
     type StreamSecretsStream = BoxStream<'static, Result<DiscoveryResponse, Status>>;
     type DeltaSecretsStream = BoxStream<'static, Result<DeltaDiscoveryResponse, Status>>;
 
@@ -92,10 +100,23 @@ impl SecretDiscoveryService for Secrets {
         &self,
         requests: Request<Streaming<DiscoveryRequest>>,
     ) -> Result<Response<Self::StreamSecretsStream>, Status> {
-        let secrets = self.clone();
-        let unanswered = (requests.into_inner())
-            .try_filter(|request| future::ready(request.response_nonce.is_empty()));
-        Ok(Response::new(unanswered.map_ok(move |request| secrets.answer(request)).boxed()))
+        let start = (requests.into_inner(), self.0.subscribe(), None);
+        let answers = stream::unfold(start, |(mut requests, mut secrets, mut asked)| async move {
+            loop {
+                tokio::select! {
+                    request = requests.next() => match request?.ok()? {
+                        request if request.response_nonce.is_empty() => asked = Some(request),
+                        _ => continue,
+                    },
+                    changed = secrets.changed() => changed.ok()?,
+                }
+                let answer = asked.clone().map(|it| secrets.borrow_and_update().answer(it));
+                if let Some(answer) = answer {
+                    return Some((Ok(answer), (requests, secrets, asked)));
+                }
+            }
+        });
+        Ok(Response::new(answers.boxed()))
     }
 
     async fn delta_secrets(
