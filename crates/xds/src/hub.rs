@@ -9,7 +9,6 @@ use mizzen_collections::{Change, Text};
 use mizzen_wire::{Handles, Resource};
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::Registry;
-use tokio::sync::Semaphore;
 
 use crate::census::Census;
 use crate::feed::Feed;
@@ -17,7 +16,7 @@ use crate::inquiry::Inquiries;
 use crate::metrics::Metrics;
 use crate::pacing::Pacer;
 use crate::rejections::Sieve;
-use crate::requests;
+use crate::requests::Budget;
 use crate::turns::Lanes;
 
 #[derive(Clone, Copy)]
@@ -37,7 +36,7 @@ pub struct Hub {
     pub(crate) feeds: RwLock<Vec<Feed>>,
     pub(crate) types: Vec<ResourceType>,
     pub(crate) is_closing: AtomicBool,
-    pub(crate) request_budget: Semaphore,
+    pub(crate) request_budget: Budget,
     pub(crate) lanes: Lanes,
     pub(crate) metrics: Metrics,
     pub(crate) census: Mutex<Census>,
@@ -51,7 +50,7 @@ impl Hub {
             feeds: RwLock::new(types.iter().copied().map(Feed::new).collect()),
             is_closing: AtomicBool::new(false),
             lanes: Lanes::default(),
-            request_budget: Semaphore::new(requests::BUDGET_BYTES),
+            request_budget: Budget::default(),
             metrics: Metrics::register(&types, registry),
             census: Mutex::default(),
             sieve: Mutex::default(),

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use mizzen_collections::Text;
 use mizzen_wire::{Resource, Version};
+use tonic::Status;
 
 use crate::feed::Feed;
 use crate::framing::{Entries, News};
 use crate::lookup::Handle;
+use crate::requests::DeltaRequest;
 
 /// A client keeps what it was sent, so each such resource is followed until it is removed or
 /// unsubscribed, whatever first brought it.
@@ -17,6 +19,7 @@ pub(crate) struct OnDemand {
     node: Option<Text>,
     /// Names and aliases, whether or not anything has them yet.
     asked: HashSet<Text>,
+    asked_bytes: usize,
     held: HashMap<Text, Version>,
 }
 
@@ -31,8 +34,25 @@ impl OnDemand {
         Self { node, ..Self::default() }
     }
 
-    pub(crate) fn asked_count(&self) -> usize {
-        self.asked.len()
+    pub(crate) fn check_room(&self, request: &DeltaRequest) -> Result<(), Status> {
+        request.check_room(self.asked.len(), self.asked_bytes)
+    }
+
+    pub(crate) fn has_asked(&self, name: &Text) -> bool {
+        self.asked.contains(name)
+    }
+
+    /// Takes note of a name without answering.
+    pub(crate) fn ask(&mut self, name: Text) {
+        let size = name.len();
+        self.asked_bytes += if self.asked.insert(name) { size } else { 0 };
+    }
+
+    /// Answers anew for every name, as if the client held nothing.
+    pub(crate) fn restart(&mut self, feed: &Feed, more: impl Iterator<Item = Text>) -> News {
+        let fresh = Self::new(self.node.take());
+        let before = std::mem::replace(self, fresh);
+        self.subscribe(feed, before.asked.into_iter().chain(more))
     }
 
     /// Answers for every one of `names`, held or not, since the client waits for each.
@@ -48,7 +68,7 @@ impl OnDemand {
                 reply.removed.insert(name.clone());
             }
             wanted.extend(found.chain(feed.lookup().find(Handle::Parent(name.clone()))));
-            self.asked.insert(name);
+            self.ask(name);
         }
         for name in &wanted {
             self.held.remove(*name);
@@ -64,7 +84,7 @@ impl OnDemand {
         let lookup = feed.lookup();
         let mut dropped = Vec::new();
         for name in names {
-            self.asked.remove(&name);
+            self.asked_bytes -= if self.asked.remove(&name) { name.len() } else { 0 };
             dropped.extend(lookup.find(Handle::Alias(name.clone())).cloned().chain([name]));
         }
         let brought = Vec::from_iter(

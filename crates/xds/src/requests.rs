@@ -3,30 +3,24 @@
 //! A proxy that reconnects lists every name it holds, which can be megabytes. tonic's decoder would
 //! keep a buffer of that size for the life of the stream, and admit all of them at once.
 
+mod limits;
 mod message;
 
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
 
+use self::limits::MOST_BYTES;
+pub(crate) use self::limits::{Budget, check_names};
 pub use self::message::Protocol;
-pub(crate) use self::message::{
-    DeltaRequest, HeldVersion, NameList, Request, WILDCARD, check_count, named,
-};
+pub(crate) use self::message::{DeltaRequest, HeldVersion, NameList, Request, WILDCARD, named};
 use crate::framing::GRPC_PREFIX_BYTES;
 
-/// Enough for the names of some 800,000 workloads.
-const MAX_REQUEST_BYTES: usize = 64 << 20;
-/// How many bytes of large requests are read at one time, over all streams.
-pub(crate) const BUDGET_BYTES: usize = 8 << 20;
-const LARGE_BYTES: usize = 16 << 10;
-/// After this a request goes ahead over budget, so that slow senders cannot shut others out.
-const LONGEST_QUEUE: Duration = Duration::from_secs(10);
 const LONGEST_READ: Duration = Duration::from_secs(30);
 
 pub(crate) struct Requests {
@@ -55,9 +49,9 @@ impl Requests {
         if is_compressed {
             return Err(Status::unimplemented("compressed requests are not supported"));
         }
-        if size > MAX_REQUEST_BYTES {
+        if size > MOST_BYTES {
             return Err(Status::resource_exhausted(format!(
-                "a request of {size} bytes is over the limit of {MAX_REQUEST_BYTES}"
+                "a request of {size} bytes is over the limit of {MOST_BYTES}"
             )));
         }
         Ok(Some(size))
@@ -67,15 +61,9 @@ impl Requests {
     pub(crate) async fn read<'a>(
         &mut self,
         size: usize,
-        budget: &'a Semaphore,
+        budget: &'a Budget,
     ) -> Result<(Request, Option<SemaphorePermit<'a>>), Status> {
-        let share = match size {
-            ..LARGE_BYTES => None,
-            _ => timeout(LONGEST_QUEUE, budget.acquire_many(size.min(BUDGET_BYTES) as u32))
-                .await
-                .ok()
-                .and_then(Result::ok),
-        };
+        let share = budget.share(size).await?;
         let bytes = if self.unread.len() >= size {
             self.split(size)
         } else {
@@ -83,6 +71,7 @@ impl Requests {
                 .await
                 .map_err(|_| Status::deadline_exceeded("the request arrived too slowly"))??
         };
+        limits::check_encoded(self.protocol, &bytes)?;
         let request = Request::decode(self.protocol, bytes);
         Ok((request.map_err(|error| Status::invalid_argument(error.to_string()))?, share))
     }

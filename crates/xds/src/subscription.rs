@@ -10,14 +10,16 @@ use tonic::Status;
 use crate::feed::{Cursor, Feed, TooFarBehind};
 use crate::framing::News;
 use crate::on_demand::OnDemand;
-use crate::requests::{DeltaRequest, check_count, named};
+use crate::requests::{DeltaRequest, named};
 
 /// Changes coalesce while a response is unacknowledged, but a lost ACK must not freeze a proxy.
 pub(crate) const LONGEST_ACK_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Subscription {
-    /// Absent for a wildcard subscription, which needs no state but its cursor.
-    on_demand: Option<OnDemand>,
+    /// A wildcard subscription needs no state but its cursor.
+    is_wildcard: bool,
+    /// Beside a wildcard it only keeps the names that are asked for, in case that is dropped.
+    on_demand: OnDemand,
     cursor: Cursor,
     /// Responses that are due, in order.
     pub(crate) due: Vec<Due>,
@@ -32,50 +34,58 @@ pub(crate) struct Due {
 }
 
 impl Subscription {
-    /// The first request of a type decides whether the subscription is a wildcard.
     pub(crate) fn open(
         feed: &Feed,
         node: Option<Text>,
         request: &DeltaRequest,
     ) -> Result<Self, Status> {
-        let mut subscription =
-            Self { on_demand: None, cursor: feed.head(), due: Vec::new(), unacknowledged: None };
-        let news = if request.is_wildcard() {
-            feed.news_for(&request.held)
-        } else {
-            check_count(request.subscribe.len() + request.held.len())?;
-            let held = request
-                .held
-                .iter()
-                .filter_map(|held| str::from_utf8(&held.name).ok())
-                .map(Text::from);
-            subscription
-                .on_demand
-                .insert(OnDemand::new(node))
-                .subscribe(feed, named(&request.subscribe).chain(held))
+        let mut subscription = Self {
+            is_wildcard: request.is_wildcard(),
+            on_demand: OnDemand::new(node),
+            cursor: feed.head(),
+            due: Vec::new(),
+            unacknowledged: None,
         };
-        subscription.answer(news);
+        if subscription.is_wildcard {
+            subscription.answer(feed.news_for(&request.held));
+            subscription.amend(feed, request)?;
+        } else {
+            let held = request.held.iter().filter_map(|held| str::from_utf8(&held.name).ok());
+            let names = named(&request.subscribe).chain(held.map(Text::from));
+            let news = subscription.on_demand.subscribe(feed, names);
+            subscription.answer(news);
+        }
         Ok(subscription)
     }
 
     pub(crate) fn amend(&mut self, feed: &Feed, request: &DeltaRequest) -> Result<(), Status> {
-        if let Some(on_demand) = &mut self.on_demand {
-            on_demand.unsubscribe(feed, named(&request.unsubscribe));
+        let (was_wildcard, is_wildcard) =
+            (self.is_wildcard, request.leaves_wildcard(self.is_wildcard));
+        // The client cannot tell whether the wildcard covers a name that it drops.
+        let is_doubted = |name: &Text| is_wildcard && self.on_demand.has_asked(name);
+        let doubted = named(&request.unsubscribe).filter(is_doubted);
+        let names = Vec::from_iter(named(&request.subscribe).chain(doubted));
+        self.on_demand.unsubscribe(feed, named(&request.unsubscribe));
+        self.on_demand.check_room(request)?;
+        if names.is_empty() && is_wildcard == was_wildcard {
+            return Ok(());
         }
-        if named(&request.subscribe).next().is_some() {
-            check_count(
-                request.subscribe.len() + self.on_demand.as_ref().map_or(0, OnDemand::asked_count),
-            )?;
-            // The answer is of the present, so what came before it must go first.
-            self.catch_up(feed)?;
-            let mut passing = OnDemand::default();
-            let news = self
-                .on_demand
-                .as_mut()
-                .unwrap_or(&mut passing)
-                .subscribe(feed, named(&request.subscribe));
-            self.answer(news);
+        // The answer is of the present, so what came before it must go first.
+        self.catch_up(feed)?;
+        self.is_wildcard = is_wildcard;
+        if is_wildcard && !was_wildcard {
+            self.answer(feed.news_for(&[]));
         }
+        let news = match (was_wildcard, is_wildcard) {
+            (_, true) if names.is_empty() => return Ok(()),
+            (_, true) => {
+                named(&request.subscribe).for_each(|name| self.on_demand.ask(name));
+                OnDemand::default().subscribe(feed, names.into_iter())
+            }
+            (true, false) => self.on_demand.restart(feed, names.into_iter()),
+            (false, false) => self.on_demand.subscribe(feed, names.into_iter()),
+        };
+        self.answer(news);
         Ok(())
     }
 
@@ -98,11 +108,11 @@ impl Subscription {
         if !self.is_behind(feed) {
             return Ok(());
         }
-        let news = match &mut self.on_demand {
-            None => feed.news_since(self.cursor),
-            Some(on_demand) => feed
+        let news = match self.is_wildcard {
+            true => feed.news_since(self.cursor),
+            false => feed
                 .changed_since(self.cursor)
-                .map(|changed| Arc::new(on_demand.follow(feed, changed))),
+                .map(|changed| Arc::new(self.on_demand.follow(feed, changed))),
         };
         let news = news.map_err(|TooFarBehind| {
             Status::unavailable("the stream fell too far behind; reconnect")

@@ -78,7 +78,7 @@ impl Delivery {
         slot.iter_mut().for_each(|watch| watch.acknowledge(fields));
         let is_first = slot.is_none();
         match (listed, slot) {
-            (Some(listed), slot) => Watch::relist(slot, kind, fields, listed)?,
+            (Some(listed), slot) => Watch::relist(slot, kind, fields, listed),
             (None, Some(watch)) => watch.amend(fields)?,
             (None, slot) => *slot = Some(Watch::open_delta(kind, fields)?),
         }
@@ -96,7 +96,7 @@ impl Delivery {
         let supply = self.supply.insert(supply);
         if is_first && !fields.held.is_empty() {
             let target = supply.current();
-            self.resume(kind, &fields.held, &target)?;
+            self.resume(kind, &fields.held, &target);
         }
         Ok(())
     }
@@ -144,15 +144,10 @@ impl Delivery {
     }
 
     /// Takes note of the versions that a reconnecting proxy reports.
-    fn resume(
-        &mut self,
-        kind: Kind,
-        held: &[HeldVersion],
-        target: &Snapshot,
-    ) -> Result<(), Status> {
+    fn resume(&mut self, kind: Kind, held: &[HeldVersion], target: &Snapshot) {
         let clusters = self.watches[Kind::Cluster].as_ref().map(|watch| watch.sent.clone());
-        let Some(watch) = &mut self.watches[kind] else { return Ok(()) };
-        watch.resume(held, &target[kind])?;
+        let Some(watch) = &mut self.watches[kind] else { return };
+        watch.resume(held, &target[kind]);
         match (kind, clusters) {
             (Kind::Cluster, _) => self.reported_clusters = watch.sent.clone(),
             // Clusters that have been sent since it reported its own are warming.
@@ -166,7 +161,6 @@ impl Delivery {
             }
             _ => {}
         }
-        Ok(())
     }
 
     /// Queues what may be sent now. Gives the time at which more may be, if something is held back.

@@ -15,11 +15,14 @@ pub(super) struct Names(Shared<ByAddress>);
 
 /// In order of address and hashed by address, so that nothing reads their characters.
 #[derive(Default, PartialEq, Eq)]
-struct ByAddress(Vec<Text>);
+struct ByAddress {
+    names: Vec<Text>,
+    bytes: usize,
+}
 
 impl Hash for ByAddress {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.iter().for_each(|name| address(name).hash(hasher));
+        self.names.iter().for_each(|name| address(name).hash(hasher));
     }
 }
 
@@ -40,25 +43,30 @@ impl FromIterator<Text> for Names {
         names.sort_by_key(address);
         names.dedup();
         names.shrink_to_fit();
-        Self(Shared::new(ByAddress(names)))
+        let bytes = names.iter().map(|name| name.len()).sum();
+        Self(Shared::new(ByAddress { names, bytes }))
     }
 }
 
 impl Names {
     pub(super) fn contains(&self, name: &Text) -> bool {
-        self.0.0.binary_search_by_key(&address(name), address).is_ok()
+        self.0.names.binary_search_by_key(&address(name), address).is_ok()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.0.len()
+        self.0.names.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.bytes
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.0.is_empty()
+        self.0.names.is_empty()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Text> {
-        self.0.0.iter()
+        self.0.names.iter()
     }
 
     pub(super) fn filtered(&self, keep: impl Fn(&Text) -> bool) -> Self {

@@ -12,7 +12,7 @@ use super::kind::{ByKind, Kind};
 use super::names::Names;
 use super::offer::Offer;
 use super::set::Set;
-use crate::requests::{DeltaRequest, HeldVersion, NameList, WILDCARD, check_count, named};
+use crate::requests::{DeltaRequest, HeldVersion, NameList, WILDCARD, named};
 use crate::subscription::LONGEST_ACK_WAIT;
 
 /// Beyond this many unacknowledged responses, the oldest is taken to have been applied.
@@ -43,6 +43,8 @@ pub(super) struct Watch {
     kind: Kind,
     /// Absent for a wildcard.
     pub(super) names: Option<Names>,
+    /// Those that a delta client asks for as well as the wildcard, and keeps if it drops that.
+    beside_wildcard: Option<Names>,
     /// Of the names in the last state-of-the-world request.
     listed_digest: Option<u64>,
     /// What the proxy needs no more news of. It holds only names that are asked for.
@@ -61,6 +63,7 @@ impl Watch {
         Self {
             kind,
             names: (!is_wildcard).then(Names::default),
+            beside_wildcard: None,
             listed_digest: None,
             sent: Set::default(),
             acknowledged: Set::default(),
@@ -70,7 +73,6 @@ impl Watch {
         }
     }
 
-    /// The first delta request of a kind decides whether the subscription is a wildcard.
     pub(super) fn open_delta(kind: Kind, request: &DeltaRequest) -> Result<Self, Status> {
         let asks_for_none = kind.is_named() && request.subscribe.is_empty();
         let mut watch = Self::new(kind, request.is_wildcard() && !asks_for_none);
@@ -79,8 +81,7 @@ impl Watch {
     }
 
     /// Takes note of the versions that a reconnecting proxy reports.
-    pub(super) fn resume(&mut self, held: &[HeldVersion], target: &Set) -> Result<(), Status> {
-        check_count(held.len())?;
+    pub(super) fn resume(&mut self, held: &[HeldVersion], target: &Set) {
         let resources = Vec::from_iter(held.iter().filter_map(|held| {
             let name = Text::from(str::from_utf8(&held.name).ok()?);
             let current = target.get(&name).filter(|resource| held.is(resource)).cloned();
@@ -88,7 +89,6 @@ impl Watch {
         }));
         self.put(&resources);
         self.acknowledged = self.sent.clone();
-        Ok(())
     }
 
     /// Follows a delta request's changes of names, whatever its nonce.
@@ -96,12 +96,20 @@ impl Watch {
         if request.subscribe.is_empty() && request.unsubscribe.is_empty() {
             return Ok(());
         }
-        check_count(request.subscribe.len() + self.names.as_ref().map_or(0, Names::len))?;
-        let added = Vec::from_iter(named(&request.subscribe));
-        if let Some(names) = &self.names {
-            let dropped = Vec::from_iter(named(&request.unsubscribe));
-            self.names = Some(names.amended(&added, &dropped));
-            if !dropped.is_empty() {
+        let was_wildcard = self.names.is_none();
+        let before = self.names.take().or(self.beside_wildcard.take()).unwrap_or_default();
+        request.check_room(before.len(), before.bytes())?;
+        let [mut added, dropped] =
+            [&request.subscribe, &request.unsubscribe].map(|list| Vec::from_iter(named(list)));
+        let after = before.amended(&added, &dropped);
+        if request.leaves_wildcard(was_wildcard) {
+            self.beside_wildcard = Some(after);
+            self.is_owed |= !was_wildcard;
+            // The client cannot tell whether the wildcard covers a name that it drops.
+            added.extend(dropped.into_iter().filter(|name| before.contains(name)));
+        } else {
+            self.names = Some(after);
+            if was_wildcard || !dropped.is_empty() {
                 self.drop_unwanted();
             }
         }
@@ -121,10 +129,10 @@ impl Watch {
         kind: Kind,
         request: &DeltaRequest,
         listed: &NameList,
-    ) -> Result<(), Status> {
+    ) {
         if kind.is_named() && listed.is_empty() {
             *slot = None;
-            return Ok(());
+            return;
         }
         let watch = slot.get_or_insert_with(|| Self::new(kind, true));
         if let Some((last_nonce, _)) = watch.last_response {
@@ -132,14 +140,13 @@ impl Watch {
                 watch.send_again();
             } else if request.nonce.parse() != Ok(last_nonce) {
                 // The proxy will list its names again in answer to the last response.
-                return Ok(());
+                return;
             }
         }
         let digest = Some(listed.digest());
         if std::mem::replace(&mut watch.listed_digest, digest) == digest {
-            return Ok(());
+            return;
         }
-        check_count(listed.iter().count())?;
         // No names means all of them only until some have been given.
         let is_wildcard = listed.iter().any(|name| name == WILDCARD.as_bytes())
             || (listed.is_empty() && watch.names.is_none());
@@ -151,7 +158,6 @@ impl Watch {
             watch.names = names;
             watch.drop_unwanted();
         }
-        Ok(())
     }
 
     pub(super) fn wants(&self, name: &Text) -> bool {

@@ -9,11 +9,11 @@ use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::core::v3::Node;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost::{DecodeError, Message};
-use tonic::Status;
+
+use super::check_names;
 
 pub(crate) const WILDCARD: &str = "*";
 const HEALTH_TYPE_URL: &str = "type.googleapis.com/istio.v1.HealthInformation";
-const MAX_NAMES: usize = 1_000_000;
 const RESOURCE_NAMES_FIELD: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +97,19 @@ impl HeldVersion {
 impl DeltaRequest {
     /// As the first request of its type.
     pub(crate) fn is_wildcard(&self) -> bool {
+        self.leaves_wildcard(self.subscribe.is_empty())
+    }
+
+    /// ztunnel asks on demand by naming the wildcard in both lists.
+    pub(crate) fn leaves_wildcard(&self, was_wildcard: bool) -> bool {
         let has_wildcard = |list: &[String]| list.iter().any(|name| name == WILDCARD);
-        self.subscribe.is_empty()
-            || (has_wildcard(&self.subscribe) && !has_wildcard(&self.unsubscribe))
+        (was_wildcard || has_wildcard(&self.subscribe)) && !has_wildcard(&self.unsubscribe)
+    }
+
+    /// Whether its names fit beside `count` others of so many bytes.
+    pub(crate) fn check_room(&self, count: usize, bytes: usize) -> Result<(), tonic::Status> {
+        let added: usize = self.subscribe.iter().map(String::len).sum();
+        check_names(count + self.subscribe.len(), bytes + added)
     }
 }
 
@@ -148,13 +158,4 @@ impl NameList {
 /// The names in a delta request's list, without the wildcard.
 pub(crate) fn named(list: &[String]) -> impl Iterator<Item = Text> {
     list.iter().filter(|name| *name != WILDCARD).map(|name| name.as_str().into())
-}
-
-pub(crate) fn check_count(names: usize) -> Result<(), Status> {
-    if names > MAX_NAMES {
-        return Err(Status::resource_exhausted(format!(
-            "a subscription has at most {MAX_NAMES} names"
-        )));
-    }
-    Ok(())
 }

@@ -75,3 +75,19 @@ async fn unsubscribing_stops_a_service_and_its_workloads() {
     server.stage(ADDRESS, "service", "v2").stage(ADDRESS, "backend", "parent:service").publish();
     assert_eq!(client.settle(), NOTHING);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wildcard_may_come_and_go_and_names_outlast_it() {
+    let (mut server, mut client) = shop();
+    assert_eq!(ask(&mut client, "*"), ["Address +backend +local +service +stranger"]);
+    for (name, answer) in [("stranger", "Address +stranger"), ("absent", "Address -absent")] {
+        assert_eq!(ask(&mut client, name), [answer]);
+        client.send(unsubscribing(name, &[]));
+        assert_eq!(client.settle(), [answer], "whether the wildcard covers it");
+    }
+    ask(&mut client, "backend");
+    client.send(unsubscribing("*", &[]));
+    assert_eq!(client.settle(), ["Address +backend +local"]);
+    server.stage(ADDRESS, "backend", "v2").stage(ADDRESS, "stranger", "v2").publish();
+    assert_eq!(client.settle(), ["Address +backend"]);
+}

@@ -80,3 +80,50 @@ async fn a_proxy_that_is_not_admitted_gets_nothing() {
     client.send(request(AUTHORIZATION, &[]));
     assert_eq!(refusal(client), Code::PermissionDenied);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_would_be_huge_once_decoded_is_refused_before() {
+    // An empty name takes two bytes, and so does an empty detail of an error.
+    let details = [&[0x3a, 0x80, 0x80, 0x80, 0x02][..], &[0x1a, 0].repeat(2 << 20)].concat();
+    for (message, reason) in [([0x2a, 0].repeat(1_000_001), "1000000 names"), (details, "apart")] {
+        let mut client = Server::new().connect();
+        client.send_bytes(&[&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat());
+        assert_eq!(client.read(), NOTHING);
+        let status = client.ended.unwrap();
+        assert!(status.code() == Code::ResourceExhausted && status.message().contains(reason));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_names_of_many_requests_count_together() {
+    let mut client = Server::new().settled(&["pod"]);
+    for letter in ["a", "b"] {
+        assert!(client.ended.is_none());
+        client.send(request(ADDRESS, &[&letter.repeat(33 << 20)]));
+        while client.message().is_some() {}
+    }
+    assert_eq!(refusal(client), Code::ResourceExhausted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_huge_requests_are_read_at_once_and_small_ones_pass_them() {
+    let server = Server::new();
+    let mut slow = [(); 6].map(|()| server.connect());
+    for client in &mut slow {
+        client.send_bytes(&[0, 4, 0, 0, 0]);
+        assert_eq!(client.read(), NOTHING);
+    }
+    advance(Duration::from_secs(11)).await;
+    let ends = slow.each_mut().map(|client| (client.read(), client.ended.take()).1);
+    assert!(ends[..5].iter().all(Option::is_none));
+    assert_eq!(ends[5].as_ref().map(Status::code), Some(Code::Unavailable));
+    assert_eq!(server.subscribed(&[]).read(), ["Authorization", "Address"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_quotes_little_of_its_request() {
+    let mut client = Server::new().connect();
+    client.send(request(&"x".repeat(100_000), &[]));
+    assert_eq!(client.read(), NOTHING);
+    assert_eq!(client.ended.unwrap().message().len(), 1000);
+}

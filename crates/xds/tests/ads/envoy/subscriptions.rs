@@ -211,3 +211,37 @@ async fn versions_depend_on_content_alone() {
     mesh.set(CLUSTER, "old", "v1").commit();
     assert_eq!(version(&mesh), version(&Mesh::new()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wildcard_may_come_and_go_in_delta_and_names_outlast_it() {
+    let mut mesh = Mesh::new();
+    mesh.set(CLUSTER, "other", "v1").commit();
+    let mut client = mesh.connect(Protocol::Delta);
+    client.follows_names = false;
+    for (names, answers) in [
+        (&["old"][..], &["Cluster +old"][..]),
+        (&["*", "old"], &["Cluster +other"]),
+        (&["*", "old", "other", "absent"], &["Cluster +other", "Cluster -absent"]),
+        (&["*", "old"], &["Cluster +other", "Cluster -absent"]),
+        (&["old"], &[]),
+    ] {
+        client.subscribe(CLUSTER, names);
+        let at_once = client.settle();
+        // The removal of a cluster is held for a while.
+        advance(Duration::from_secs(6)).await;
+        assert_eq!([at_once, client.settle()].concat(), answers, "{names:?}");
+    }
+    mesh.set(CLUSTER, "old", "v2").set(CLUSTER, "other", "v2").commit();
+    assert_eq!(client.settle(), ["Cluster +old"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_names_of_many_requests_count_together() {
+    let client = &mut Mesh::new().connect(Protocol::Delta).stream;
+    for letter in ["a", "b"] {
+        assert!(client.ended.is_none());
+        client.send(crate::support::request(CLUSTER, &["*", &letter.repeat(33 << 20)]));
+        while client.message().is_some() {}
+    }
+    assert_eq!(client.ended.take().unwrap().code(), Code::ResourceExhausted);
+}
