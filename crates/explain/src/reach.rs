@@ -6,6 +6,7 @@
 mod parties;
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use mizzen_mesh::Settings;
@@ -90,14 +91,17 @@ pub fn reach(pipeline: &mut Pipeline, settings: &Settings, focus: &Focus) -> Rea
 }
 
 /// The same for some of what [`parties`] gave, in the order given. A source whose pod has gone is
-/// left out, and what would take over 1,000 proxies to find out is unknown.
+/// left out, and what would take over 1,000 proxies to find out, or last beyond `deadline`, is unknown.
 pub fn reach_among(
     pipeline: &mut Pipeline,
     settings: &Settings,
     sources: Vec<Source>,
     services: Vec<ServiceReach>,
+    deadline: Instant,
 ) -> Reach {
-    survey_all(Session::new(pipeline, settings, MOST_PROXIES), sources, services)
+    let mut session = Session::new(pipeline, settings, MOST_PROXIES);
+    session.deadline = Some(deadline);
+    survey_all(session, sources, services)
 }
 
 fn survey_all(

@@ -8,7 +8,7 @@ use mizzen_mesh::{Context, Mesh};
 use crate::condition::Questions;
 use crate::directory::Directory;
 use crate::flow::{Ending, Flow, Step};
-use crate::session::Session;
+use crate::session::{OUT_OF_TIME, Session};
 use crate::{Path, Verdict};
 
 /// A request through two gateways and a waypoint passes about ten listeners and ztunnels.
@@ -51,6 +51,7 @@ impl<'a> Walk<'a> {
         self.branches.set(self.branches.get() + 1);
         let outcome = match self.branches.get() > MOST_BRANCHES {
             true => Err(Ending::unknown("it can go too many ways to follow")),
+            false if self.session.is_late() => Err(Ending::unknown(OUT_OF_TIME)),
             false => step(&mut flow),
         };
         if let Err(ending) = outcome {

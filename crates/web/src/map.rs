@@ -4,6 +4,7 @@ mod axis;
 mod tally;
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 use mizzen_explain::{Focus, Reach};
@@ -15,9 +16,12 @@ use crate::{Page, Server, layout, verdicts};
 
 /// So many have room for headings that are not turned on their side.
 const UPRIGHT_COLUMNS: usize = 5;
+/// Other views that copy the graph wait for this one.
+const LONGEST_VIEW: Duration = Duration::from_secs(30);
 const SUMMARY: &str = "Callers are rows, and services are columns. Choose a square to look closer.";
 
 pub(crate) fn page(server: &impl Server, query: &Query) -> Option<Markup> {
+    let deadline = Instant::now() + LONGEST_VIEW;
     let (mut pipeline, settings) = (crate::copy_of_graph(server)?, server.settings());
     let (mut callers, mut services) =
         mizzen_explain::parties(&pipeline, settings, &Focus::default());
@@ -41,7 +45,10 @@ pub(crate) fn page(server: &impl Server, query: &Query) -> Option<Markup> {
         @if callers.is_empty() || services.is_empty() {
             p.card.empty { @if callers.is_empty() { "No callers" } @else { "No services" } " to show." }
         } @else {
-            @let reach = mizzen_explain::reach_among(&mut pipeline, settings, rows.members, columns.members);
+            @let reach = mizzen_explain::reach_among(&mut pipeline, settings, rows.members, columns.members, deadline);
+            @if Instant::now() >= deadline {
+                p.card { "Time ran out, so some verdicts are unknown. Choose fewer callers or services." }
+            }
             div.pagers {
                 nav.pager aria-label="Rows" { "Rows" (rows.pager) }
                 nav.pager aria-label="Columns" { "Columns" (columns.pager) }

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use mizzen_api::Kind;
-use mizzen_explain::{Focus, Verdict, inputs_of, reach};
+use mizzen_explain::{Focus, Verdict, inputs_of, parties, reach, reach_among};
 use mizzen_meshgen::Generator;
 use mizzen_translate::Pipeline;
 use serde_json::Value;
@@ -58,4 +59,16 @@ fn a_pod_that_reaches_itself_speaks_for_no_other() {
     let all = reach(&mut mesh.pipeline, &mesh.settings, &Focus::default());
     let own = all.services.iter().find(|service| service.name == "own").unwrap();
     assert_eq!(all.verdicts(own), [Verdict::Allow, Verdict::Deny, Verdict::Deny]);
+}
+
+#[test]
+fn what_is_not_found_out_by_the_deadline_is_unknown() {
+    let Mesh { mut pipeline, settings } = Mesh::of(&[SHOP]);
+    for (seconds, expected) in [(3600, Verdict::Allow), (0, Verdict::Unknown)] {
+        let (sources, mut services) = parties(&pipeline, &settings, &Focus::default());
+        services.retain(|service| service.name == "web");
+        let deadline = Instant::now() + Duration::from_secs(seconds);
+        let found = reach_among(&mut pipeline, &settings, sources, services, deadline);
+        assert_eq!(found.verdicts(&found.services[0]), [expected; 3]);
+    }
 }

@@ -32,3 +32,10 @@ fn containers_are_few_distinct_and_free_of_merge_directives() {
         assert!(refusal.starts_with("spec.containers") && refusal.contains(reason), "{refusal}");
     }
 }
+
+#[test]
+fn a_pod_names_few_templates() {
+    let templates = ["sidecar"; 33].join(",");
+    let refusal = refusal(&pod(json!({"annotations": {"inject.istio.io/templates": templates}})));
+    assert!(refusal.contains("more than 32 templates"), "{refusal}");
+}

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -21,12 +22,20 @@ use super::admission::Admission;
 use super::entrance::{Entrance, Place};
 use super::http2::{self, Keepalive};
 use super::listen::accept;
+use super::lobby::{Lobby, Seat, address_of};
+use super::quota::Quota;
 use super::security::Security;
 use super::shards::Shards;
 use super::socket::{AnyStream, Socket};
 use super::tls::TlsStream;
 
 const CA_PREFIX: &str = "/istio.v1.auth.IstioCertificateService/";
+/// Every proxy of a replica may connect in the same instant.
+const MOST_UNAUTHENTICATED: usize = 10_000;
+/// Longer than the queues for a place and for a token's review together.
+const LONGEST_UNAUTHENTICATED: Duration = Duration::from_secs(60);
+/// At one time. Each may hold a token while it waits for a review.
+const MOST_UNAUTHENTICATED_CALLS: u32 = 100;
 
 pub(super) struct Grpc {
     pub(super) hub: Arc<Hub>,
@@ -36,6 +45,7 @@ pub(super) struct Grpc {
     pub(super) stopping: CancellationToken,
     pub(super) shards: Shards,
     pub(super) entrance: Entrance,
+    pub(super) quota: Arc<Quota>,
 }
 
 /// What is known of one connection.
@@ -47,6 +57,18 @@ struct Peer {
     certificate: OnceLock<PeerCertificate>,
     /// Kept until a response has some content.
     place: Mutex<Option<Place>>,
+    /// Kept until a call has been authenticated.
+    seat: Mutex<Option<Seat>>,
+    calls_while_seated: AtomicU32,
+}
+
+/// A call that has yet to be answered, on a connection that has not authenticated.
+struct SeatedCall(Arc<Peer>);
+
+impl Drop for SeatedCall {
+    fn drop(&mut self) {
+        self.0.calls_while_seated.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Grpc {
@@ -55,8 +77,20 @@ impl Grpc {
         listener: TcpListener,
         security: Option<Arc<Security>>,
     ) -> anyhow::Error {
-        while let Some(stream) = self.stopping.run_until_cancelled(accept(&listener)).await {
-            self.shards.adopt(stream, |stream| self.converse(stream, security.clone()));
+        let lobby = Lobby::new(MOST_UNAUTHENTICATED);
+        let accepting = async {
+            loop {
+                let stream = accept(&listener).await;
+                lobby.admit(address_of(&stream), |seat| {
+                    self.shards
+                        .adopt(stream, |stream| self.converse(stream, security.clone(), seat))
+                });
+            }
+        };
+        tokio::select! {
+            () = self.stopping.cancelled() => {}
+            () = lobby.expel_after(LONGEST_UNAUTHENTICATED) => {}
+            () = accepting => {}
         }
         drop(listener);
         std::future::pending().await
@@ -66,9 +100,17 @@ impl Grpc {
         self: &Arc<Self>,
         stream: TcpStream,
         security: Option<Arc<Security>>,
+        seat: Seat,
     ) -> impl Future<Output = ()> + use<> {
-        let (address, (certificate, place)) = (stream.peer_addr().ok(), Default::default());
-        let peer = Arc::new(Peer { grpc: self.clone(), address, security, certificate, place });
+        let peer = Arc::new(Peer {
+            grpc: self.clone(),
+            address: stream.peer_addr().ok(),
+            security,
+            certificate: OnceLock::new(),
+            place: Mutex::default(),
+            seat: Mutex::new(Some(seat)),
+            calls_while_seated: AtomicU32::new(0),
+        });
         let socket = Socket::Opening(peer.clone().open(stream).boxed());
         // Proxies that connected together must not all return together.
         let age =
@@ -108,7 +150,20 @@ impl Peer {
         opened.unwrap_or_else(|| Err(io::ErrorKind::ConnectionAborted.into()))
     }
 
+    fn count_if_seated(self: &Arc<Self>) -> Result<Option<SeatedCall>, Status> {
+        if self.seat.lock().is_none() {
+            return Ok(None);
+        }
+        let (others, call) =
+            (self.calls_while_seated.fetch_add(1, Relaxed), SeatedCall(self.clone()));
+        if others >= MOST_UNAUTHENTICATED_CALLS {
+            return Err(Status::resource_exhausted("too many calls before one is authenticated"));
+        }
+        Ok(Some(call))
+    }
+
     async fn route(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+        let _waiting = self.count_if_seated()?;
         let (path, certificate) = (request.uri().path(), self.certificate.get());
         match (Protocol::of_path(path), &self.security) {
             (Some(protocol), security) => {
@@ -118,8 +173,11 @@ impl Peer {
                     caller =
                         Some(authenticator.authenticate(request.headers(), certificate).await?);
                 }
-                let hub = self.grpc.hub.clone();
-                Ok(mizzen_xds::stream(hub, protocol, request.into_body(), move |node| {
+                let (hub, host) = (self.grpc.hub.clone(), self.address.map(|it| it.ip()));
+                let requests =
+                    self.grpc.quota.charge(caller.as_ref(), host, request.into_body())?;
+                self.seat.lock().take();
+                Ok(mizzen_xds::stream(hub, protocol, requests, move |node| {
                     self.grpc.admission.admit(caller.as_ref(), self.address, node)
                 }))
             }
@@ -131,6 +189,10 @@ impl Peer {
                     return Err(Status::unimplemented("this control plane is not the mesh's CA"));
                 };
                 let Ok(response) = certificates.call(request).await;
+                // Only a refusal has its status among the headers.
+                if !response.headers().contains_key(Status::GRPC_STATUS) {
+                    self.seat.lock().take();
+                }
                 Ok(response)
             }
             _ => Err(Status::unimplemented(format!("{path} is not served on this port"))),

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::Arguments;
@@ -31,6 +32,7 @@ pub(super) struct Ports {
 
 impl Ports {
     pub(super) fn reserve(arguments: &Arguments, is_local: bool) -> Result<Self> {
+        raise_open_file_limit();
         let reserve = |flag, written: &str| {
             let port =
                 (!written.is_empty()).then(|| Port::bind(flag, written, is_local)).transpose();
@@ -81,6 +83,14 @@ impl Port {
             .with_context(|| format!("cannot listen on {address} (--{flag})"))?;
         tracing::info!(%address, "listening for --{flag}");
         Ok(listener)
+    }
+}
+
+/// Container runtimes may start a process with a soft limit of 1,024, and each proxy needs a file.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, limit = limit.current, "cannot raise the limit on open files");
     }
 }
 

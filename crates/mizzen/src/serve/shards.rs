@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle};
+use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
 
 use super::{Tasks, spawn_thread};
@@ -43,12 +44,12 @@ impl Shards {
         &self,
         stream: TcpStream,
         converse: impl FnOnce(TcpStream) -> F,
-    ) {
+    ) -> Option<AbortHandle> {
         let position = self.next.fetch_add(1, Ordering::Relaxed) % self.runtimes.len();
         let _within = self.runtimes[position].enter();
-        match stream.into_std().and_then(TcpStream::from_std) {
-            Ok(stream) => drop(self.connections.spawn(converse(stream))),
-            Err(error) => tracing::warn!(%error, "cannot take on a connection"),
-        }
+        let stream = stream.into_std().and_then(TcpStream::from_std);
+        let stream =
+            stream.inspect_err(|error| tracing::warn!(%error, "cannot take on a connection"));
+        Some(self.connections.spawn(converse(stream.ok()?)).abort_handle())
     }
 }

@@ -32,6 +32,7 @@ use self::intake::{Intake, SMALL_BYTES};
 use self::review::Refusal;
 use self::validation::Validator;
 use super::listen::accept;
+use super::lobby::{Lobby, Seat, address_of};
 use super::shards::Shards;
 use super::tls::TlsStream;
 use crate::environment;
@@ -39,6 +40,8 @@ use crate::environment;
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that is closing.
 const IDLE: Duration = Duration::from_secs(120);
+const MOST_CONNECTIONS: usize = 2000;
+const MOST_HEADER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 100;
 /// The connection has room for every stream's, so a body that waits its turn holds up no other.
 const WINDOW_BYTES: u32 = 65_535;
@@ -90,15 +93,17 @@ impl Webhooks {
     }
 
     pub(super) async fn serve(self, listener: TcpListener, shards: Shards) -> anyhow::Error {
-        let webhooks = Arc::new(self);
+        let (webhooks, lobby) = (Arc::new(self), Lobby::new(MOST_CONNECTIONS));
         while let Some(stream) = webhooks.stopping.run_until_cancelled(accept(&listener)).await {
-            shards.adopt(stream, |stream| webhooks.clone().converse(stream));
+            lobby.admit(address_of(&stream), |seat| {
+                shards.adopt(stream, |stream| webhooks.clone().converse(stream, seat))
+            });
         }
         drop(listener);
         std::future::pending().await
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
+    async fn converse(self: Arc<Self>, stream: TcpStream, _seat: Seat) {
         let handshake = timeout(HANDSHAKE_WAIT, TlsStream::accept(self.tls.clone(), stream));
         let stream = match self.stopping.run_until_cancelled(handshake).await {
             Some(Ok(Ok(stream))) => stream,
@@ -128,7 +133,10 @@ impl Webhooks {
             drive!(builder.max_concurrent_streams(MAX_STREAMS).serve_connection(stream, service));
         } else {
             let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(IDLE);
+            builder
+                .timer(TokioTimer::new())
+                .header_read_timeout(IDLE)
+                .max_buf_size(MOST_HEADER_BYTES);
             drive!(builder.serve_connection(stream, service));
         }
     }

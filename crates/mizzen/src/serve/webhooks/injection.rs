@@ -77,8 +77,8 @@ impl Injection {
     ) -> Result<Option<Vec<u8>>, String> {
         // A running pod's containers cannot change, should a webhook be set up to see more.
         if !matches!(
-            (&*request.operation, &*request.resource.resource),
-            ("CREATE" | "", "pods" | "")
+            (&*request.operation, &*request.resource.resource, request.sub_resource.as_deref()),
+            ("CREATE" | "", "pods" | "", None | Some(""))
         ) {
             return Ok(None);
         }

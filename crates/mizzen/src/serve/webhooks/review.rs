@@ -41,6 +41,7 @@ pub(super) struct Request<O> {
     pub(super) namespace: String,
     #[serde(default)]
     pub(super) resource: Resource,
+    pub(super) sub_resource: Option<String>,
     pub(super) object: Option<O>,
     pub(super) old_object: Option<O>,
 }

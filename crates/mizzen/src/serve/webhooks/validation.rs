@@ -111,5 +111,7 @@ fn judge(request: &Request<'_>) -> Result<Vec<String>, Denial> {
 
 fn shown(findings: &[Finding]) -> Vec<String> {
     let more = (findings.len() > MOST_SHOWN).then(|| "and more".to_owned());
-    findings.iter().take(MOST_SHOWN).map(Finding::to_string).chain(more).collect()
+    // The API server drops a warning that has a control character.
+    let on_one_line = |finding: &Finding| finding.to_string().replace(char::is_control, " ");
+    findings.iter().take(MOST_SHOWN).map(on_one_line).chain(more).collect()
 }
