@@ -52,16 +52,21 @@ pub(super) fn read(text: &str, rules: Rules) -> Result<Value> {
     let parser = Parser::new_from_str_with_options(text, options);
     let (anchors, size, copied) = Default::default();
     let mut builder = Builder { parser, rules, anchors, size, copied, deepest: 0, line: 1 };
-    let mut found = None;
+    let mut found = Value::Null;
     loop {
         match builder.next()? {
-            Event::StreamEnd { .. } => return Ok(found.unwrap_or_default()),
-            Event::DocumentStart { .. } if found.is_some() => {
-                return Err(builder.error("expected one document, not several"));
-            }
+            Event::StreamEnd { .. } => return Ok(found),
             Event::DocumentStart { .. } => {
-                let first = builder.next()?;
-                found = Some(builder.node(first, 0)?);
+                let (line, first) = (builder.line, builder.next()?);
+                match builder.node(first, 0)? {
+                    // A spare `---` makes an empty document.
+                    Value::Null => {}
+                    value if found.is_null() => found = value,
+                    _ => {
+                        let message = "expected one document, not several".into();
+                        return Err(SyntaxError { line: Some(line), message });
+                    }
+                }
             }
             _ => {}
         }

@@ -121,7 +121,7 @@ pub(super) async fn connect(peer: &Peer, installation: &Installation) -> Result<
     let mut endpoint = Endpoint::from(peer.against.clone());
     if peer.is_secure() {
         let path = peer.root_cert.as_ref().context("https:// needs --root-cert")?;
-        let root = std::fs::read(path).with_context(|| path.display().to_string())?;
+        let root = mizzen_source::files::read_text(path)?;
         let name = peer.server_name.clone().unwrap_or_else(|| {
             format!("{}.{}.svc", installation.revisioned("istiod"), installation.namespace)
         });

@@ -24,7 +24,10 @@ pub(super) struct Document<'a> {
 
 impl Document<'_> {
     pub(super) fn parse(&self) -> Result<Value, SyntaxError> {
-        if self.is_json { yaml::parse_json(&self.text) } else { yaml::parse(&self.text) }
+        let parse = if self.is_json { yaml::parse_json } else { yaml::parse };
+        let mut value = parse(&self.text)?;
+        make_whole_numbers_integers(&mut value);
+        Ok(value)
     }
 
     /// The first line that is not blank, a comment or a separator.
@@ -36,12 +39,34 @@ impl Document<'_> {
     }
 }
 
+/// Helm writes a million as `1e+06`, and kubectl sends that as an integer.
+fn make_whole_numbers_integers(value: &mut Value) {
+    const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Object(map) => map.values_mut().for_each(make_whole_numbers_integers),
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
+        Value::Number(number) if number.is_f64() => {
+            let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() <= LARGEST_EXACT;
+            if let Some(whole) = number.as_f64().filter(is_whole) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+pub(super) const NOT_TEXT: &str = "not UTF-8, or UTF-16 with a byte order mark";
+
 /// The text of a file, and whether some of it was not text.
 pub(super) fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // YAML also takes a lone carriage return for the end of a line.
     if text.contains('\r') && !text.contains('\n') {
         text = text.replace('\r', "\n").into();
+    }
+    // Files that were joined have a byte order mark each.
+    if text.contains("\n\u{feff}") {
+        text = text.replace("\n\u{feff}", "\n").into();
     }
     (text, is_malformed)
 }
@@ -117,17 +142,19 @@ fn split_yaml(text: &str) -> Vec<Document<'_>> {
     };
     let mut current = from(0, 1, false);
     let (mut length, mut has_directive, mut keys_seen) = (0, false, [false; 2]);
+    let mut has_ended = false;
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let is_marker = line
             .strip_prefix("---")
             .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+        let follows_end = std::mem::replace(&mut has_ended, line.trim_end() == "...");
         // A directive belongs with the document after it.
         let is_separator = (is_marker || line.starts_with("%YAML"))
             && !std::mem::replace(&mut has_directive, !is_marker);
         // Read as one document, two objects would silently become the later one.
         let key = ["apiVersion:", "kind:"].iter().position(|key| line.starts_with(key));
-        let lacks_separator = key.is_some_and(|key| keys_seen[key]);
-        if is_separator || lacks_separator {
+        let lacks_separator = !follows_end && key.is_some_and(|key| keys_seen[key]);
+        if is_separator || follows_end || lacks_separator {
             documents.push(Document { text: text[current.start..length].into(), ..current });
             current = from(length, index + 1, lacks_separator);
             keys_seen = [false; 2];

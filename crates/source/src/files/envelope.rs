@@ -29,7 +29,8 @@ pub(super) fn mistyped_kind(object: &Value) -> Option<&str> {
         .iter()
         .map(|kind| kind.info())
         .any(|known| known.group == group(object) && known.name.eq_ignore_ascii_case(name));
-    (is_ours || !is_possible).then_some(name)
+    let is_list = name != "List" && name.eq_ignore_ascii_case("List");
+    (is_ours || is_list || !is_possible).then_some(name)
 }
 
 pub(super) fn policy_kinds() -> impl Iterator<Item = Kind> {

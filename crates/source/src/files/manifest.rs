@@ -49,7 +49,7 @@ impl Manifest {
         let texts = Vec::from_iter(files.iter().map(|(_, bytes)| documents::decode(bytes)));
         let (mut manifests, mut documents) = (Vec::new(), Vec::new());
         for (file, (text, is_malformed)) in texts.iter().enumerate() {
-            let message = "not UTF-8, or UTF-16 with a byte order mark";
+            let message = documents::NOT_TEXT;
             let fault = is_malformed.then(|| Diagnostic::error(files[file].0.clone(), "", message));
             manifests.push(Self { faults: Vec::from_iter(fault), ..Self::default() });
             for (index, document) in documents::split_with_lists(text).into_iter().enumerate() {

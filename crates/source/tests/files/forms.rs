@@ -94,3 +94,37 @@ fn a_yaml_list_is_read_item_by_item() {
     // What has lost its indentation is not taken for the end of the list.
     assert_ne!(State::of(list(&format!("{a}spec\n{b}"))).problems(), "");
 }
+
+#[test]
+fn files_may_be_joined_with_their_byte_order_marks_or_end_markers() {
+    let (a, b) = (service("a"), service("b"));
+    for joint in
+        ["---\n\u{feff}", "\u{feff}---\n", "...\n", "...\n# Next\n", "...\n%YAML 1.2\n---\n"]
+    {
+        reads_as_plain(format!("\u{feff}{a}{joint}{b}"));
+    }
+}
+
+#[test]
+fn a_file_of_one_document_may_have_spare_separators_tabs_and_any_encoding() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| {
+        fs::write(&file, bytes).unwrap();
+        mizzen_source::files::read_document(file.path()).map_err(|error| error.to_string())
+    };
+    for text in ["---\n# None\n---\nid: a\n---\n", "{\r\n\t\"id\":\t\"a\"\r\n}", "<<: {id: a}\r"] {
+        let wide =
+            Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+        for bytes in [text.as_bytes(), &wide] {
+            assert_eq!(read(bytes), Ok(json!({"id": "a"})), "{text}");
+        }
+    }
+    assert!(read(b"id: a\n---\nid: b").unwrap_err().contains("line 2: expected one document"));
+    assert!(read(b"id: caf\xe9").unwrap_err().contains("not UTF-8"));
+}
+
+#[test]
+fn a_whole_number_may_be_written_as_helm_writes_large_ones() {
+    reads_as_plain(plain().replace("80", "8e+01"));
+    reads_as_plain(plain().replace("80", "80.0"));
+}

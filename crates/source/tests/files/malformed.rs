@@ -19,6 +19,8 @@ fn an_error_names_the_line_or_the_object_and_field() {
         ("port: 80", "port: 80: 81", "mesh.yaml:15: "),
         ("name: bad", "title: bad", "mesh.yaml:9: Service: metadata.name: "),
         ("Service", "service", "mesh.yaml:9: kind: "),
+        ("Service", "list", "mesh.yaml:9: kind: "),
+        ("port: 80", "port: 80.5", "Service default/bad: spec.ports[0].port: "),
         ("Service", "Service.", "mesh.yaml:9: kind: "),
         ("kind: Service\n", "", "mesh.yaml:9: not a Kubernetes object"),
     ] {
@@ -58,4 +60,12 @@ fn deep_nesting_is_refused_without_overflowing_the_stack() {
         is_confined(&format!("{}deep: {nested}", service("deep")), "mesh.yaml:");
     }
     assert!(State::of(flow).problems().starts_with("mesh.yaml:1: "));
+}
+
+#[test]
+fn a_file_over_a_gibibyte_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((1 << 30) + 1).unwrap();
+    let error = mizzen_source::files::read_text(file.path()).unwrap_err();
+    assert!(error.to_string().ends_with("the file is larger than 1 GiB"), "{error}");
 }
