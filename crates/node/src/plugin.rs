@@ -84,7 +84,12 @@ fn answer(config: serde_json::Result<Value>) -> Result<Option<Value>, Failure> {
     if !VERSIONS.iter().any(|supported| version == supported) {
         return Err((Code::IncompatibleVersion, anyhow!("cniVersion {version} is not supported")));
     }
-    let entry = Entry::deserialize(&config).map_err(|it| (Code::InvalidConfig, it.into()))?;
+    let entry = match Entry::deserialize(&config) {
+        Ok(entry) => entry,
+        // Nothing was added under it, and a failure would keep the pod from being deleted.
+        Err(_) if command == Command::Delete => return Ok(None),
+        Err(error) => return Err((Code::InvalidConfig, error.into())),
+    };
     if command == Command::Add && !previous.is_object() {
         let error =
             anyhow!("no prevResult: {NAME} must come after the plugin that gives addresses");
@@ -112,7 +117,8 @@ fn answer(config: serde_json::Result<Value>) -> Result<Option<Value>, Failure> {
 }
 
 fn variable(name: &str) -> Result<String, Failure> {
-    env::var(name).map_err(|_| (Code::InvalidEnvironment, anyhow!("{name} is not set")))
+    let value = env::var(name).ok().filter(|value| !value.is_empty());
+    value.ok_or_else(|| (Code::InvalidEnvironment, anyhow!("{name} is not set")))
 }
 
 fn open_netns() -> Result<File, Failure> {

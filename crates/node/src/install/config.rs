@@ -75,12 +75,15 @@ impl Config {
     fn read(path: &Path) -> Result<Self> {
         let mut fields: Map<String, Value> = serde_json::from_slice(&fs::read(path)?)?;
         if path.extension().is_none_or(|extension| extension != LIST) {
-            let shared = ["cniVersion", "name"].map(|key| fields.remove_entry(key));
+            let shared = ["cniVersion", "cniVersions", "name"].map(|key| fields.remove_entry(key));
             let plugins = ("plugins".into(), json!([fields]));
             fields = shared.into_iter().flatten().chain([plugins]).collect();
         }
         let version = fields.get("cniVersion").unwrap_or(&Value::Null);
-        ensure!(VERSIONS.iter().any(|it| version == it), "cniVersion {version} is not supported");
+        // The runtime takes the highest that it knows of all these.
+        let others = fields.get("cniVersions").and_then(Value::as_array).into_iter().flatten();
+        let is_supported = |offered: &Value| VERSIONS.iter().any(|it| offered == it);
+        ensure!(others.chain([version]).any(is_supported), "cniVersion {version} is not supported");
         ensure!(fields.get("name").is_some_and(Value::is_string), "it has no name");
         let plugins = fields.get("plugins").and_then(Value::as_array).cloned().unwrap_or_default();
         ensure!(plugins.iter().all(|plugin| plugin["type"].is_string()), "a plugin has no type");
@@ -134,6 +137,16 @@ mod tests {
         assert_eq!(fs::metadata(&first).unwrap().permissions().mode() & 0o777, 0o640);
         remove(folder.path()).unwrap();
         assert_eq!(read(&first), original);
+    }
+
+    #[test]
+    fn a_supported_version_may_be_one_of_several() {
+        let folder = tempfile::tempdir().unwrap();
+        let list =
+            json!({"cniVersions": ["0.2.0", "1.1.0"], "name": "n", "plugins": [{"type": "ptp"}]});
+        fs::write(folder.path().join("10.conflist"), list.to_string()).unwrap();
+        let path = add(folder.path(), &entry(), None).unwrap().unwrap();
+        assert_eq!(read(&path)["plugins"][1]["type"], NAME);
     }
 
     #[test]
