@@ -92,8 +92,16 @@ fn status_of(error: &kube::Error) -> u16 {
 }
 
 /// The API server's own sentence, without the dump of its whole answer that the client appends.
+/// Of a failure to reach it, only the first cause says anything.
 fn describe(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        kube::Error::Service(error) => {
+            let causes = std::iter::successors(error.source(), |cause| cause.source());
+            causes.last().map_or_else(|| error.to_string(), ToString::to_string)
+        }
+        other => other.to_string(),
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -14,9 +14,12 @@ use tokio::time::{Instant, timeout};
 
 use super::{Reader, TIMEOUT, Wanted};
 use crate::Sink;
-use crate::cluster::endpoint::{Event, LONGEST_SILENCE, WATCH_SECONDS};
+use crate::cluster::endpoint::Event;
 use crate::cluster::kind_watch::{GONE, VERSION_TOO_NEW};
-use crate::cluster::{Backoff, describe, status_of};
+use crate::cluster::patience::{
+    Backoff, LONGEST_OPENING, LONGEST_SILENCE, silence, watch_seconds, within,
+};
+use crate::cluster::{describe, status_of};
 
 /// How often everything is read again while there is no watch, as under a Role for one namespace.
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
@@ -64,14 +67,15 @@ pub(super) async fn watch(
     let mut watch = Watch { reader, kind, request, wanted, notices, sink, position, is_failing };
     let (mut backoff, mut next_poll) = (Backoff::new(), Instant::now());
     loop {
+        let began = Instant::now();
         let outcome = match watch.position.clone() {
             None => watch.begin().await,
-            Some(position) => watch.follow(&position).await,
+            Some(position) => match watch.follow(&position).await {
+                Ok(()) => backoff.after_watch(began).await,
+                failure => failure,
+            },
         };
         let Err(error) = outcome else { continue };
-        if !watch.is_failing {
-            backoff = Backoff::new();
-        }
         let status = status_of(&error);
         if matches!(status, GONE | VERSION_TOO_NEW) {
             watch.position = None;
@@ -92,8 +96,7 @@ impl<S: Sink> Watch<'_, S> {
     async fn begin(&mut self) -> Result<()> {
         let request = self.request.list_metadata(&ListParams::default().limit(1));
         let listing = self.reader.client.request_text(request.map_err(Error::BuildRequest)?);
-        let body =
-            timeout(TIMEOUT, listing).await.map_err(|late| Error::Service(late.into()))??;
+        let body = within(TIMEOUT, listing).await?;
         self.position = Some(names_in(&body)?.resource_version);
         drop(self.notices.send(Notice::AnyMayHaveChanged));
         Ok(())
@@ -101,12 +104,11 @@ impl<S: Sink> Watch<'_, S> {
 
     /// Follows one watch to its end.
     async fn follow(&mut self, position: &str) -> Result<()> {
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let params = WatchParams::default().timeout(watch_seconds());
         let request =
             self.request.watch_metadata(&params, position).map_err(Error::BuildRequest)?;
         let opening = self.reader.client.request_events(request);
-        let Ok(events) = timeout(LONGEST_SILENCE, opening).await else { return Ok(()) };
-        let mut events = events?.boxed();
+        let mut events = within(LONGEST_OPENING, opening).await?.boxed();
         let mut patience = if self.is_failing { TIMEOUT } else { LONGEST_SILENCE };
         loop {
             let event: Event = match timeout(patience, events.next()).await {
@@ -117,7 +119,8 @@ impl<S: Sink> Watch<'_, S> {
                     patience = LONGEST_SILENCE;
                     continue;
                 }
-                _ => return Ok(()),
+                Err(_) => return Err(silence(patience)),
+                Ok(None) => return Ok(()),
             };
             self.position = Some(match event {
                 WatchEvent::Added(json)
