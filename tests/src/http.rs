@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Full};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 
 /// The body at `url`. Any status but success is an error.
@@ -14,12 +14,21 @@ pub async fn get(url: &str) -> Result<String> {
 
 /// The status and body at `url`, for a caller who may have a bearer token.
 pub async fn get_as(token: Option<&str>, url: &str) -> Result<(http::StatusCode, String)> {
+    send(http::Method::GET, token, url, String::new()).await
+}
+
+pub async fn send(
+    method: http::Method,
+    token: Option<&str>,
+    url: &str,
+    body: String,
+) -> Result<(http::StatusCode, String)> {
     let client = Client::builder(TokioExecutor::new()).build_http();
-    let mut request = http::Request::get(url);
+    let mut request = http::Request::builder().method(method).uri(url);
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }
-    let response = client.request(request.body(Empty::<Bytes>::new())?).await?;
+    let response = client.request(request.body(Full::new(Bytes::from(body)))?).await?;
     let status = response.status();
     Ok((status, String::from_utf8(response.into_body().collect().await?.to_bytes().into())?))
 }

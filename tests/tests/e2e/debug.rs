@@ -1,5 +1,7 @@
 //! The debug pages and types: what they say, and who may see them.
 
+mod on_call;
+
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use mizzen_testbed::{

@@ -18,7 +18,8 @@ pub(super) async fn find(peer: &Peer, path: &str) -> Result<Option<Bytes>> {
     let authority = peer.against.authority().context("the address has no host")?.as_str();
     let stream = TcpStream::connect(authority).await?;
     let (status, body) =
-        debug_client::get(stream, (authority, path), peer.authorization()?).await?;
+        debug_client::send(stream, (http::Method::GET, authority, path), peer.authorization()?)
+            .await?;
     if status == StatusCode::NOT_FOUND {
         return Ok(None);
     }

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use clap::Args;
 use http::uri::Authority;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use kube::api::{ListParams, LogParams};
 use kube::{Api, ResourceExt};
 use mizzen_api::names::label;
 use serde::de::DeserializeOwned;
@@ -21,6 +21,8 @@ use crate::cli::MeshArguments;
 use crate::debug_client;
 
 const MONITORING_PORT: u16 = 15014;
+const CONTAINER: &str = "discovery";
+const MOST_LOG_LINES: i64 = 20_000;
 const PORT_ANNOTATION: &str = "prometheus.io/port";
 /// Beyond the time that a page is asked to take.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -112,10 +114,20 @@ impl Replica {
         path: &str,
         takes: Duration,
     ) -> Result<Option<T>> {
-        let answer = timeout(takes + PATIENCE, self.get(path)).await;
+        let body = self.send(Method::GET, path, takes).await?;
+        body.map(|body| serde_json::from_slice(&body).context("reading its answer")).transpose()
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        takes: Duration,
+    ) -> Result<Option<Bytes>> {
+        let answer = timeout(takes + PATIENCE, self.request(method, path)).await;
         let (status, body) = answer.map_err(|_| anyhow!("it did not answer"))??;
         match status {
-            StatusCode::OK => Ok(serde_json::from_slice(&body).context("reading its answer")?),
+            StatusCode::OK => Ok(Some(body)),
             StatusCode::SERVICE_UNAVAILABLE => Ok(None),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 bail!("it answered {status}; give --token-file, for the control plane's namespace")
@@ -127,11 +139,18 @@ impl Replica {
         }
     }
 
-    async fn get(&self, path: &str) -> Result<(StatusCode, Bytes)> {
+    /// Absent for a replica that was given by its address.
+    pub(super) fn pod(&self) -> Option<ReplicaPod<'_>> {
+        let Way::Forward(api, _) = &self.way else { return None };
+        Some(ReplicaPod { api, name: &self.name })
+    }
+
+    async fn request(&self, method: Method, path: &str) -> Result<(StatusCode, Bytes)> {
         let (api, port) = match &self.way {
             Way::Direct(authorization) => {
                 let stream = TcpStream::connect(&self.name).await?;
-                return debug_client::get(stream, (&self.name, path), authorization.clone()).await;
+                let request = (method, &*self.name, path);
+                return debug_client::send(stream, request, authorization.clone()).await;
             }
             Way::Forward(api, port) => (api, *port),
         };
@@ -142,10 +161,29 @@ impl Replica {
         let answer = tokio::select! {
             biased;
             Some(failure) = failure => Err(anyhow!(failure)),
-            answer = debug_client::get(stream, ("localhost", path), None) => answer,
+            answer = debug_client::send(stream, (method, "localhost", path), None) => answer,
         };
         forward.abort();
         answer
+    }
+}
+
+pub(super) struct ReplicaPod<'a> {
+    api: &'a Api<Pod>,
+    name: &'a str,
+}
+
+impl ReplicaPod<'_> {
+    pub(super) async fn object(&self) -> Result<serde_json::Value> {
+        let pod = timeout(PATIENCE, self.api.get(self.name)).await?.map_err(plain)?;
+        Ok(serde_json::to_value(pod)?)
+    }
+
+    /// The end of it. The `previous` one is from before the last restart.
+    pub(super) async fn log(&self, previous: bool) -> Result<String> {
+        let (container, tail_lines) = (Some(CONTAINER.into()), Some(MOST_LOG_LINES));
+        let wanted = LogParams { container, tail_lines, previous, ..LogParams::default() };
+        timeout(3 * PATIENCE, self.api.logs(self.name, &wanted)).await?.map_err(plain)
     }
 }
 
