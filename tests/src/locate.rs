@@ -28,6 +28,11 @@ pub fn mizzen() -> Result<PathBuf> {
     })
 }
 
+/// A release of Mizzen to upgrade from, or to.
+pub fn other_build() -> Result<PathBuf> {
+    named_by("MIZZEN_OTHER_BUILD")
+}
+
 pub fn istiod() -> Result<PathBuf> {
     named_by("MIZZEN_ISTIOD")
 }

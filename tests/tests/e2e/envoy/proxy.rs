@@ -10,7 +10,7 @@ use mizzen_testbed::{
 };
 use serde_json::{Value, json};
 
-use super::secrets::Secrets;
+use super::secrets::{Secrets, Server};
 
 const ADMIN_PORT: u16 = 15000;
 /// The names under which pilot-agent's bootstrap offers SDS.
@@ -31,6 +31,7 @@ pub(super) struct Credentials {
 pub(super) struct Envoy {
     address: Ipv4Addr,
     process: Process,
+    secrets: Server,
 }
 
 impl Envoy {
@@ -54,7 +55,7 @@ impl Envoy {
     ) -> Result<Self> {
         let address = host.address;
         let socket = bed.path(format!("sds-{address}"));
-        secrets.serve(&socket)?;
+        let secrets = secrets.serve(&socket)?;
         let mut bootstrap = bootstrap(node, protocol, address, &socket);
         if let Some(credentials) = credentials {
             authenticate(&mut bootstrap, credentials);
@@ -66,7 +67,23 @@ impl Envoy {
             .args(["--file-flush-interval-msec", "100"])
             // An open connection keeps the policy that it began under until it is drained.
             .args(["--drain-time-s", "1", "--drain-strategy", "immediate"]);
-        Ok(Self { address, process: host.spawn(&program, bed)? })
+        Ok(Self { address, process: host.spawn(&program, bed)?, secrets })
+    }
+
+    /// Waits until it has taken up this certificate and these roots.
+    pub(super) async fn renew(&self, secrets: Secrets) -> Result<()> {
+        let updates = async || {
+            let certificates = self.count("sds.default.update_success").await?;
+            anyhow::Ok((certificates, self.count("sds.ROOTCA.update_success").await?))
+        };
+        let before = updates().await?;
+        self.secrets.0.send_replace(secrets);
+        wait::until(&format!("{} to take up its secrets", self.address), async || {
+            let now = updates().await?;
+            ensure!(now.0 > before.0 && now.1 > before.1, "{now:?} after {before:?}");
+            Ok(())
+        })
+        .await
     }
 
     /// Waits until it serves, or has rejected something that it needs to.

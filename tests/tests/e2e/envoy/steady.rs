@@ -29,6 +29,13 @@ pub(super) struct Traffic {
 
 impl Traffic {
     pub(super) fn start(clients: impl IntoIterator<Item = Arc<Host>>) -> Self {
+        Self::with_pause(clients, PAUSE)
+    }
+
+    pub(super) fn with_pause(
+        clients: impl IntoIterator<Item = Arc<Host>>,
+        pause: Duration,
+    ) -> Self {
         let (mut progress, mut loops) = (Vec::new(), JoinSet::new());
         for client in clients {
             for keeps_alive in [false, true] {
@@ -36,7 +43,7 @@ impl Traffic {
                     (client.clone(), watch::channel(Progress::default()));
                 progress.push(receiver);
                 loops.spawn(async move {
-                    if let Err(error) = keep_asking(&client, keeps_alive, &sender).await {
+                    if let Err(error) = keep_asking(&client, keeps_alive, pause, &sender).await {
                         let failure =
                             format!("{} (keep-alive: {keeps_alive}): {error:#}", client.address);
                         sender.send_modify(|progress| progress.failure = Some(failure));
@@ -66,7 +73,11 @@ impl Traffic {
     /// Ends after a last answer from `version`, and gives the number of all answers.
     pub(super) async fn stop(self, version: &str) -> Result<usize> {
         self.until_answered_by(version).await?;
-        Ok(self.progress.iter().map(|progress| progress.borrow().answered).sum())
+        Ok(self.answered())
+    }
+
+    pub(super) fn answered(&self) -> usize {
+        self.progress.iter().map(|progress| progress.borrow().answered).sum()
     }
 }
 
@@ -74,6 +85,7 @@ impl Traffic {
 async fn keep_asking(
     client: &Host,
     keeps_alive: bool,
+    pause: Duration,
     progress: &watch::Sender<Progress>,
 ) -> Result<()> {
     let address = (SERVICE_ADDRESS, 80).into();
@@ -86,7 +98,7 @@ async fn keep_asking(
             progress.answered += 1;
             progress.last_answer = reply.body;
         });
-        sleep(PAUSE).await;
+        sleep(pause).await;
         if !keeps_alive {
             connection = connect(client, address).await?;
         }
