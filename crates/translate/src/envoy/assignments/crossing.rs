@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use mizzen_collections::{Shared, Text};
+use mizzen_api::{Diagnostic, Proxies};
+use mizzen_collections::{Shared, Text, text};
 use mizzen_mesh::Context;
 use mizzen_mesh::networks::{Entrance, Entrances};
 use mizzen_mesh::proxies::{IpMode, ProxyKind, ProxyTraits};
@@ -49,25 +50,33 @@ impl Vantage {
     fn passage<'a>(
         &self,
         context: &Context<'a>,
-        entrances: Entrances,
+        [entrances, named]: [Entrances; 2],
         EndpointWorkload { network, cluster, .. }: &EndpointWorkload,
     ) -> Passage<'a> {
         if network.is_empty() || *network == self.network {
             return Passage::Direct;
         }
-        let mut gateways = entrances.toward(context, network, cluster);
-        gateways.retain(|gateway| match self.tunnels() {
+        let is_usable = |gateway: &&Entrance| match self.tunnels() {
             true => gateway.hbone_port != 0,
             false => gateway.port != 0 || !self.is_sidecar,
-        });
+        };
+        let mut gateways = entrances.toward(context, network, cluster);
+        gateways.retain(is_usable);
         let is_shut = |crossing| crossing == Crossing::Closed || gateways.is_empty();
         if !self.network.is_empty() && self.crossing.is_some_and(is_shut) {
             return Passage::Through(Vec::new());
         }
-        if gateways.is_empty() {
+        // While a gateway's name does not resolve, its pods' addresses could be others' here.
+        if gateways.is_empty() && !named.toward(context, network, cluster).iter().any(is_usable) {
             return Passage::Direct;
         }
         gateways.retain(|gateway| self.can_dial(&gateway.address));
+        for gateway in gateways.iter().filter(|gateway| gateway.port == 0 && !self.tunnels()) {
+            let message =
+                "it accepts only HBONE, so routers' requests through it fail, as with istiod";
+            let subject = text!("the network gateway {}", gateway.address);
+            context.report(Diagnostic::warning(subject, "", message).only_for(Proxies::Envoy));
+        }
         Passage::Through(gateways)
     }
 
@@ -82,15 +91,18 @@ impl Vantage {
 
 impl AssignmentSpec {
     /// Puts gateways in the place of the members behind them. In each locality a gateway weighs as
-    /// much as its share of those members.
+    /// much as its share of those members. `named` has the gateways that have not resolved too.
     pub(super) fn across_networks(
         &self,
         context: &Context<'_>,
-        entrances: Entrances,
+        [entrances, named]: [Entrances; 2],
         mut members: Vec<Member>,
     ) -> Vec<Member> {
         let vantage = self.sight.vantage.as_ref();
-        let scale = |vantage: &Vantage| entrances.scale(context).or(vantage.tunnels().then_some(1));
+        let scale = |vantage: &Vantage| {
+            let is_divided = vantage.tunnels() || *context.one(named.exist);
+            entrances.scale(context).or(is_divided.then_some(1))
+        };
         let Some((vantage, scale)) = vantage.and_then(|it| Some((it, scale(it)?))) else {
             members.retain(|member| !member.endpoint.addresses.is_empty());
             return members;
@@ -101,7 +113,7 @@ impl AssignmentSpec {
             let workload = member.endpoint.workload.clone();
             let passage = passages
                 .entry((workload.network.clone(), workload.cluster.clone()))
-                .or_insert_with(|| vantage.passage(context, entrances, &workload));
+                .or_insert_with(|| vantage.passage(context, [entrances, named], &workload));
             member.weight = member.weight.saturating_mul(scale);
             let Passage::Through(gateways) = passage else {
                 // Once there are gateways, istiod leaves Unix sockets out too.

@@ -186,7 +186,8 @@ impl AssignmentSpec {
             })
         };
         let seen = endpoints.into_iter().filter(|(endpoint, _)| self.sees(endpoint));
-        self.across_networks(context, entrances, seen.filter_map(member).collect())
+        let members = seen.filter_map(member).collect();
+        self.across_networks(context, [entrances, mesh.networks.named], members)
     }
 
     fn sees(&self, Endpoint { workload, .. }: &Endpoint) -> bool {

@@ -74,6 +74,18 @@ fn a_label_moves_a_gateways_port() {
 }
 
 #[test]
+fn a_gateway_for_hbone_alone_is_nothing_to_a_sidecar_and_a_warning_for_a_router() {
+    let tunnels = gateway("{ip: 192.0.2.1}").replace("15443", "15008");
+    let mut world = two_networks(east(), &[], &[&tunnels]);
+    assert_eq!((world.endpoints(WEB).len(), world.0.graph.diagnostics().len()), (5, 0));
+    let node =
+        json!({ "id": "router~10.0.0.8~edge.shop~shop.svc.cluster.local", "metadata": east() });
+    let router = node::claims(&json::parse(&node).unwrap()).unwrap();
+    world.0.apply_with_proxies([], [(1, Some(router.into()))]);
+    assert!(world.0.graph.diagnostics().any(|it| it.message.contains("only HBONE")));
+}
+
+#[test]
 fn a_gateway_of_the_wrong_family_hides_its_network() {
     let world = two_networks(east(), &[], &[&gateway("{ip: '2001:db8::1'}")]);
     assert_eq!(world.endpoints(WEB), ["10.0.0.1:8080"]);
@@ -94,6 +106,7 @@ fn a_gateways_host_name_is_asked_for_and_stands_for_its_addresses() {
     let wanted = world.0.graph.view().all(world.0.mesh.networks.wanted_hosts);
     let [(host, ())] = wanted[..] else { panic!("{wanted:?}") };
     assert_eq!(host, "gate.example.com");
+    assert_eq!(world.endpoints(WEB), ["10.0.0.1:8080"], "the west is not dialled directly");
     let (host, resolved) = (host.clone(), Some(vec![[192, 0, 2, 7].into()]));
     world.0.apply([Update::Addresses { host, resolved }]);
     assert_eq!(world.endpoints(WEB), ["10.0.0.1:8080", "192.0.2.7:15443"]);
