@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId};
-use mizzen_meshgen::{Generator, Layout, SidecarMesh};
+use mizzen_meshgen::{Generator, Layout, SidecarMesh, is_remote};
 use mizzen_translate::Pipeline;
 use mizzen_translate::envoy::node;
 use mizzen_wire::{Resource, json};
@@ -152,19 +152,40 @@ fn after_every_commit_two_clusters_give_what_they_give_a_fresh_pipeline() {
             let local = generator.sidecar_mesh();
             let mut mesh = generator.with_remote(local, Layout::TwoNetworks);
             // The other histories have the rest, among which these would be few.
-            let kinds = [
-                "Namespace",
-                "ConfigMap",
-                "Service",
-                "Pod",
-                "EndpointSlice",
-                "WorkloadEntry",
-                "Gateway",
-            ];
             mesh.objects.retain(|it| {
-                kinds.iter().any(|kind| it["kind"] == *kind)
-                    || it["metadata"]["name"] == "clusters-0"
+                let name = it["metadata"]["name"].as_str().unwrap();
+                let is_in_shop = it["metadata"]["namespace"] == "shop";
+                let is_backing =
+                    ["Service", "Pod", "EndpointSlice"].iter().any(|kind| it["kind"] == *kind);
+                (is_in_shop && is_backing)
+                    || ["istio", "clusters-", "eastwest-"]
+                        .iter()
+                        .any(|start| name.starts_with(start))
             });
+            // A slice seldom meets all its pods, and this needs only one of them.
+            let entry = serde_json::json!({
+                "apiVersion": "networking.istio.io/v1",
+                "kind": "ServiceEntry",
+                "metadata": {"name": "web", "namespace": "shop"},
+                "spec": {
+                    "hosts": ["web.shop.svc.cluster.local"],
+                    "ports": [{"name": "http", "number": 80, "protocol": "HTTP"}],
+                    "resolution": "STATIC",
+                    "exportTo": ["*"],
+                    "workloadSelector": {"labels": {"app": "web"}},
+                },
+            });
+            let west = serde_json::json!({"topology.istio.io/network": "west"});
+            let gateway = serde_json::json!({
+                "apiVersion": "v1",
+                "kind": "Service",
+                "metadata": {"name": "way", "namespace": "istio-system", "labels": west},
+                "spec": {"ports": [{"port": 15443}], "externalIPs": ["198.19.9.9"]},
+            });
+            for pod in mesh.objects.iter_mut().filter(|it| it["kind"] == "Pod" && is_remote(it)) {
+                pod["metadata"]["labels"]["topology.istio.io/network"] = "west".into();
+            }
+            mesh.objects.extend([entry.clone(), entry, gateway.clone(), gateway]);
             mesh
         },
         &["10.0.0.", "10.1.0.", "10.97.1.", "198.19.", "|far|"],

@@ -14,7 +14,7 @@ mod reference;
 mod remote;
 mod routers;
 mod sent;
-mod store;
+pub(crate) mod store;
 mod trial;
 mod waypoints;
 

@@ -16,7 +16,8 @@ pub(super) fn arrange(
     mut sides: [(&mut Vec<Value>, &mut Vec<Value>); 2],
 ) {
     let is_named = layout == Layout::TwoNetworks || dice.one_in(2);
-    let mut written = json!({});
+    // When the last network goes, istiod keeps the ranges that it had.
+    let mut written = json!({"unused": {}});
     for (number, (objects, proxies)) in sides.iter_mut().enumerate() {
         let nodes = objects.iter_mut().filter(|object| object["kind"] == "Node");
         for (position, node) in nodes.enumerate().take(3) {
@@ -125,10 +126,13 @@ impl Site {
                 json!({"metadata": {"annotations": annotations}, "spec": {"type": "NodePort"}})
             }
             _ => {
-                let ingress = dice.list(|dice| match dice.one_in(8) {
-                    true => json!({"hostname": "gate.example.com"}),
-                    false => json!({"ip": self.address(dice)}),
-                });
+                // With only a name that does not resolve, Mizzen and istiod differ on purpose.
+                let mut ingress = vec![json!({"ip": self.address(dice)})];
+                match dice.random.u8(..6) {
+                    0 => ingress.push(json!({"hostname": "gate.example.com"})),
+                    1..3 => ingress.push(json!({"ip": self.address(dice)})),
+                    _ => {}
+                }
                 json!({"spec": {"type": "LoadBalancer"}, "status": {"loadBalancer": {"ingress": ingress}}})
             }
         };

@@ -11,17 +11,17 @@ use serde_json::{Value, json};
 /// etcd's limit.
 const OPERATIONS_PER_TRANSACTION: usize = 128;
 
-pub(super) struct Store {
+pub(crate) struct Store {
     etcd: Client,
     keys: BTreeSet<String>,
 }
 
 impl Store {
-    pub(super) fn connect(url: &str) -> Result<Self> {
+    pub(crate) fn connect(url: &str) -> Result<Self> {
         Ok(Self { etcd: Config::new(url.parse()?).try_into()?, keys: BTreeSet::new() })
     }
 
-    pub(super) async fn put(&mut self, objects: impl Iterator<Item = &Value>) -> Result<()> {
+    pub(crate) async fn put(&mut self, objects: impl Iterator<Item = &Value>) -> Result<()> {
         let mut operations = Vec::new();
         for object in objects {
             let key = BASE64_STANDARD.encode(etcd_key(object)?);
@@ -35,7 +35,7 @@ impl Store {
     }
 
     /// Deletes what was put, apart from namespaces, nodes and the mesh config.
-    pub(super) async fn clear(&mut self) -> Result<()> {
+    pub(crate) async fn clear(&mut self) -> Result<()> {
         let keys = std::mem::take(&mut self.keys).into_iter();
         let operations = keys.map(|key| json!({"requestDeleteRange": {"key": key}}));
         self.commit(&Vec::from_iter(operations)).await
