@@ -60,26 +60,31 @@ impl Departures<'_> {
                     || self.is_unreadable(&name);
                 self.of_authorization(&name).filter(|_| is_reachable)
             }
-            (type_url::ADDRESS, "") => {
-                let (network, _) = name.split_once("/SplitHorizonWorkload/")?;
-                self.of_gateway_choice(&network.into())
-            }
+            (type_url::ADDRESS, "") => match name.split_once("/SplitHorizonWorkload/") {
+                Some((network, _)) => self.of_gateway_choice(&network.into()),
+                // An inline endpoint that istiod puts on another network is then not sent at all.
+                None => self.pipeline.mesh.horizon.and_then(|_| self.of_inline_endpoint(&name)),
+            },
             (type_url::ADDRESS, "workload.authorizationPolicies[]") => {
                 self.of_listing(&name, difference)
             }
             (type_url::ADDRESS, field)
                 if field == "workload.network" || field.starts_with("workload.networkGateway") =>
             {
-                self.among(self.origins(self.pipeline.ztunnel.addresses, &name, Kind::ServiceEntry))
-                    .or_else(|| {
-                        let Pipeline { graph, mesh, .. } = self.pipeline;
-                        let network = &graph.view().get(mesh.workloads, &name)?.network;
-                        self.of_gateway_choice(network)
-                            .filter(|_| field.starts_with("workload.networkGateway."))
-                    })
+                self.of_inline_endpoint(&name).or_else(|| {
+                    let Pipeline { graph, mesh, .. } = self.pipeline;
+                    let network = &graph.view().get(mesh.workloads, &name)?.network;
+                    self.of_gateway_choice(network)
+                        .filter(|_| field.starts_with("workload.networkGateway."))
+                })
             }
             _ => None,
         }
+    }
+
+    fn of_inline_endpoint(&self, uid: &Text) -> Option<String> {
+        self.among(self.origins(self.pipeline.ztunnel.addresses, uid, Kind::ServiceEntry))
+            .filter(|_| uid.contains("/ServiceEntry/"))
     }
 
     fn of_gateway_choice(&self, network: &Text) -> Option<String> {

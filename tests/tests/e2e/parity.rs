@@ -1,7 +1,7 @@
 //! `mizzen compare` beside a real istiod, on Istio's sample application.
 
 mod command;
-mod sidecars;
+pub(crate) mod sidecars;
 mod validation;
 
 use std::{fs, process::Output};

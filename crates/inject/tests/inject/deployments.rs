@@ -74,6 +74,30 @@ fn a_gateways_text_stays_text_in_templates_of_both_sorts() {
 }
 
 #[test]
+fn an_east_west_gateway_is_a_waypoint_behind_a_load_balancer_that_sees_only_its_network() {
+    let labels = json!({"topology.istio.io/network": "west"});
+    let metadata = json!({"name": "edge", "namespace": "shop", "uid": "a-1", "labels": labels});
+    let gateway = json!({"metadata": metadata, "spec": {"gatewayClassName": "istio-east-west"}});
+    let order = Order {
+        gateway: Arc::new(gateway),
+        role: Role::EastWest,
+        controller: "istio.io/eastwest-controller".into(),
+        ..order(true, json!({}))
+    };
+    let made = objects(&injector(&[]), &order);
+    let (pod, service) = (&made[1]["spec"]["template"], &made[2]);
+    assert_eq!(service["spec"]["type"], "LoadBalancer");
+    assert_eq!(service["metadata"]["labels"]["topology.istio.io/network"], "west");
+    assert_eq!(
+        pod["metadata"]["labels"]["gateway.istio.io/managed"],
+        "istio.io-eastwest-controller"
+    );
+    let view = json!({"name": "ISTIO_META_REQUESTED_NETWORK_VIEW", "value": "west"});
+    assert!(pod["spec"]["containers"][0]["env"].as_array().unwrap().contains(&view));
+    injectors().iter().for_each(|injector| assert_eq!(objects(injector, &order), made));
+}
+
+#[test]
 fn no_port_repeats_a_name_or_a_number() {
     let long = format!("{}.b", "a".repeat(62));
     let ports =

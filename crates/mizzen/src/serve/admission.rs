@@ -23,6 +23,9 @@ pub(super) struct Admission {
     pub(super) engine: Engine,
     pub(super) serves_ztunnel: bool,
     pub(super) serves_waypoints: bool,
+    /// Whether a remote cluster's ztunnels and waypoints would get that cluster's pods, and every
+    /// policy that those name.
+    pub(super) serves_remote_ambient: bool,
     pub(super) residence: Residence,
     pub(super) debug: Arc<DebugPages>,
     pub(super) secrets: Arc<SecretService>,
@@ -55,6 +58,16 @@ impl Admission {
                 version = claims.istio_version.as_str(),
                 "only Istio 1.28 to 1.30 is supported"
             );
+        }
+        if matches!(claims.traits.kind, ProxyKind::Ztunnel | ProxyKind::Waypoint)
+            && let Some(cluster) = self.residence.remote_of(caller)
+        {
+            let message = format!("ambient mode needs a control plane of its own in {cluster}");
+            if !self.serves_remote_ambient {
+                return Err(Status::failed_precondition(message));
+            }
+            let proxy = claims.name.as_str();
+            tracing::warn!(proxy, "{message}: this proxy gets the local cluster's view");
         }
         let attend = self.machines.as_ref().and_then(|it| it.attend(verified, &claims, node));
         let name = claims.name.clone();

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use mizzen_meshgen::{Generator, SpanningMesh};
 use mizzen_testbed::{Bed, Cluster, Crds};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ZTUNNEL, compare, create, delete, switches};
-use crate::support::number_from;
+use super::{ZTUNNEL, compare, switches};
+use crate::{parity::sidecars::store::Store, support::number_from};
 
 const SPANS: (&str, bool) = ("AMBIENT_ENABLE_MULTI_NETWORK", true);
 
@@ -38,6 +38,16 @@ fn envoys_show_no_unintended_difference() -> Result<()> {
     })
 }
 
+/// An API server chooses a Service's family when it is written, and not always when it is read.
+fn as_stored(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(address) = object.pointer("/spec/clusterIP").cloned() {
+        let spec = &mut object["spec"];
+        (spec["clusterIPs"], spec["ipFamilies"]) = (json!([address]), json!(["IPv4"]));
+    }
+    object
+}
+
 fn for_each_mesh(
     draw: fn(&mut Generator, bool) -> SpanningMesh,
     judge: impl AsyncFn(&Bed, &Cluster, u64, &SpanningMesh) -> Result<Result<String>> + Sync,
@@ -47,11 +57,14 @@ fn for_each_mesh(
         let (local, remote) = tokio::try_join!(Cluster::start(bed), Cluster::start_remote(bed, 1))?;
         tokio::try_join!(local.install_crds(Crds::best()), remote.install_crds(Crds::best()))?;
         local.apply_object(remote.remote_secret("far").await?).await?;
+        let mut stores = [Store::connect(&local.etcd_url())?, Store::connect(&remote.etcd_url())?];
         let mut differing = Vec::new();
         for seed in first..first + count {
             let mesh = draw(&mut Generator::new(seed), seed % 2 == 1);
-            let [here, there] = &mesh.clusters;
-            tokio::try_join!(create(&local, here), create(&remote, there))?;
+            for (store, objects) in stores.iter_mut().zip(&mesh.clusters) {
+                store.clear().await?;
+                store.put(Vec::from_iter(objects.iter().map(as_stored)).iter()).await?;
+            }
             match judge(bed, &local, seed, &mesh).await? {
                 Ok(summary) => eprintln!("seed {seed}: {summary}"),
                 Err(error) => {
@@ -59,7 +72,11 @@ fn for_each_mesh(
                     differing.push(seed);
                 }
             }
-            tokio::try_join!(delete(&local, here), delete(&remote, there))?;
+            for (cluster, objects) in [&local, &remote].into_iter().zip(&mesh.clusters) {
+                for node in objects.iter().filter(|object| object["kind"] == "Node") {
+                    cluster.delete(node).await?;
+                }
+            }
         }
         Ok(differing)
     })?;

@@ -20,5 +20,9 @@ status: {addresses: [{type: Hostname, value: waypoint.shop.svc.cluster.local}]}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: waypoint, namespace: shop}
+metadata:
+  name: waypoint
+  namespace: shop
+  labels: {istio.io/global: "true"}
+  annotations: {networking.istio.io/traffic-distribution: PreferClose}
 spec: {clusterIP: $RANGE.9, selector: {app: waypoint}, ports: [{name: mesh, port: 15008}]}

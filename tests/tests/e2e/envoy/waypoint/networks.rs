@@ -19,7 +19,7 @@ use crate::{
         proxy::{Envoy, Protocol, had_nothing_rejected},
         secrets::Secrets,
     },
-    support::{objects::authorization_policy, source::Source},
+    support::{dial::Dial, objects::authorization_policy, source::Source},
 };
 
 /// A cluster, on the network of the same name.
@@ -49,8 +49,7 @@ fn requests_cross_with_their_identity_and_meet_one_waypoint() -> Result<()> {
         let planes = [west.serve(&east).await?, east.serve(&west).await?];
         let _ztunnels =
             [east.capture(&alice, "alice").await?, west.capture(&server, "server").await?];
-        let envoys = [
-            east.run_envoy(&near, "waypoint", "mesh").await?,
+        let mut envoys = vec![
             west.run_envoy(&far, "waypoint", "mesh").await?,
             west.run_envoy(&bridge, "bridge", "eastwest").await?,
         ];
@@ -71,13 +70,15 @@ fn requests_cross_with_their_identity_and_meet_one_waypoint() -> Result<()> {
         .await?;
 
         west.deny(&format!("targetRefs: [{ON_SERVICE}]"), "to: [{operation: {paths: [/admin]}}]")?;
-        west.put(&west.service("shelf", 10, true, Some("waypoint")))?;
+        for site in [&east, &west] {
+            site.put(&site.service("shelf", 10, true, Some("waypoint")))?;
+        }
         until(&alice, TO_SERVICE, "/admin", 403, DENIED).await?;
         until(&alice, TO_SERVICE, "/books", 200, "west").await?;
 
-        // The client's own waypoint takes the place of the server's.
+        // Once the client's network has a waypoint, it takes the place of the server's.
         east.deny(&format!("targetRefs: [{ON_SERVICE}]"), "to: [{operation: {paths: [/books]}}]")?;
-        east.put(&east.service("shelf", 10, true, Some("waypoint")))?;
+        envoys.push(east.run_envoy(&near, "waypoint", "mesh").await?);
         until(&alice, TO_SERVICE, "/books", 403, DENIED).await?;
         until(&alice, TO_SERVICE, "/admin", 200, "west").await?;
 
@@ -168,7 +169,10 @@ impl Site<'_> {
         let mut node = node_as("waypoint", &object);
         node["metadata"]["CLUSTER_ID"] = self.name.into();
         node["metadata"]["NETWORK"] = self.name.into();
-        let secrets = Secrets::issued_to(self.bed, &Source::Files, &pod).await?;
+        let root = Source::Files.root_certificate(self.bed).await?;
+        let token = Source::Files.token(self.bed, &pod).await?;
+        let dial = Dial::trusting(&root).with_token(token.trim().into()).in_cluster(self.name);
+        let secrets = Secrets::issued_over(&dial.with_port_offset(self.port_offset), &root).await?;
         let mut envoy = Envoy::spawn(self.bed, host, node, Protocol::Delta, secrets)?;
         envoy.until_configured().await?;
         Ok(envoy)
