@@ -9,6 +9,7 @@ mod authority;
 mod chart;
 mod export;
 mod floor;
+mod growth;
 mod manifest;
 mod mesh;
 mod meter;
@@ -17,6 +18,7 @@ mod options;
 mod proxy;
 mod report;
 mod requests;
+mod soak;
 mod stage;
 mod store;
 mod trial;
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
             mesh.generate().and_then(|mesh| export::export(&mesh, &out, format))
         }
         Some(Command::Requests(options)) => requests::run(&options),
+        Some(Command::Growth(options)) => growth::run(&options),
+        Some(Command::Soak(options)) => soak::run(&options),
         Some(Command::Node(options)) => node::run(&options),
         Some(Command::Chart { results }) => chart::draw(&results).map(|svg| print!("{svg}")),
         Some(Command::Floor(options)) => floor::serve(&options),

@@ -45,6 +45,12 @@ impl Meter {
         Ok((self.cpu()? - mark.cpu).saturating_sub(mark.at.elapsed().mul_f64(idle_cores)))
     }
 
+    /// The resident set less the executable's pages, in bytes.
+    pub(crate) fn memory(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process))?;
+        bytes_in(&status, "RssAnon:").context("the process has ended")
+    }
+
     /// The peak resident set less the executable's pages, in bytes.
     pub(crate) fn peak_memory(&self) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process))?;

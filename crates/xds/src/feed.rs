@@ -20,7 +20,7 @@ use crate::requests::HeldVersion;
 /// Resources are framed in pages of this many, some tens of kilobytes. A change costs one page.
 const PAGE: usize = 128;
 /// The history is at least this long, and as long as the feed itself.
-const SHORTEST_HISTORY: usize = 16_384;
+const SHORTEST_HISTORY: usize = 4096;
 /// Clients that keep up are at one of very few cursors.
 const CACHED_CURSORS: usize = 8;
 
