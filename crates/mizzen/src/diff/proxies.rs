@@ -103,6 +103,7 @@ impl Proxies {
         }));
         pipeline.apply_with_proxies([], asking);
         token_keys::fetch_once(pipeline).await?;
+        crate::gateway_hosts::resolve_once(pipeline).await;
 
         let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);
         let of_ztunnel =

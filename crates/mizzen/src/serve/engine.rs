@@ -48,6 +48,7 @@ pub(super) struct Engine {
     synced: watch::Receiver<bool>,
     pub(super) trust_domain: watch::Receiver<Text>,
     pub(super) wanted_keys: watch::Receiver<Wanted>,
+    pub(super) wanted_hosts: watch::Receiver<mizzen_source::hosts::Wanted>,
     pub(super) wanted_secrets: watch::Receiver<mizzen_source::cluster::Wanted>,
     pub(super) extra_roots: watch::Receiver<Vec<ExtraRoot>>,
     /// Whether there is a feed for [`publish_roots`](Self::publish_roots).
@@ -71,6 +72,7 @@ struct Worker {
     synced: watch::Sender<bool>,
     trust_domain: watch::Sender<Text>,
     wanted_keys: watch::Sender<Wanted>,
+    wanted_hosts: watch::Sender<mizzen_source::hosts::Wanted>,
     secrets: SecretDesk,
     extra_roots: watch::Sender<Vec<ExtraRoot>>,
     injector: Arc<Injector>,
@@ -146,6 +148,7 @@ impl Engine {
             synced: watch::Sender::new(false),
             trust_domain: watch::Sender::new(Text::default()),
             wanted_keys: watch::Sender::default(),
+            wanted_hosts: watch::Sender::default(),
             secrets: SecretDesk::default(),
             extra_roots: watch::Sender::default(),
             injector: Arc::new(crate::inject::injector(settings)?),
@@ -158,6 +161,7 @@ impl Engine {
             synced: worker.synced.subscribe(),
             trust_domain: worker.trust_domain.subscribe(),
             wanted_keys: worker.wanted_keys.subscribe(),
+            wanted_hosts: worker.wanted_hosts.subscribe(),
             wanted_secrets: worker.secrets.wanted.subscribe(),
             extra_roots: worker.extra_roots.subscribe(),
             sends_roots,
@@ -311,6 +315,7 @@ impl Worker {
         let (envoy, wanted_keys) = (self.pipeline.envoy, self.pipeline.mesh.policies.wanted_keys);
         let (inputs, config) = (self.pipeline.mesh.inputs, self.pipeline.mesh.config.whole);
         let (sds, requests) = (self.pipeline.sds, std::mem::take(&mut self.secrets.changes));
+        let hosts = self.pipeline.mesh.networks.wanted_hosts;
         let commit = self.pipeline.apply_all(batch, proxies, requests);
         self.events.count(&commit, &inputs, &envoy, &self.outputs);
         self.roster.commit(commit.changes(envoy.assignments), commit.changes(envoy.resources));
@@ -325,6 +330,10 @@ impl Worker {
         }
         if let Some(config) = commit.changes(config.collection()).find_map(|change| change.new) {
             self.extra_roots.send_replace(config.ca_certificates.clone());
+        }
+        if commit.changes(hosts).next().is_some() {
+            let wanted = commit.view().all(hosts).into_iter().map(|(host, ())| host.clone());
+            self.wanted_hosts.send_replace(wanted.collect());
         }
         for change in commit.changes(wanted_keys) {
             self.wanted_keys.send_modify(|wanted| {
