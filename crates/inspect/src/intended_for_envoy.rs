@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Subject};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Subject, host};
 use mizzen_collections::Text;
 use mizzen_mesh::proxies::ProxyId;
 use mizzen_translate::Pipeline;
@@ -220,6 +220,13 @@ impl Departure<'_> {
             (Kind::Sidecar, _) => {
                 return self.is_origin && type_url == LISTENER && !surroundings.is_inbound;
             }
+            // istiod also gives a subset that is left out a filter chain where routers relay.
+            (Kind::DestinationRule, _) if type_url == LISTENER && field.ends_with("].name") => {
+                let is_of_rule = |name: &str| {
+                    self.marks.iter().any(|it| host::is_within(name, it) || name.starts_with(it))
+                };
+                return self.is_origin && surplus_subset_host(difference).is_some_and(is_of_rule);
+            }
             // A cluster that is made to fail takes no endpoints.
             (Kind::DestinationRule | Kind::BackendTlsPolicy, _) if difference.field.is_empty() => {
                 &[CLUSTER, ASSIGNMENT]
@@ -238,6 +245,16 @@ impl Departure<'_> {
         types.contains(&type_url)
             && !surroundings.is_inbound
             && self.marks.iter().any(|mark| surroundings.mentions(mark))
+    }
+}
+
+/// The host, if the difference is a filter chain that only istiod has, and that relays to a subset.
+fn surplus_subset_host(difference: &Difference) -> Option<&str> {
+    let chain = difference.theirs.as_ref().filter(|_| difference.ours.is_none())?;
+    let name = chain["filterChainMatch"]["serverNames"][0].as_str()?;
+    match Vec::from_iter(name.splitn(4, "_."))[..] {
+        ["outbound", _, subset, host] if !subset.is_empty() => Some(host),
+        _ => None,
     }
 }
 

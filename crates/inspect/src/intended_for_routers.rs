@@ -78,7 +78,8 @@ impl<'a> Reach<'a> {
                         .iter()
                         .any(|it| it.service.origin == *object && it.port.number == number)
                 };
-                let written = view.get(mesh.objects.services, &object.key)?.spec.ports.iter();
+                let written =
+                    view.get(mesh.objects.everywhere.services, &object.key)?.spec.ports.iter();
                 let named = written.filter(|it| matches!(it.target(), TargetPort::Name(_)));
                 let any = Selection::Labels(Labels::default());
                 let ports = named.filter(|it| !is_resolved(it.port)).flat_map(|it| {
