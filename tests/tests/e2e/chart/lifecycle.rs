@@ -30,6 +30,7 @@ fn installs_upgrades_and_uninstalls_as_documented() -> Result<()> {
         node.cluster.apply_object(routes(50)).await?;
         let (roots, kept) = (roots_served(node).await?, what_must_stay(node).await?);
         has_no_more_rights_than_documented(node).await?;
+        support_bundle_has_each_pod(node).await?;
 
         let before = installed_objects(node).await?;
         follow(node, "Upgrade", IMAGE).await?;
@@ -53,6 +54,21 @@ fn installs_upgrades_and_uninstalls_as_documented() -> Result<()> {
         assert_eq!(what_must_stay(node).await?, kept);
         Ok(())
     })
+}
+
+/// No port can be forwarded here, so it has only what the API server gives, and says so.
+async fn support_bundle_has_each_pod(node: &Node<'_>) -> Result<()> {
+    let script = format!(
+        "mizzen support-bundle || echo \"exit $?\"
+        cd mizzen-support
+        grep -l 'serve: ready' */log.txt
+        grep -lF '{IMAGE}' */pod.json
+        cat missing.txt"
+    );
+    let printed = node.shell(&script).await?;
+    let counts = ["exit 1", "/log.txt", "/pod.json", "/version.txt"].map(|it| printed.matches(it));
+    assert_eq!(counts.map(Iterator::count), [1, 2, 2, 2], "{printed}");
+    Ok(())
 }
 
 /// The CA's Secret and a user's resource.
