@@ -20,7 +20,8 @@ use crate::support::number_from;
 const SETTLING: Duration = Duration::from_secs(5);
 
 /// Otherwise istiod writes to the objects while they are being compared.
-const WRITERS: [&str; 4] = [
+const WRITERS: [&str; 5] = [
+    "AMBIENT_ENABLE_STATUS",
     "PILOT_ENABLE_IP_AUTOALLOCATE",
     "PILOT_ENABLE_GATEWAY_API_STATUS",
     "PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER",
