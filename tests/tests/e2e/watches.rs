@@ -61,8 +61,12 @@ fn the_first_answer_holds_every_page_of_a_list() -> Result<()> {
 }
 
 #[test]
-fn protobuf_gives_the_records_that_json_does() -> Result<()> {
-    Bed::run(async |bed| encodings::agree(&shop_cluster(bed).await?).await)
+fn either_encoding_gives_the_same_records() -> Result<()> {
+    Bed::run(async |bed| {
+        let cluster = shop_cluster(bed).await?;
+        encodings::agree(&cluster, cluster.client(), "protobuf").await?;
+        encodings::agree(&cluster, encodings::in_json(cluster.client()), "json").await
+    })
 }
 
 #[test]

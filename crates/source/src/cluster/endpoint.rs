@@ -1,5 +1,8 @@
 //! The requests for one kind at one API version.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use futures::StreamExt;
 use futures::io::copy_buf;
 use futures::stream::BoxStream;
@@ -29,6 +32,8 @@ pub(super) struct Endpoint {
     fields: Option<String>,
     /// With none, the kind is read as JSON.
     schema: Option<schema::Schema>,
+    /// Of the last page. A watch follows a list, and asks for what that came in.
+    came_as_protobuf: AtomicBool,
 }
 
 impl Endpoint {
@@ -39,7 +44,8 @@ impl Endpoint {
         let namespace = only.map(|key| key.namespace.as_str()).filter(|name| !name.is_empty());
         let path = DynamicObject::url_path(resource, namespace);
         let fields = only.map(|key| format!("metadata.name={}", key.name));
-        Self { client, request: Request::new(path), fields, schema: schema::of(kind) }
+        let (schema, came_as_protobuf) = (schema::of(kind), AtomicBool::default());
+        Self { client, request: Request::new(path), fields, schema, came_as_protobuf }
     }
 
     /// The version that the server's cache has reached. Since Kubernetes 1.34 a list at that version
@@ -96,7 +102,7 @@ impl Endpoint {
         let params = WatchParams { field_selector: self.fields.clone(), ..WatchParams::default() };
         let request = self.request.watch(&params.timeout(watch_seconds()), version);
         let (client, request) = (&self.client, request.map_err(Error::BuildRequest)?);
-        Ok(match self.schema {
+        Ok(match self.schema.filter(|_| self.came_as_protobuf.load(Relaxed)) {
             Some(schema) => {
                 protobuf::events(schema, protobuf::request_stream(client, request).await?).boxed()
             }
@@ -108,7 +114,9 @@ impl Endpoint {
     }
 
     fn page<'a>(&self, body: &'a [u8]) -> Result<Page<'a>> {
-        self.schema.map_or_else(|| Page::from_json(body), |schema| protobuf::page(schema, body))
+        let schema = self.schema.filter(|_| body.starts_with(protobuf::MAGIC));
+        self.came_as_protobuf.store(schema.is_some(), Relaxed);
+        schema.map_or_else(|| Page::from_json(body), |schema| protobuf::page(schema, body))
     }
 
     /// A page grows its connection's buffer to 400 KB, which the pool or a watch would keep.

@@ -25,8 +25,9 @@ use self::fields::{Fields, Payload};
 use self::schema::Schema;
 use super::encoded::{Encoded, Page};
 
-const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
-const MAGIC: &[u8] = b"k8s\0";
+/// Some proxies in front of an API server answer only in JSON.
+const ACCEPTED: &str = "application/vnd.kubernetes.protobuf, application/json";
+pub(super) const MAGIC: &[u8] = b"k8s\0";
 /// etcd stores no object of over a few megabytes.
 const LARGEST_EVENT: usize = 64 << 20;
 
@@ -42,7 +43,7 @@ pub(super) async fn request_stream(
     client: &Client,
     mut request: Request<Vec<u8>>,
 ) -> Result<impl AsyncBufRead + Unpin + use<>> {
-    request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(MEDIA_TYPE));
+    request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(ACCEPTED));
     let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
     if head.status.is_success() {
         return Ok(body.into_data_stream().map_err(io::Error::other).into_async_read());

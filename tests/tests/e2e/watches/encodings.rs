@@ -1,7 +1,10 @@
 //! The kinds that are read as protobuf give the records that their JSON gives.
 
 use anyhow::{Result, ensure};
+use http::{HeaderValue, Request, header};
+use kube::Client;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::client::Body;
 use mizzen_api::{Installation, Kind, Record, Update};
 use mizzen_source::cluster::snapshot;
 use mizzen_testbed::{Cluster, wait};
@@ -91,14 +94,23 @@ status:
 {apiVersion: v1, kind: Node, metadata: {name: bare-NAME}}
 "#;
 
+/// As through a proxy that filters lists, and reads no protobuf.
+pub(super) fn in_json(client: Client) -> Client {
+    let forward = tower::service_fn(move |mut request: Request<Body>| {
+        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        let client = client.clone();
+        async move { client.send(request).await }
+    });
+    Client::new(forward, "default")
+}
+
 /// Some of the objects are listed, and the others come through watches.
-pub(super) async fn agree(cluster: &Cluster) -> Result<()> {
+pub(super) async fn agree(cluster: &Cluster, client: Client, name: &str) -> Result<()> {
     let installation = Installation::default();
-    cluster.apply(&OBJECTS.replace("NAME", "listed")).await?;
-    let (mut updates, mut sequel) =
-        snapshot(cluster.client(), installation.clone(), wait::DEADLINE).await?;
-    cluster.apply(&OBJECTS.replace("NAME", "watched")).await?;
-    let terminating = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "full-watched", "namespace": "shop"}});
+    cluster.apply(&OBJECTS.replace("NAME", &format!("listed-{name}"))).await?;
+    let (mut updates, mut sequel) = snapshot(client, installation.clone(), wait::DEADLINE).await?;
+    cluster.apply(&OBJECTS.replace("NAME", &format!("watched-{name}"))).await?;
+    let terminating = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("full-watched-{name}"), "namespace": "shop"}});
     cluster.delete(&terminating).await?;
 
     for kind in KINDS {
