@@ -11,6 +11,7 @@ use rcgen::{
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 
@@ -43,19 +44,7 @@ impl Authority {
     }
 
     pub(crate) fn client_config(&self) -> Result<Arc<ClientConfig>> {
-        let mut roots = RootCertStore::empty();
-        roots.add(self.0.der().clone())?;
-        // Every contender gets the suite that istiod and Mizzen would choose.
-        let cipher_suites = vec![TLS13_AES_128_GCM_SHA256];
-        let provider = CryptoProvider { cipher_suites, ..default_provider() };
-        let mut config = ClientConfig::builder_with_provider(provider.into())
-            .with_protocol_versions(&[&rustls::version::TLS13])?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        config.alpn_protocols = vec![b"h2".into()];
-        // Real proxies do not share a session cache.
-        config.resumption = rustls::client::Resumption::disabled();
-        Ok(Arc::new(config))
+        trusting(self.0.der().clone())
     }
 
     /// A certificate for the control plane's name followed by its key, in PEM.
@@ -64,4 +53,20 @@ impl Authority {
         let certificate = CertificateParams::new([SERVER_NAME.into()])?.signed_by(&key, &self.0)?;
         Ok(certificate.pem() + &key.serialize_pem())
     }
+}
+
+pub(crate) fn trusting(root: CertificateDer<'_>) -> Result<Arc<ClientConfig>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(root)?;
+    // Every contender gets the suite that istiod and Mizzen would choose.
+    let cipher_suites = vec![TLS13_AES_128_GCM_SHA256];
+    let provider = CryptoProvider { cipher_suites, ..default_provider() };
+    let mut config = ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".into()];
+    // Real proxies do not share a session cache.
+    config.resumption = rustls::client::Resumption::disabled();
+    Ok(Arc::new(config))
 }
