@@ -57,7 +57,7 @@ impl Envoy {
                 routes::declare(builder, settings, mesh, listeners.route_names, Some(selections)),
                 |it| it.traits.is_sidecar(),
             ),
-            (of_routers.shares, |it| it.traits.is_router()),
+            (of_routers.shares, |it| it.traits.runs_servers()),
             (routes::of_routers(builder, settings, mesh, of_routers.route_names), |it| {
                 it.traits.is_router()
             }),

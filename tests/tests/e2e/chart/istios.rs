@@ -98,12 +98,7 @@ fn essence(object: &Value) -> Result<Option<Value>> {
             };
             Some(sorted(items(&object["webhooks"]).map(choice).collect()))
         }
-        (_, Some(mesh)) => {
-            let mut mesh = yaml(mesh)?;
-            // It bears only on meshes of several clusters.
-            mesh["serviceScopeConfigs"].take();
-            Some(mesh)
-        }
+        (_, Some(mesh)) => Some(yaml(mesh)?),
         _ => None,
     })
 }

@@ -55,6 +55,10 @@ impl<'a, 'b> Planner<'a, 'b> {
                 Some(ServerTlsMode::Passthrough) => {
                     chains.extend(self.passthrough(listener, own, port.number));
                 }
+                _ if self.audience.setting.options.traits.passage.is_east_west => {
+                    let message = "an ambient east-west gateway only passes TLS through, by routes";
+                    self.context.report(own.departure(message.into()));
+                }
                 Some(ServerTlsMode::AutoPassthrough) => {
                     let relays = self.relays(own).into_iter();
                     chains.extend(relays.filter_map(|chain| self.claim(listener, chain, clash)));
