@@ -106,7 +106,11 @@ pub(crate) struct Service {
     pub name: String,
     /// Absent when headless.
     pub ip: Option<Ipv4Addr>,
-    /// Whether the selector also asks for the stable version.
+    /// The cluster in which it is edited.
+    pub home: usize,
+    /// Whether the other clusters have it too.
+    pub is_everywhere: bool,
+    /// Whether the selector at home also asks for the stable version.
     pub stable_only: bool,
     /// In percent. Present if it has a route and a destination rule.
     pub canary_weight: Option<u32>,
@@ -239,7 +243,8 @@ impl Service {
     }
 
     /// Whether a pod of this service's app backs it.
-    pub(crate) fn selects(&self, pod: &Pod) -> bool {
-        !pod.deleted && (!self.stable_only || pod.version == STABLE_VERSION)
+    pub(crate) fn selects(&self, pod: &Pod, cluster: usize) -> bool {
+        let is_wanted = !self.is_narrowed_in(cluster) || pod.version == STABLE_VERSION;
+        !pod.deleted && self.is_in(cluster) && is_wanted
     }
 }

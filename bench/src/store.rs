@@ -35,7 +35,7 @@ impl Write {
         known_to: &Mesh,
     ) -> Vec<Vec<Result<Self>>> {
         let of_cluster = |cluster| {
-            let held = subjects.iter().filter(|&&it| known_to.homes(it).contains(&cluster));
+            let held = subjects.iter().filter(|&&it| known_to.edited_in(it) == cluster);
             held.map(|&subject| Self::of(subject, cluster, mesh, known_to)).collect()
         };
         (0..mesh.clusters).map(of_cluster).collect()

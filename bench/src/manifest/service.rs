@@ -20,7 +20,7 @@ pub(super) fn scopes() -> Value {
 pub(super) fn service(mesh: &Mesh, service: &Service, cluster: usize) -> Value {
     let app = &mesh.apps[service.app];
     let mut selector = json!({"app": app.name});
-    if service.stable_only {
+    if service.is_narrowed_in(cluster) {
         selector["version"] = STABLE_VERSION.into();
     }
     let ports = app.ports.iter().map(|port| {
@@ -51,17 +51,18 @@ pub(super) fn slice(mesh: &Mesh, service_id: usize, slice: usize, cluster: usize
     let endpoints = app.pods.iter().filter_map(|&id| {
         let pod = &mesh.pods[id];
         let node = &mesh.nodes[pod.node];
-        (pod.slice == slice && mesh.cluster_of(pod) == cluster && service.selects(pod)).then(|| {
-            json!({
-                "addresses": [pod.ip],
-                "conditions": {"ready": pod.ready, "serving": pod.ready, "terminating": false},
-                "nodeName": node.name, "zone": node.zone,
-                "targetRef": {
-                    "kind": "Pod", "namespace": app.namespace, "name": pod.name,
-                    "uid": uid(mesh, Subject::Pod(id)),
-                },
+        (pod.slice == slice && mesh.cluster_of(pod) == cluster && service.selects(pod, cluster))
+            .then(|| {
+                json!({
+                    "addresses": [pod.ip],
+                    "conditions": {"ready": pod.ready, "serving": pod.ready, "terminating": false},
+                    "nodeName": node.name, "zone": node.zone,
+                    "targetRef": {
+                        "kind": "Pod", "namespace": app.namespace, "name": pod.name,
+                        "uid": uid(mesh, Subject::Pod(id)),
+                    },
+                })
             })
-        })
     });
     let ports = app
         .ports

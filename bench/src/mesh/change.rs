@@ -66,12 +66,13 @@ impl Mesh {
                 let app = self.draw_app();
                 let name = format!("{}-alias-{}", self.apps[app].name, self.services.len());
                 let id = self.add_service(app, name);
-                self.service_with_slices(id).collect()
+                (self.services[id].home, self.services[id].is_everywhere) = (0, false);
+                self.service_at_home(id)
             }
             ChangeKind::SelectorEdit => {
                 let id = self.draw_service_with_canary()?;
                 self.services[id].stable_only ^= true;
-                self.service_with_slices(id).collect()
+                self.service_at_home(id)
             }
             ChangeKind::Irrelevant => {
                 let id = self.take_untouched_pod()?;
@@ -101,6 +102,7 @@ impl Mesh {
         let pod = &self.pods[id];
         let services = self.apps[pod.app].services.iter();
         let (slice, cluster) = (pod.slice, self.cluster_of(pod));
+        let services = services.filter(|&&id| self.services[id].is_in(cluster));
         let slices = services.map(|&service| Subject::Slice { service, slice, cluster });
         Ok([Subject::Pod(id)].into_iter().chain(slices).collect())
     }
@@ -112,8 +114,9 @@ impl Mesh {
 
     fn draw_service_with_canary(&mut self) -> Result<usize> {
         let has_canary = |&service: &usize| {
-            let mut pods =
-                self.apps[self.services[service].app].pods.iter().map(|&id| &self.pods[id]);
+            let service = &self.services[service];
+            let pods = self.apps[service.app].pods.iter().map(|&id| &self.pods[id]);
+            let mut pods = pods.filter(|pod| self.cluster_of(pod) == service.home);
             pods.any(|pod| !pod.deleted && pod.version != super::STABLE_VERSION)
         };
         let candidates: Vec<_> = (0..self.services.len()).filter(has_canary).collect();

@@ -1,5 +1,6 @@
 //! A mesh over several clusters of one network. Nodes are dealt out in turn, and their pods go with
-//! them. Every cluster has every Service, and the first has the policies.
+//! them. Every cluster starts with every Service, and the first has the policies. A single change is
+//! made in one cluster.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -33,11 +34,35 @@ impl Mesh {
         };
         only..only + 1
     }
+
+    /// The cluster to which a change of it is written.
+    pub(crate) fn edited_in(&self, subject: Subject) -> usize {
+        match subject {
+            Subject::Service(id) => self.services[id].home,
+            _ => self.homes(subject).start,
+        }
+    }
+
+    /// A Service with its slices, in the cluster in which it is edited.
+    pub(super) fn service_at_home(&self, id: usize) -> Vec<Subject> {
+        let is_at_home = |&subject: &Subject| self.edited_in(subject) == self.services[id].home;
+        self.service_with_slices(id).filter(is_at_home).collect()
+    }
 }
 
 impl Service {
+    pub(crate) fn is_in(&self, cluster: usize) -> bool {
+        self.is_everywhere || cluster == self.home
+    }
+
+    pub(crate) fn is_narrowed_in(&self, cluster: usize) -> bool {
+        self.stable_only && cluster == self.home
+    }
+
     /// Each cluster has a /16 of its own.
     pub(crate) fn ip_in(&self, cluster: usize) -> Option<Ipv4Addr> {
-        self.ip.map(|ip| Ipv4Addr::from_bits(ip.to_bits() + ((cluster as u32) << 16)))
+        self.ip
+            .filter(|_| self.is_in(cluster))
+            .map(|ip| Ipv4Addr::from_bits(ip.to_bits() + ((cluster as u32) << 16)))
     }
 }

@@ -175,7 +175,10 @@ impl Mesh {
         let headless = owner.controller == Controller::StatefulSet && owner.services.is_empty();
         let ip = (!headless).then(|| offset(FIRST_SERVICE_IP, id));
         owner.services.push(id);
-        self.services.push(Service { app, name, ip, stable_only: false, canary_weight: None });
+        let (home, is_everywhere, stable_only) = (id % self.clusters, true, false);
+        let service =
+            Service { app, name, ip, home, is_everywhere, stable_only, canary_weight: None };
+        self.services.push(service);
         id
     }
 

@@ -95,7 +95,7 @@ fn workload(mesh: &Mesh, pod: &Pod) -> Expected {
     });
     let ports = wire::PortList { ports: ports.collect() };
     let services = app.services.iter().map(|&id| &mesh.services[id]);
-    let services = services.filter(|service| service.selects(pod));
+    let services = services.filter(|service| service.selects(pod, mesh.cluster_of(pod)));
     let policies =
         app.policies.iter().map(|&id| format!("{}/{}", app.namespace, mesh.policies[id].name));
     let captured = pod.app != mesh.node_proxy;

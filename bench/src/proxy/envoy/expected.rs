@@ -72,7 +72,7 @@ fn clusters(mesh: &Mesh, service: &Service) -> Vec<Expected> {
         expect(CLUSTER, gist::cluster(&name));
         if service.ip.is_some() {
             let pods = app.pods.iter().map(|&id| &mesh.pods[id]).filter(|pod| {
-                service.selects(pod) && pod.ready && ["", pod.version].contains(&subset)
+                service.selects(pod, 0) && pod.ready && ["", pod.version].contains(&subset)
             });
             let addresses = pods.map(|pod| (pod.ip.to_string(), port.container.into()));
             expect(ASSIGNMENT, gist::assignment(&name, addresses.collect()));
