@@ -18,9 +18,9 @@ use super::patience::{LONGEST_SILENCE, watch_seconds, within};
 use super::protobuf::{self, schema};
 
 /// Two pages are held at a time. The server's work for each grows with the whole list, so pages do too.
-const SMALLEST_PAGE: usize = 250;
+const SMALLEST_PAGE: usize = 500;
 const LARGEST_PAGE: usize = 4000;
-const PAGE_GROWTH: usize = 16;
+const PAGE_GROWTH: usize = 6;
 /// Between these, the next page and the other watches get the thread.
 const OBJECTS_AT_A_TIME: usize = 32;
 
