@@ -6,6 +6,7 @@ use crate::diagnostic::IDLE;
 pub mod label {
     pub const AUTO_ALLOCATE_IP: &str = "networking.istio.io/enable-autoallocate-ip";
     pub const CLUSTER: &str = "topology.istio.io/cluster";
+    pub const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
     pub const DRAINING: &str = "istio.io/draining";
     pub const GATEWAY_MANAGED: &str = "gateway.istio.io/managed";
     pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
@@ -13,6 +14,8 @@ pub mod label {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const IMPORTED_SERVICE_NAME: &str = "multicluster.kubernetes.io/service-name";
     pub const INGRESS_USE_WAYPOINT: &str = "istio.io/ingress-use-waypoint";
+    /// Also read as an annotation, where the label is absent.
+    pub const INJECT: &str = "sidecar.istio.io/inject";
     pub const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
     pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";

@@ -4,7 +4,9 @@ mod authorization_policy;
 mod keys;
 mod peer_authentication;
 mod request_authentication;
+mod spiffe;
 mod usable_key;
+mod wildcard;
 
 use mizzen_collections::{Labels, Text};
 use serde::Deserialize;
@@ -22,6 +24,8 @@ pub use self::request_authentication::{
     ClaimHeader, JwtRule, RequestAuthentication, RequestAuthenticationSpec, TokenHeader,
     is_header_name,
 };
+pub use self::spiffe::spiffe_name;
+pub use self::wildcard::Wildcard;
 use crate::ObjectKey;
 use crate::record::readable_labels;
 

@@ -14,7 +14,6 @@ use crate::Survey;
 use crate::survey::{Webhook, Workload, text};
 
 pub(crate) const NAMESPACE_LABEL: &str = "istio-injection";
-const POD_LABEL: &str = "sidecar.istio.io/inject";
 
 pub(crate) enum Prospect {
     /// With the sidecar's image, if the injector's settings are known.
@@ -73,7 +72,8 @@ impl<'a> Admission<'a> {
             return self.webhooks.iter().find(is_called).map(|webhook| webhook.revision.clone());
         }
         let named = namespace.get(label::REVISION).or(pod.get(label::REVISION)).cloned();
-        let is_asked = self.injects_by_default || pod.get(POD_LABEL).is_some_and(|it| it == "true");
+        let is_asked =
+            self.injects_by_default || pod.get(label::INJECT).is_some_and(|it| it == "true");
         match namespace.get(NAMESPACE_LABEL) {
             Some(choice) => (choice == "enabled").then(|| "default".into()),
             None => named.or_else(|| is_asked.then(|| "default".into())),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::injection::{Admission, Prospect};
 use crate::members::{Member, Members, Mode};
-use crate::survey::{DATAPLANE_MODE, Workload};
+use crate::survey::Workload;
 use crate::{Name, Survey};
 
 /// The start of a range that is reserved, so that no real pod has one of these.
@@ -85,8 +85,9 @@ impl<'a> Maker<'a> {
         {
             return;
         }
-        let choice =
-            labels.get(DATAPLANE_MODE).or_else(|| self.namespace_labels(name)?.get(DATAPLANE_MODE));
+        let choice = labels
+            .get(label::DATAPLANE_MODE)
+            .or_else(|| self.namespace_labels(name)?.get(label::DATAPLANE_MODE));
         let is_ambient = workload.annotation(annotation::AMBIENT_REDIRECTION) == Some("enabled")
             || (choice.is_some_and(|it| it == "ambient")
                 && workload.pod["spec"]["hostNetwork"] != true);

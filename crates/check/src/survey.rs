@@ -9,6 +9,7 @@ mod workload;
 
 use std::collections::BTreeMap;
 
+use mizzen_api::names::label::DATAPLANE_MODE;
 use mizzen_api::{Kind, gateway};
 use mizzen_validate::IstioKind;
 use serde_json::Value;
@@ -17,7 +18,6 @@ pub(crate) use self::webhooks::Webhook;
 pub(crate) use self::workload::Workload;
 use crate::{Finding, Name, Subject};
 
-pub(crate) const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 const INJECTOR_CONFIG: &str = "istio-sidecar-injector";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const EXTENSIONS: &str = "apiextensions.k8s.io";

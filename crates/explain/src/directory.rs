@@ -14,8 +14,9 @@ use mizzen_api::kubernetes::{
 };
 use mizzen_api::names::{annotation, label};
 use mizzen_api::networking::ServiceEntry;
+use mizzen_api::security::spiffe_name;
 use mizzen_api::{Kind, ObjectKey};
-use mizzen_collections::{Text, text};
+use mizzen_collections::Text;
 use mizzen_mesh::Settings;
 use mizzen_translate::Pipeline;
 
@@ -92,7 +93,7 @@ impl Member {
             pod: pod.clone(),
             proxy,
             is_proxyless_grpc: templates().any(|name| name.starts_with("grpc-")),
-            identity: text!("spiffe://{trust_domain}/ns/{}/sa/{account}", key.namespace),
+            identity: spiffe_name(trust_domain, &key.namespace, account).into(),
         }
     }
 

@@ -1,5 +1,8 @@
 //! The annotations that injection reads, and what each may hold.
 
+use mizzen_api::capture::{
+    EXCLUDED_INBOUND, EXCLUDED_OUTBOUND, EXCLUDED_RANGES, INCLUDED_INBOUND, INCLUDED_RANGES,
+};
 use mizzen_api::names::annotation::INTERCEPTION_MODE;
 use mizzen_api::names::parse_bool;
 use serde_json::Value;
@@ -7,7 +10,6 @@ use serde_json::Value;
 use crate::error::{Error, Result};
 use crate::pod::{Pod, entries};
 
-pub(crate) const INJECT: &str = "sidecar.istio.io/inject";
 pub(crate) const NATIVE_SIDECAR: &str = "sidecar.istio.io/nativeSidecar";
 pub(crate) const IMAGE: &str = "sidecar.istio.io/proxyImage";
 pub(crate) const IMAGE_TYPE: &str = "sidecar.istio.io/proxyImageType";
@@ -27,12 +29,6 @@ pub(crate) const STATUS_PORT: &str = "status.sidecar.istio.io/port";
 pub(crate) const READINESS_DELAY: &str = "readiness.status.sidecar.istio.io/initialDelaySeconds";
 pub(crate) const READINESS_PERIOD: &str = "readiness.status.sidecar.istio.io/periodSeconds";
 pub(crate) const READINESS_FAILURES: &str = "readiness.status.sidecar.istio.io/failureThreshold";
-pub(crate) const INCLUDE_RANGES: &str = "traffic.sidecar.istio.io/includeOutboundIPRanges";
-pub(crate) const EXCLUDE_RANGES: &str = "traffic.sidecar.istio.io/excludeOutboundIPRanges";
-pub(crate) const INCLUDE_INBOUND: &str = "traffic.sidecar.istio.io/includeInboundPorts";
-pub(crate) const EXCLUDE_INBOUND: &str = "traffic.sidecar.istio.io/excludeInboundPorts";
-pub(crate) const INCLUDE_OUTBOUND: &str = "traffic.sidecar.istio.io/includeOutboundPorts";
-pub(crate) const EXCLUDE_OUTBOUND: &str = "traffic.sidecar.istio.io/excludeOutboundPorts";
 pub(crate) const EXCLUDE_INTERFACES: &str = "traffic.sidecar.istio.io/excludeInterfaces";
 pub(crate) const KUBEVIRT_INTERFACES: &str = "traffic.sidecar.istio.io/kubevirtInterfaces";
 pub(crate) const VIRTUAL_INTERFACES: &str = "istio.io/reroute-virtual-interfaces";
@@ -61,11 +57,11 @@ pub fn malformed_annotations(annotations: &Value) -> impl Iterator<Item = (&'sta
         (READINESS_DELAY, is_count, COUNT),
         (READINESS_PERIOD, is_count, COUNT),
         (READINESS_FAILURES, is_count, COUNT),
-        (INCLUDE_RANGES, |text| text == "*" || are_ranges(text), RANGES),
-        (EXCLUDE_RANGES, are_ranges, RANGES),
-        (INCLUDE_INBOUND, |text| text == "*" || are_ports(text), PORTS),
-        (EXCLUDE_INBOUND, are_ports, PORTS),
-        (EXCLUDE_OUTBOUND, are_ports, PORTS),
+        (INCLUDED_RANGES, |text| text == "*" || are_ranges(text), RANGES),
+        (EXCLUDED_RANGES, are_ranges, RANGES),
+        (INCLUDED_INBOUND, |text| text == "*" || are_ports(text), PORTS),
+        (EXCLUDED_INBOUND, are_ports, PORTS),
+        (EXCLUDED_OUTBOUND, are_ports, PORTS),
         (EXCLUDE_INTERFACES, are_interfaces, INTERFACES),
         (KUBEVIRT_INTERFACES, are_interfaces, INTERFACES),
         (VIRTUAL_INTERFACES, are_interfaces, INTERFACES),

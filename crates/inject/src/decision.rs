@@ -1,8 +1,8 @@
 //! Whether a pod gets a sidecar.
 
 use mizzen_api::LabelSelector;
+use mizzen_api::names::label::INJECT;
 
-use crate::annotations::INJECT;
 use crate::config::{Config, Policy};
 use crate::pod::Pod;
 

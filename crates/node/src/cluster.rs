@@ -9,10 +9,12 @@ use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config, ResourceExt};
+use mizzen_api::names::annotation::AMBIENT_REDIRECTION;
+use mizzen_api::names::label::DATAPLANE_MODE;
 use serde_json::{Value, json};
 
 use crate::call::PodName;
-use crate::pod::{AMBIENT, DATAPLANE_MODE, Mark, Pod, REDIRECTION, Role};
+use crate::pod::{AMBIENT, Mark, Pod, Role};
 
 const NOT_READY_TAINT: &str = "cni.istio.io/not-ready";
 const LONGEST_REQUEST: Duration = Duration::from_secs(5);
@@ -61,11 +63,11 @@ impl Cluster {
     /// Gives the pod as stored.
     pub(crate) async fn mark(&self, pod: &Pod, mark: Option<Mark>) -> Result<Pod> {
         // The UID keeps it off a new pod of the same name.
-        let annotations = json!({REDIRECTION: mark.map(Mark::as_str)});
+        let annotations = json!({AMBIENT_REDIRECTION: mark.map(Mark::as_str)});
         let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "annotations": annotations}}));
         let pods = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
         (in_time(pods.patch_status(&pod.name, &PatchParams::default(), &patch)).await)
-            .with_context(|| format!("cannot write the annotation {REDIRECTION}"))
+            .with_context(|| format!("cannot write the annotation {AMBIENT_REDIRECTION}"))
     }
 
     /// Says whether the node had it.

@@ -11,9 +11,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 
-pub(crate) const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 pub(crate) const AMBIENT: &str = "ambient";
-pub(crate) const REDIRECTION: &str = "ambient.istio.io/redirection";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "written::Pod")]
@@ -82,15 +80,6 @@ impl Mark {
     }
 }
 
-/// Go's spellings.
-pub(crate) fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-        _ => None,
-    }
-}
-
 impl fmt::Display for Pod {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.namespace, self.name)
@@ -128,9 +117,10 @@ impl kube::Resource for Pod {
 
 #[cfg(test)]
 mod tests {
+    use mizzen_api::names::label::DATAPLANE_MODE;
     use serde_json::{Value, json};
 
-    use super::{DATAPLANE_MODE, Pod, Proxy, Role};
+    use super::{Pod, Proxy, Role};
 
     /// In a namespace without the label, and in one with it.
     fn roles(metadata: Value, spec: Value) -> [Role; 2] {

@@ -9,7 +9,7 @@ use mizzen_inject::Error;
 
 use super::{Linter, finding};
 use crate::injection::{NAMESPACE_LABEL, Prospect};
-use crate::survey::{DATAPLANE_MODE, Workload};
+use crate::survey::Workload;
 use crate::{Code, Finding, Name};
 
 /// The image that the injector is to replace.
@@ -64,7 +64,7 @@ impl Linter<'_> {
     fn namespace(&self, key: &ObjectKey, labels: &Labels) {
         let about = (Kind::Namespace, key);
         let set = Vec::from_iter(
-            [NAMESPACE_LABEL, label::REVISION, DATAPLANE_MODE]
+            [NAMESPACE_LABEL, label::REVISION, label::DATAPLANE_MODE]
                 .into_iter()
                 .filter(|it| labels.get(it).is_some()),
         );

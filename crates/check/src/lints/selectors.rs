@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use mizzen_api::names::label;
 use mizzen_api::networking::WorkloadSelector;
-use mizzen_api::security::{From, PolicySelector};
+use mizzen_api::security::{From, PolicySelector, Wildcard};
 use mizzen_api::{Age, Kind, Metadata, ObjectKey};
 use mizzen_collections::{Labels, Text};
 
@@ -14,7 +14,6 @@ use crate::injection::NAMESPACE_LABEL;
 use crate::members::Mode;
 use crate::presence::Sort;
 use crate::proxies::scope_of;
-use crate::survey::DATAPLANE_MODE;
 
 /// An object that picks workloads by their labels.
 struct Picker<'a> {
@@ -132,7 +131,7 @@ impl<'a> Linter<'a> {
         let (message, is_note) = match (kind, labels.is_empty()) {
             (Sidecar, true) => {
                 let namespace = self.namespace_labels(key)?;
-                namespace.get(DATAPLANE_MODE).filter(|it| *it == "ambient")?;
+                namespace.get(label::DATAPLANE_MODE).filter(|it| *it == "ambient")?;
                 let injects = namespace.get(NAMESPACE_LABEL).map(|it| it == "enabled");
                 (!injects.unwrap_or(namespace.get(label::REVISION).is_some())).then_some(())?;
                 selected.all(|it| it.mode != Mode::Sidecar).then_some(())?;
@@ -221,10 +220,11 @@ impl<'a> Linter<'a> {
         let known = HashSet::<&str>::from_iter(
             all.iter().map(|(key, _)| key.name.as_str()).chain(of_members),
         );
-        let exists = |pattern: &str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-            (Some(end), _) => end.is_empty() || known.iter().any(|it| it.ends_with(end)),
-            (_, Some(start)) => known.iter().any(|it| it.starts_with(start)),
-            _ => known.contains(pattern) || self.root_namespace == pattern,
+        let exists = |pattern: &str| match Wildcard::parse(pattern) {
+            Wildcard::Present => true,
+            Wildcard::Suffix(end) => known.iter().any(|it| it.ends_with(end)),
+            Wildcard::Prefix(start) => known.iter().any(|it| it.starts_with(start)),
+            Wildcard::Exact(name) => known.contains(name) || self.root_namespace == name,
         };
         for (key, policy) in self.view.all(self.objects.authorization_policies) {
             for (rule, from) in policy.spec.rules.iter().map(|it| &it.from).enumerate() {

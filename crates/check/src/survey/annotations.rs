@@ -1,5 +1,6 @@
 //! Istio's annotations, and the kinds that each is for.
 
+use mizzen_api::names::label::INJECT;
 use mizzen_validate::spelling;
 use serde_json::Value;
 
@@ -7,7 +8,6 @@ use super::entries;
 use crate::{Code, Finding, Name};
 
 pub(super) const SUPPRESS: &str = "galley.istio.io/analyze-suppress";
-const INJECT: &str = "sidecar.istio.io/inject";
 
 /// Each row has the kinds (none for any), a prefix, and the names under it. A `!` marks one as deprecated.
 const KNOWN: [(&[&str], &str, &str); 26] = [

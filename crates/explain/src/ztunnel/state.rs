@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use ipnet::IpNet;
 use mizzen_api::ObjectKey;
+use mizzen_api::security::spiffe_name;
 use mizzen_translate::Pipeline;
 use mizzen_wire::istio::workload::load_balancing::{HealthPolicy, Mode, Scope};
 use mizzen_wire::istio::workload::{
@@ -42,7 +43,7 @@ pub(super) fn identity_of(workload: &Workload) -> String {
     let Workload { trust_domain, namespace, service_account, .. } = workload;
     let domain = if trust_domain.is_empty() { "cluster.local" } else { trust_domain };
     let account = if service_account.is_empty() { "default" } else { service_account };
-    format!("spiffe://{domain}/ns/{namespace}/sa/{account}")
+    spiffe_name(domain, namespace, account)
 }
 
 impl State {

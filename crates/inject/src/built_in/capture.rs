@@ -1,13 +1,16 @@
 //! Which traffic goes through the sidecar, told to an init container or to the CNI plugin.
 
+use mizzen_api::capture::{
+    EXCLUDED_INBOUND, EXCLUDED_OUTBOUND, EXCLUDED_RANGES, INCLUDED_INBOUND, INCLUDED_OUTBOUND,
+    INCLUDED_RANGES,
+};
 use mizzen_api::names::annotation::INTERCEPTION_MODE;
 use serde_json::{Value, json};
 
 use super::environment::Environment;
 use super::parts::{self, HEALTH_PORT, METRICS_PORT};
 use crate::annotations::{
-    EXCLUDE_INBOUND, EXCLUDE_INTERFACES, EXCLUDE_OUTBOUND, EXCLUDE_RANGES, INCLUDE_INBOUND,
-    INCLUDE_OUTBOUND, INCLUDE_RANGES, KUBEVIRT_INTERFACES, MULTUS_NETWORKS, VIRTUAL_INTERFACES,
+    EXCLUDE_INTERFACES, KUBEVIRT_INTERFACES, MULTUS_NETWORKS, VIRTUAL_INTERFACES,
 };
 use crate::derived::{with_multus_network, with_status_port};
 use crate::injector::PROXY_ID;
@@ -30,15 +33,15 @@ impl<'a> Capture<'a> {
         let if_set = |name, configured: &'a str| {
             input.pod.annotation(name).or(Some(configured).filter(|ports| !ports.is_empty()))
         };
-        let exclude_inbound = input.annotation_or(EXCLUDE_INBOUND, &proxy.exclude_inbound_ports);
+        let exclude_inbound = input.annotation_or(EXCLUDED_INBOUND, &proxy.exclude_inbound_ports);
         Self {
             input,
-            include_ranges: input.annotation_or(INCLUDE_RANGES, &proxy.include_ip_ranges),
-            exclude_ranges: input.annotation_or(EXCLUDE_RANGES, &proxy.exclude_ip_ranges),
-            include_inbound: input.annotation_or(INCLUDE_INBOUND, &proxy.include_inbound_ports),
+            include_ranges: input.annotation_or(INCLUDED_RANGES, &proxy.include_ip_ranges),
+            exclude_ranges: input.annotation_or(EXCLUDED_RANGES, &proxy.exclude_ip_ranges),
+            include_inbound: input.annotation_or(INCLUDED_INBOUND, &proxy.include_inbound_ports),
             exclude_inbound: with_status_port(parts::status_port(input), exclude_inbound),
-            include_outbound: if_set(INCLUDE_OUTBOUND, &proxy.include_outbound_ports),
-            exclude_outbound: if_set(EXCLUDE_OUTBOUND, &proxy.exclude_outbound_ports),
+            include_outbound: if_set(INCLUDED_OUTBOUND, &proxy.include_outbound_ports),
+            exclude_outbound: if_set(EXCLUDED_OUTBOUND, &proxy.exclude_outbound_ports),
         }
     }
 
@@ -53,12 +56,12 @@ impl<'a> Capture<'a> {
         let unless_empty = |ranges: &'a str| Some(ranges).filter(|ranges| !ranges.is_empty());
         for (name, value) in [
             (INTERCEPTION_MODE, Some(input.interception_mode())),
-            (INCLUDE_RANGES, unless_empty(self.include_ranges)),
-            (EXCLUDE_RANGES, unless_empty(self.exclude_ranges)),
-            (INCLUDE_INBOUND, Some(self.include_inbound)),
-            (EXCLUDE_INBOUND, Some(&self.exclude_inbound)),
-            (INCLUDE_OUTBOUND, self.include_outbound),
-            (EXCLUDE_OUTBOUND, self.exclude_outbound),
+            (INCLUDED_RANGES, unless_empty(self.include_ranges)),
+            (EXCLUDED_RANGES, unless_empty(self.exclude_ranges)),
+            (INCLUDED_INBOUND, Some(self.include_inbound)),
+            (EXCLUDED_INBOUND, Some(&self.exclude_inbound)),
+            (INCLUDED_OUTBOUND, self.include_outbound),
+            (EXCLUDED_OUTBOUND, self.exclude_outbound),
         ] {
             if let Some(value) = value {
                 annotations[name] = value.into();

@@ -78,11 +78,11 @@ fn metadata(site: &Site<'_>, part: Part) -> Value {
 
 fn pod(input: &Input<'_>, site: &Site<'_>) -> Value {
     let mut defaults = vec![
-        (crate::annotations::INJECT, "false"),
+        (label::INJECT, "false"),
         (label::CANONICAL_NAMES[0], site.order.name.as_str()),
         (label::CANONICAL_REVISIONS[0], "latest"),
     ];
-    defaults.extend(site.order.role.ends_tunnels().then_some(("istio.io/dataplane-mode", "none")));
+    defaults.extend(site.order.role.ends_tunnels().then_some((label::DATAPLANE_MODE, "none")));
     let scraping = [
         (label::REVISION, input.revision),
         ("prometheus.io/path", "/stats/prometheus"),

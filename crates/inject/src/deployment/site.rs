@@ -10,7 +10,6 @@ use super::Order;
 use crate::input::Input;
 use crate::pod::{entries, text};
 
-const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 const SERVICE_TYPE: &str = "networking.istio.io/service-type";
 const RESERVED_PREFIX: &str = "gateway.networking.k8s.io/";
 const STATUS_PORT: (&str, u16) = ("status-port", 15021);
@@ -46,8 +45,8 @@ impl<'a> Site<'a> {
             if !network.is_empty() && metadata["labels"][label::NETWORK].is_null() {
                 labels.insert(label::NETWORK, network);
             }
-        } else if order.is_ambient && metadata["labels"][DATAPLANE_MODE].is_null() {
-            labels.entry(DATAPLANE_MODE).or_insert("none");
+        } else if order.is_ambient && metadata["labels"][label::DATAPLANE_MODE].is_null() {
+            labels.entry(label::DATAPLANE_MODE).or_insert("none");
         }
         let usual_type = if order.role == Role::Waypoint { "ClusterIP" } else { "LoadBalancer" };
         Self {

@@ -7,6 +7,7 @@ use mizzen_api::ObjectKey;
 use mizzen_api::kubernetes::{Phase, Pod, Transport};
 use mizzen_api::names::label;
 use mizzen_api::networking::WorkloadEntrySpec;
+use mizzen_api::security::spiffe_name;
 use mizzen_collections::{Collection, Index, LabelIndex, Labels, Shared, Text, text};
 use smallvec::{SmallVec, smallvec};
 
@@ -124,7 +125,7 @@ fn pod_topology(
 }
 
 pub(super) fn identity(trust_domain: &str, namespace: &str, account: &str) -> Text {
-    text!("spiffe://{}/ns/{namespace}/sa/{account}", trust_domain.replace('@', "."))
+    spiffe_name(trust_domain, namespace, account).into()
 }
 
 fn of_pod(

@@ -12,11 +12,12 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
+use mizzen_api::names::label::DATAPLANE_MODE;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::cluster::Cluster;
-use crate::pod::{AMBIENT, DATAPLANE_MODE, Pod};
+use crate::pod::{AMBIENT, Pod};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
+use mizzen_api::names::parse_bool;
 
 use super::probes::SOURCES;
 use super::routing::{Loop, Routing};
@@ -11,7 +12,7 @@ use super::{
     NAT_OUTBOUND, OUTBOUND_PORT, Table, VIRTUAL_INTERFACES, ZONE_INBOUND, ZONE_OUTBOUND,
 };
 use crate::netns::Netns;
-use crate::pod::{Options, boolean};
+use crate::pod::Options;
 
 const BYPASS_INBOUND: &str = "ambient.istio.io/bypass-inbound-capture";
 const DNS_CAPTURE: &str = "ambient.istio.io/dns-capture";
@@ -68,7 +69,7 @@ fn mark_replies(table: &mut Table) {
 }
 
 fn rules(options: &Options, captures_dns_by_default: bool) -> Table {
-    let switch = |name: &str| options.get(name).and_then(|text| boolean(text));
+    let switch = |name: &str| options.get(name).and_then(|text| parse_bool(text));
     let captures_dns = switch(DNS_CAPTURE).unwrap_or(captures_dns_by_default);
     let to_loopback = LOOPBACKS.map(|(family, address)| format!("{family} daddr {address} accept"));
     let Loop { mark: reply, mask, .. } = REPLIES;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use kube::api::ObjectMeta;
-use mizzen_api::names::annotation::INTERCEPTION_MODE;
+use mizzen_api::names::annotation::{AMBIENT_REDIRECTION, INJECTION_STATUS, INTERCEPTION_MODE};
+use mizzen_api::names::label::{DATAPLANE_MODE, INJECT};
+use mizzen_api::names::parse_bool;
 use serde::Deserialize;
 
-use super::{AMBIENT, DATAPLANE_MODE, Mark, Proxy, REDIRECTION, Role, boolean};
+use super::{AMBIENT, Mark, Proxy, Role};
 use crate::capture;
 
-const INJECT: &str = "sidecar.istio.io/inject";
-const INJECTION_STATUS: &str = "sidecar.istio.io/status";
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const PROXY_ID: u32 = 1337;
 
@@ -112,13 +112,13 @@ impl Pod {
         let proxy = containers().find(|container| container.name == "istio-proxy")?;
         let is_on = |name: &str| {
             let variable = proxy.env.iter().rfind(|variable| variable.name == name);
-            variable.and_then(|variable| boolean(&variable.value)) == Some(true)
+            variable.and_then(|variable| parse_bool(&variable.value)) == Some(true)
         };
         let inject = labels.get(INJECT).or(annotations.get(INJECT));
         let is_exempt = containers().any(|container| container.name == "istio-init")
             || is_on("DISABLE_ENVOY")
             || matches!(&proxy.args[..], [command, kind, ..] if command == "proxy" && kind != "sidecar")
-            || inject.and_then(|text| boolean(text)) == Some(false)
+            || inject.and_then(|text| parse_bool(text)) == Some(false)
             || annotations.get(INTERCEPTION_MODE).is_some_and(|mode| mode == "NONE");
         // Exempting root would exempt most applications.
         let unless_root = |id| if id == 0 { PROXY_ID } else { id };
@@ -135,7 +135,7 @@ impl From<Pod> for super::Pod {
     fn from(pod: Pod) -> Self {
         let own_role = pod.own_role();
         let Pod { metadata, spec, status } = pod;
-        let mark = metadata.annotations.get(REDIRECTION).and_then(|text| {
+        let mark = metadata.annotations.get(AMBIENT_REDIRECTION).and_then(|text| {
             [Mark::Pending, Mark::Enabled].into_iter().find(|mark| mark.as_str() == text)
         });
         Self {

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use ipnet::IpNet;
 use mizzen_api::Protocol;
 use mizzen_api::kubernetes::IpFamily;
+use mizzen_api::security::spiffe_name;
 use mizzen_collections::Text;
 use mizzen_mesh::networks::{GatewayAddress, GatewayHost};
 use mizzen_mesh::services::{Balancing, Membership, Routing, Service, ServiceKey};
@@ -99,10 +100,10 @@ pub(super) fn service(
     };
     let mut subject_alt_names = Vec::from_iter(service.subject_alt_names.iter().map(String::from));
     if let Some(horizon) = mesh.horizon.filter(|_| service.is_global()) {
-        let domain = context.one(mesh.config.trust_domain).replace('@', ".");
-        let identity =
-            |(namespace, account)| format!("spiffe://{domain}/ns/{namespace}/sa/{account}");
-        subject_alt_names.extend(horizon.accounts(context, key).map(identity));
+        let domain = context.one(mesh.config.trust_domain);
+        let accounts = horizon.accounts(context, key);
+        let identities = accounts.map(|(namespace, name)| spiffe_name(domain, namespace, name));
+        subject_alt_names.extend(identities);
     }
     let ip_families = match *service.ip_families {
         [IpFamily::V4] => proto::IpFamilies::Ipv4Only,

@@ -5,7 +5,7 @@
 
 use mizzen_api::address::parse_range;
 use mizzen_api::security::{
-    Action, AuthorizationPolicy, Condition, Operation, PolicySelector, Rule, Source,
+    Action, AuthorizationPolicy, Condition, Operation, PolicySelector, Rule, Source, Wildcard,
 };
 use mizzen_api::{Concern, Diagnostic, ObjectRef, Proxies, Severity};
 use mizzen_collections::Text;
@@ -257,11 +257,11 @@ fn range(written: &str) -> Option<Address> {
 }
 
 fn pattern(written: &str) -> Option<StringMatch> {
-    Some(string_match(match (written.strip_prefix('*'), written.strip_suffix('*')) {
-        (Some(""), _) => MatchType::Presence(Default::default()),
-        (Some(suffix), _) => MatchType::Suffix(suffix.into()),
-        (None, Some(prefix)) => MatchType::Prefix(prefix.into()),
-        (None, None) => MatchType::Exact(written.into()),
+    Some(string_match(match Wildcard::parse(written) {
+        Wildcard::Present => MatchType::Presence(Default::default()),
+        Wildcard::Suffix(suffix) => MatchType::Suffix(suffix.into()),
+        Wildcard::Prefix(prefix) => MatchType::Prefix(prefix.into()),
+        Wildcard::Exact(whole) => MatchType::Exact(whole.into()),
     }))
 }
 

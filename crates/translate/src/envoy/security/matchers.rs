@@ -1,5 +1,6 @@
 //! Values as policies write them, with a `*` at one end, as Envoy's matchers.
 
+use mizzen_api::security::Wildcard;
 use mizzen_wire::envoy::config::route::v3::HeaderMatcher;
 use mizzen_wire::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use mizzen_wire::envoy::r#type::matcher::v3::metadata_matcher::{PathSegment, path_segment};
@@ -24,11 +25,11 @@ fn string(pattern: MatchPattern) -> StringMatcher {
 }
 
 pub(super) fn wildcard(written: &str) -> StringMatcher {
-    match (written.strip_prefix('*'), written.strip_suffix('*')) {
-        (Some(""), _) => Pattern::new(".+").matcher(),
-        (Some(end), _) => string(MatchPattern::Suffix(end.into())),
-        (None, Some(start)) => prefix(start),
-        (None, None) => exact(written),
+    match Wildcard::parse(written) {
+        Wildcard::Present => Pattern::new(".+").matcher(),
+        Wildcard::Suffix(end) => string(MatchPattern::Suffix(end.into())),
+        Wildcard::Prefix(start) => prefix(start),
+        Wildcard::Exact(whole) => exact(whole),
     }
 }
 
