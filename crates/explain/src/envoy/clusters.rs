@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use mizzen_translate::envoy::assignments::TUNNEL_TARGET;
-use mizzen_translate::envoy::naming::BLACK_HOLE;
+use mizzen_translate::envoy::naming::{BLACK_HOLE, ClusterName};
 use mizzen_wire::envoy::config::cluster::v3::Cluster;
 use mizzen_wire::envoy::config::cluster::v3::cluster::common_lb_config::LocalityConfigSpecifier;
 use mizzen_wire::envoy::config::cluster::v3::cluster::{
@@ -118,15 +118,15 @@ impl Envoy<'_> {
     /// `if_missing` is what an HTTP client is told if there is no such cluster.
     pub(super) fn connect(&self, name: &str, if_missing: Option<u16>, flow: &mut Flow) -> Step {
         let Some(found) = self.resources.clusters.iter().find_map(|set| set.get(name)) else {
-            let reason = match Vec::from_iter(name.split('|'))[..] {
-                [_, port, "" | "http" | "tcp", host] => {
+            let reason = match ClusterName::parse(name) {
+                Some(ClusterName { port, subset: "" | "http" | "tcp", host, .. }) => {
                     format!("the proxy knows no port {port} of {host}")
                 }
-                [_, port, subset, host] => {
+                Some(ClusterName { port, subset, host, .. }) => {
                     let subset = subset.rsplit('/').next().unwrap_or(subset);
                     format!("the proxy knows no subset {subset} of {host}:{port}")
                 }
-                _ => format!("the proxy has no cluster {name}"),
+                None => format!("the proxy has no cluster {name}"),
             };
             return Err(Ending::fail(reason).status(if_missing).by(flow.cause_of(ROUTE)));
         };

@@ -28,6 +28,34 @@ pub fn relay_cluster(port: u16, subset: &str, host: &str) -> Text {
     text!("outbound_.{port}_.{subset}_.{host}")
 }
 
+/// The parts of a cluster's name, as they are written.
+#[derive(Clone, Copy, Debug)]
+pub struct ClusterName<'a> {
+    pub direction: &'a str,
+    pub port: &'a str,
+    /// That of a [`served_cluster`] begins with the lane.
+    pub subset: &'a str,
+    pub host: &'a str,
+}
+
+impl<'a> ClusterName<'a> {
+    /// Of an [`outbound_cluster`], a [`served_cluster`] or an [`inbound_cluster`].
+    pub fn parse(name: &'a str) -> Option<Self> {
+        Self::from_parts(name.split('|'))
+    }
+
+    /// Of a [`relay_cluster`].
+    pub fn parse_relay(name: &'a str) -> Option<Self> {
+        Self::from_parts(name.splitn(4, "_."))
+    }
+
+    fn from_parts(mut parts: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let (direction, port) = (parts.next()?, parts.next()?);
+        let (subset, host) = (parts.next()?, parts.next()?);
+        parts.next().is_none().then_some(Self { direction, port, subset, host })
+    }
+}
+
 /// How a waypoint reads a port's traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {

@@ -18,6 +18,7 @@ use prost::Message;
 use super::certificates;
 use super::client::over_ads;
 use crate::envoy::clusters::{hashing, session_host_statuses};
+use crate::envoy::naming::ClusterName;
 use crate::envoy::tls;
 use crate::memo::Memo;
 
@@ -56,7 +57,8 @@ fn spec(
     rules: ClientRules<'_, '_>,
     name: &Text,
 ) -> Option<Spec> {
-    let ["outbound", port, subset, host] = Vec::from_iter(name.split('|'))[..] else { return None };
+    let ClusterName { port, subset, host, .. } =
+        ClusterName::parse(name).filter(|name| name.direction == "outbound")?;
     let service = scope.service(&host.into())?;
     let port = port.parse().ok()?;
     service.ports.iter().find(|own| own.number == port && own.protocol != Protocol::Udp)?;

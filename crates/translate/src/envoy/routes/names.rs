@@ -1,6 +1,7 @@
 //! What the name of a route table says about its content.
 
 use super::listing::ANY_PORT;
+use crate::envoy::naming::ClusterName;
 
 pub(super) struct TableName<'a> {
     pub(super) port: u16,
@@ -22,7 +23,7 @@ impl<'a> TableName<'a> {
     /// those of clusters.
     pub(super) fn parse(name: &'a str, is_proxyless: bool) -> Option<Self> {
         let (port, extent) = if is_proxyless {
-            let [_, port, _, host] = Vec::from_iter(name.split('|'))[..] else { return None };
+            let ClusterName { port, host, .. } = ClusterName::parse(name)?;
             (Some(port).filter(|_| !host.is_empty())?, Extent::Port)
         } else if name == "http_proxy" || name.starts_with("unix://") {
             return Some(Self { port: ANY_PORT, socket: name, extent: Extent::Port });

@@ -8,6 +8,7 @@ use mizzen_wire::envoy::config::route::v3::{Decorator, Route, RouteMatch};
 
 use super::session::Session;
 use super::{Site, answering, filter_configs, forwarding, headers, matching};
+use crate::envoy::naming::ClusterName;
 use crate::envoy::values::config_metadata;
 
 /// The routes that can be reached at `site`, in order.
@@ -79,10 +80,8 @@ fn route(
 fn sole_server(action: &Action) -> Option<String> {
     let Action::Route(action) = action else { return None };
     let Some(ClusterSpecifier::Cluster(name)) = &action.cluster_specifier else { return None };
-    match Vec::from_iter(name.split('|'))[..] {
-        [_, port, _, host] => Some(format!("{host}:{port}")),
-        _ => None,
-    }
+    let ClusterName { port, host, .. } = ClusterName::parse(name)?;
+    Some(format!("{host}:{port}"))
 }
 
 /// A route can have only one. istiod takes that of the first destination to have one and be followed
