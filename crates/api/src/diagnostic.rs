@@ -71,6 +71,17 @@ pub enum Concern {
     IdleOperation,
 }
 
+/// The resource of a proxy's that a problem shows in, by name, so that no code has to read a message.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Casualty {
+    /// A sidecar's outbound listener that is left out.
+    Listener(Text),
+    /// A router's listener in which a filter chain goes without a server name.
+    ServerNameOn(Text),
+    /// A collector's cluster, for want of which nothing is traced.
+    Collector(Text),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -82,6 +93,7 @@ pub struct Diagnostic {
     pub departs: bool,
     pub proxies: Proxies,
     pub concern: Concern,
+    pub casualty: Option<Casualty>,
 }
 
 impl Diagnostic {
@@ -99,11 +111,16 @@ impl Diagnostic {
             departs: false,
             proxies: Proxies::All,
             concern: Concern::General,
+            casualty: None,
         }
     }
 
     pub fn about(self, concern: Concern) -> Self {
         Self { concern, ..self }
+    }
+
+    pub fn costing(self, casualty: Casualty) -> Self {
+        Self { casualty: Some(casualty), ..self }
     }
 
     pub fn only_for(self, proxies: Proxies) -> Self {

@@ -32,7 +32,7 @@ mod update;
 pub mod url;
 pub mod yaml;
 
-pub use diagnostic::{Concern, Diagnostic, Proxies, Severity, Subject};
+pub use diagnostic::{Casualty, Concern, Diagnostic, Proxies, Severity, Subject};
 pub use injector_config::InjectorConfigMap;
 pub use installation::Installation;
 pub use kind::{Kind, KindInfo, Object};

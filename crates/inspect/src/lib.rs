@@ -7,10 +7,6 @@ mod compare;
 mod dump;
 pub mod injected_node;
 mod intended;
-mod intended_for_envoy;
-mod intended_for_patches;
-mod intended_for_routers;
-mod intended_for_waypoints;
 mod objects;
 mod references;
 pub mod standing;
@@ -32,6 +28,6 @@ pub fn mark_intended_for_envoy(
     dumps: [&Dump; 2],
     differences: &mut [Difference],
 ) {
-    intended_for_envoy::mark_intended_for_envoy(pipeline, proxy, dumps, differences);
+    intended::mark_intended_for_envoy(pipeline, proxy, dumps, differences);
     unloadable::mark(pipeline, dumps[1], differences);
 }

@@ -1,5 +1,6 @@
 //! Telling the differences in which istiod's side, by its own content, is one that Envoy rejects.
 
+use mizzen_api::Casualty;
 use mizzen_translate::Pipeline;
 use mizzen_wire::type_url::{CLUSTER, LISTENER};
 use serde_json::Value;
@@ -29,8 +30,8 @@ fn absent_collector(pipeline: &Pipeline, difference: &Difference) -> Option<Stri
     let config = &(if is_provider { theirs } else { theirs.get("provider")? })["typedConfig"];
     let places = [&config["collectorCluster"], &config["collectorService"]["httpUri"]["cluster"]];
     let cluster = places.into_iter().find_map(Value::as_str)?;
-    let mut diagnostics = pipeline.graph.diagnostics();
-    diagnostics.find(|found| found.message.ends_with(cluster)).map(ToString::to_string)
+    let casualty = Some(Casualty::Collector(cluster.into()));
+    pipeline.graph.diagnostics().find(|found| found.casualty == casualty).map(ToString::to_string)
 }
 
 fn nameless_forward_proxy(difference: &Difference, theirs: &Dump) -> Option<String> {

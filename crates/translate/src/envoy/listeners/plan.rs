@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use foldhash::HashSet;
 use mizzen_api::mesh_config::OutboundMode;
-use mizzen_api::{Diagnostic, ObjectRef, Protocol};
+use mizzen_api::{Casualty, Diagnostic, ObjectRef, Protocol};
 use mizzen_collections::{Text, text};
 
 use super::condition::{Claims, Condition};
@@ -73,7 +73,8 @@ impl Planner<'_, '_> {
         if let Some(culprit) = sidecar.filter(|_| is_chosen).or(first_origin) {
             let message =
                 format!("sidecars get no listener for port {port} of {address}, which {fault}");
-            self.context.report(Diagnostic::departure(culprit.clone(), "spec", message));
+            let departure = Diagnostic::departure(culprit.clone(), "spec", message);
+            self.context.report(departure.costing(Casualty::Listener(text!("{address}_{port}"))));
         }
         false
     }

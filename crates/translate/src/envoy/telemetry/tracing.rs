@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mizzen_api::mesh_config::{CustomTag, ExtensionProvider, ProxyConfig};
 use mizzen_api::telemetry::{TracingRule, WorkloadMode};
-use mizzen_api::{Concern, Diagnostic, Kind, ObjectRef, Percent};
+use mizzen_api::{Casualty, Concern, Diagnostic, Kind, ObjectRef, Percent};
 use mizzen_collections::{Collection, Shared, Singleton, Text};
 use mizzen_mesh::attachment::Subject;
 use mizzen_mesh::proxies::{Proxy, VersionBand};
@@ -162,7 +162,8 @@ impl Tracers {
                 proxy.namespace
             );
             let source = context.one(self.offer).source.clone();
-            context.report(Diagnostic::warning(source, PROVIDERS_FIELD, message));
+            let warning = Diagnostic::warning(source, PROVIDERS_FIELD, message);
+            context.report(warning.costing(Casualty::Collector(cluster.clone())));
         }
         has_cluster
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use mizzen_api::extensions::Layer;
 use mizzen_api::networking::{ServerTlsMode, StreamMatch, StreamRoute};
-use mizzen_api::{Diagnostic, Kind, ObjectRef, Protocol, Proxies, host};
+use mizzen_api::{Casualty, Diagnostic, Kind, ObjectRef, Protocol, Proxies, host};
 use mizzen_collections::{Shared, Text, text};
 use mizzen_mesh::destination_rules::ClientRules;
 use mizzen_mesh::gateways::{GatewayServer, ServedPort};
@@ -50,6 +50,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                 own.departure(format!(
                     "on {listener} it has a server name that is taken or malformed, and goes without"
                 ))
+                .costing(Casualty::ServerNameOn(listener.clone()))
             };
             match own.server.tls_mode().filter(|_| !is_http) {
                 Some(ServerTlsMode::Passthrough) => {
@@ -188,6 +189,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                         "on {listener} it has a server name that is taken or malformed, and goes without"
                     );
                     Diagnostic { departs: true, ..report(message) }
+                        .costing(Casualty::ServerNameOn(listener.clone()))
                 }));
             }
         }

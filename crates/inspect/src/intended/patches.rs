@@ -10,7 +10,7 @@ use crate::Difference;
 
 /// istiod builds the table `host:port` from the virtual host that it has just patched in the table
 /// `port`, unless that came from its cache.
-pub(crate) fn mark_twice_patched(
+pub(super) fn mark_twice_patched(
     pipeline: &Pipeline,
     proxy: ProxyId,
     differences: &mut [Difference],
@@ -39,7 +39,7 @@ fn edits_hosts(patch: &ConfigPatch) -> bool {
 }
 
 /// Whole types, since a patch that makes istiod fail costs it the others for that type too.
-pub(crate) fn patched_types(
+pub(super) fn patched_types(
     pipeline: &Pipeline,
     proxy: ProxyId,
     object: &ObjectRef,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mizzen_api::kubernetes::TargetPort;
 use mizzen_api::networking::{Server, ServerTlsMode};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, host};
+use mizzen_api::{Casualty, Diagnostic, Kind, ObjectKey, ObjectRef, host};
 use mizzen_collections::{Labels, Text};
 use mizzen_mesh::gateways::{Selection, table_name};
 use mizzen_mesh::proxies::ProxyId;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::Difference;
 
 /// The part of a router's resources that one departure can shape.
-pub(crate) enum Reach<'a> {
+pub(super) enum Reach<'a> {
     Server {
         server: &'a Server,
         /// Where this router listens for it.
@@ -25,26 +25,26 @@ pub(crate) enum Reach<'a> {
         is_mended: bool,
     },
     /// Some of these were taken or malformed.
-    Names {
-        server_names: Vec<&'a str>,
-        /// It names the listener.
-        message: &'a str,
-    },
+    Names { server_names: Vec<&'a str>, listener: Option<&'a str> },
     /// Gateway API's listeners have one name each, so one that loses it has no filter chain.
-    Listeners { server_names: Vec<&'a str>, message: &'a str },
+    Listeners { server_names: Vec<&'a str>, listener: Option<&'a str> },
     /// istiod moves the servers for these ports to port 0, and so to a Unix socket.
     Ports(BTreeSet<u16>),
 }
 
 impl<'a> Reach<'a> {
-    pub(crate) fn of(
+    pub(super) fn of(
         pipeline: &'a Pipeline,
         router: ProxyId,
         object: &'a ObjectRef,
-        Diagnostic { field, message, .. }: &'a Diagnostic,
+        Diagnostic { field, casualty, .. }: &'a Diagnostic,
     ) -> Option<Self> {
         let (view, mesh) = (pipeline.graph.view(), &pipeline.mesh);
         let post = view.get(mesh.gateways.posts, &router)?;
+        let listener = match casualty {
+            Some(Casualty::ServerNameOn(listener)) => Some(listener.as_str()),
+            _ => None,
+        };
         match (object.kind, field.as_str()) {
             (Kind::IstioGateway, _) => {
                 let (position, within) = field.strip_prefix("spec.servers[")?.split_once(']')?;
@@ -59,17 +59,17 @@ impl<'a> Reach<'a> {
             (Kind::VirtualService, "spec.tls") => {
                 let rules = &view.get(mesh.objects.virtual_services, &object.key)?.spec.tls;
                 let names = rules.iter().flat_map(|it| &it.matches).flat_map(|it| &it.sni_hosts);
-                Some(Self::Names { server_names: names.map(|it| it.as_str()).collect(), message })
+                Some(Self::Names { server_names: names.map(|it| it.as_str()).collect(), listener })
             }
             (Kind::TlsRoute, "spec.tls") => {
                 let names = view.get(mesh.objects.tls_routes, &object.key)?.spec.hostnames.iter();
-                Some(Self::Names { server_names: names.map(|it| it.as_str()).collect(), message })
+                Some(Self::Names { server_names: names.map(|it| it.as_str()).collect(), listener })
             }
             (Kind::Gateway | Kind::ListenerSet, "spec") => {
                 let all = view.all(mesh.gateways.all).into_iter();
                 let own =
                     all.filter(|(_, it)| it.origin == *object).flat_map(|(_, it)| &it.servers);
-                Some(Self::Listeners { server_names: own.flat_map(hosts).collect(), message })
+                Some(Self::Listeners { server_names: own.flat_map(hosts).collect(), listener })
             }
             (Kind::Service, "spec.ports.targetPort") => {
                 let targets = &view.get(mesh.proxies.routers, &router)?.targets;
@@ -91,7 +91,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    pub(crate) fn covers(&self, difference: &Difference) -> bool {
+    pub(super) fn covers(&self, difference: &Difference) -> bool {
         let Difference { type_url, name, field, .. } = difference;
         let (server, ports, tables) = match self {
             Self::Ports(ports) => {
@@ -99,9 +99,9 @@ impl<'a> Reach<'a> {
                     || table_port(difference).is_some_and(|port| ports.contains(&port));
             }
             Self::Listeners { .. } if difference.ours.is_some() => return false,
-            Self::Names { server_names, message } | Self::Listeners { server_names, message } => {
+            Self::Names { server_names, listener } | Self::Listeners { server_names, listener } => {
                 return type_url == LISTENER
-                    && message.contains(&format!("on {name} "))
+                    && *listener == Some(name.as_str())
                     && concerns_names(difference, server_names);
             }
             Self::Server { server, ports, is_mended: true, .. } => {

@@ -5,7 +5,7 @@ use mizzen_wire::type_url::{ASSIGNMENT, CLUSTER, LISTENER};
 use crate::Difference;
 
 /// Whether it is in the filters of a service's chain, which a patch may have renamed.
-pub(crate) fn is_in_served_chain(difference: &Difference) -> bool {
+pub(super) fn is_in_served_chain(difference: &Difference) -> bool {
     let chain = difference.field.strip_prefix("filterChains[");
     is_in_main_listener(difference)
         && chain.is_some_and(|chain| !chain.starts_with("direct-") && chain.contains("].filters"))
@@ -13,7 +13,7 @@ pub(crate) fn is_in_served_chain(difference: &Difference) -> bool {
 
 /// Whether it can come of serving another namespace's service under `host`, or under a name that
 /// begins so.
-pub(crate) fn concerns_host(difference: &Difference, host: &str) -> bool {
+pub(super) fn concerns_host(difference: &Difference, host: &str) -> bool {
     let Difference { type_url, name, field, ours, theirs, .. } = difference;
     let is_for_host = |name: &str| name.contains(&format!("|{host}"));
     if [CLUSTER, ASSIGNMENT].contains(&type_url.as_str()) {
