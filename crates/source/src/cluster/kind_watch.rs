@@ -6,19 +6,18 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use kube::api::WatchEvent;
-use mizzen_api::{
-    Diagnostic, Installation, Kind, Object, ObjectKey, Proxies, Record, Severity, Update,
-};
+use mizzen_api::{Diagnostic, Installation, Kind, ObjectKey, Proxies, Record, Severity, Update};
 use mizzen_collections::text;
 use tokio::time::{Instant, timeout};
 
 use super::definitions::Defined;
 use super::encoded::Encoded;
 use super::endpoint::Endpoint;
+use super::mesh_config::LastGood;
 use super::patience::{Backoff, LONGEST_OPENING, LONGEST_SILENCE, silence, within};
 use super::route_guard::RouteGuard;
 use super::{describe, status_of};
-use crate::{Sink, blocks_start, keep_last_good};
+use crate::Sink;
 
 pub(super) const FORBIDDEN: u16 = 403;
 pub(super) const NOT_FOUND: u16 = 404;
@@ -47,7 +46,7 @@ pub(super) struct KindWatch<S> {
     synced: bool,
     failing: bool,
     /// Kept for mesh config alone.
-    last_good: Option<Object>,
+    last_good: Option<LastGood>,
 }
 
 impl<S: Sink> KindWatch<S> {
@@ -70,7 +69,7 @@ impl<S: Sink> KindWatch<S> {
             was_listed: false,
             synced: false,
             failing: false,
-            last_good: None,
+            last_good: (kind == Kind::MeshConfig).then(LastGood::default),
         }
     }
 
@@ -220,12 +219,9 @@ impl<S: Sink> KindWatch<S> {
 
     fn list(&mut self, mut records: Vec<Record>) {
         self.recover();
-        if self.kind == Kind::MeshConfig {
-            match records.first_mut() {
-                Some(record) if self.holds_start && !self.synced && blocks_start(record) => return,
-                Some(record) => self.remember(record),
-                None => self.last_good = None,
-            }
+        let is_starting = self.holds_start && !self.synced;
+        if self.last_good.as_mut().is_some_and(|it| !it.admit(records.first_mut(), is_starting)) {
+            return;
         }
         self.synced = true;
         (self.sink)(vec![Update::Listed {
@@ -243,13 +239,6 @@ impl<S: Sink> KindWatch<S> {
         }
         self.recover();
         (self.sink)(vec![Update::Changed(record)]);
-    }
-
-    fn remember(&mut self, record: &mut Record) {
-        match &self.last_good {
-            Some(last_good) if record.unreadable => keep_last_good(record, last_good.clone()),
-            _ => self.last_good = record.object.clone(),
-        }
     }
 
     fn fail(&mut self, error: &kube::Error) {

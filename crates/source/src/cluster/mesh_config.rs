@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
-use mizzen_api::{Diagnostic, Installation, Kind, Record, Update};
+use mizzen_api::{Diagnostic, Installation, Kind, Object, Record, Update};
 use mizzen_collections::text;
 use parking_lot::Mutex;
 use tokio::time::sleep;
@@ -17,6 +17,29 @@ use crate::{LAST_GOOD_KEPT, Sink, blocks_start, keep_last_good};
 
 /// The kubelet replaces a mounted file by turning a link, of which a watch on the file hears nothing.
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The last mesh config that could be read, which stands in for one that cannot.
+#[derive(Default)]
+pub(super) struct LastGood(Option<Object>);
+
+impl LastGood {
+    /// Whether what was listed may be passed on. At the start, nothing can stand in for it.
+    pub(super) fn admit(&mut self, listed: Option<&mut Record>, is_starting: bool) -> bool {
+        match listed {
+            Some(record) if is_starting && blocks_start(record) => return false,
+            Some(record) => self.remember_or_restore(record),
+            None => self.0 = None,
+        }
+        true
+    }
+
+    fn remember_or_restore(&mut self, record: &mut Record) {
+        match &self.0 {
+            Some(last_good) if record.unreadable => keep_last_good(record, last_good.clone()),
+            _ => self.0 = record.object.clone(),
+        }
+    }
+}
 
 pub(super) async fn watch(
     client: Client,
@@ -72,7 +95,7 @@ async fn read_mounted(path: &Path) -> std::io::Result<[Vec<u8>; 2]> {
 async fn watch_file(path: &Path, installation: &Installation, sink: impl Sink) {
     let source = text!("{}", path.display());
     let read = async || read_mounted(path).await.map_err(|error| error.to_string());
-    let (mut previous, mut accepted, mut last_good) = (read().await, None, None);
+    let (mut previous, mut accepted, mut last_good) = (read().await, None, LastGood::default());
     loop {
         // A file that is being saved in place is empty for a moment, and that would mean defaults.
         sleep(FILE_INTERVAL).await;
@@ -82,7 +105,7 @@ async fn watch_file(path: &Path, installation: &Installation, sink: impl Sink) {
         {
             continue;
         }
-        let describe = |cause| match last_good {
+        let describe = |cause| match last_good.0 {
             Some(_) => Diagnostic::error(source.clone(), "", format!("{cause}; {LAST_GOOD_KEPT}")),
             None => Diagnostic::error(source.clone(), "", cause),
         };
@@ -92,10 +115,7 @@ async fn watch_file(path: &Path, installation: &Installation, sink: impl Sink) {
 
         let [mesh, networks] = files.each_ref().map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
         let mut record = own_record(installation, &mesh, &networks);
-        match last_good.clone() {
-            Some(last_good) if record.unreadable => keep_last_good(&mut record, last_good),
-            _ => last_good = record.object.clone(),
-        }
+        last_good.remember_or_restore(&mut record);
         for diagnostic in &mut record.diagnostics {
             diagnostic.subject = source.clone().into();
             let field = diagnostic.field.trim_start_matches("data.");
