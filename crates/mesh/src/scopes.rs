@@ -68,16 +68,18 @@ pub struct Scopes {
     registry: Registry,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Sources {
+    pub(crate) objects: Objects,
+    pub(crate) config: Config,
+    pub(crate) registry: Registry,
+    pub(crate) routes: Routes,
+    pub(crate) proxies: Proxies,
+}
+
 impl Scopes {
-    pub(crate) fn declare(
-        builder: &mut Builder,
-        settings: &Settings,
-        objects: Objects,
-        config: Config,
-        registry: Registry,
-        routes: Routes,
-        proxies: Proxies,
-    ) -> Self {
+    pub(crate) fn declare(builder: &mut Builder, settings: &Settings, sources: Sources) -> Self {
+        let Sources { objects, config, registry, routes, proxies } = sources;
         let keys = builder.distinct("scope keys", proxies.all, |_, proxy| {
             (!proxy.traits.is_waypoint()).then(|| proxy.scope.clone())
         });

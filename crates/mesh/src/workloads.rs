@@ -91,15 +91,22 @@ impl Locality {
 
 pub type Workloads = Collection<Text, Arc<Workload>>;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Sources {
+    pub(crate) objects: Objects,
+    pub(crate) networks: Networks,
+    pub(crate) gateways: NetworkGateways,
+    pub(crate) services: Services,
+    pub(crate) authorizations: Authorizations,
+    pub(crate) profiles: Profiles,
+}
+
 pub(crate) fn declare(
     builder: &mut Builder,
     settings: &Settings,
-    objects: Objects,
-    (networks, gateways): (Networks, NetworkGateways),
-    services: Services,
-    authorizations: Authorizations,
-    profiles: Profiles,
+    sources: Sources,
 ) -> (Workloads, Option<Horizon>) {
+    let Sources { objects, networks, gateways, services, authorizations, profiles } = sources;
     let localities = builder.map("node localities", objects.nodes, |_, _, node| {
         Locality::from_parts(
             [label::REGION, label::ZONE, label::SUBZONE]
@@ -107,7 +114,7 @@ pub(crate) fn declare(
         )
     });
     let assembler = Assembler { networks, gateways, services, authorizations, profiles };
-    let mut sources = vec![
+    let mut parts = vec![
         from_pod::declare(builder, settings, objects, assembler, localities),
         from_entries::declare_workload_entries(builder, settings, objects, assembler),
         from_entries::declare_inline_endpoints(builder, objects, assembler),
@@ -115,18 +122,18 @@ pub(crate) fn declare(
     ];
     let mut horizon = None;
     if settings.ambient_multi_network {
-        let all = builder.join("workloads of all networks", sources, Contest::default());
+        let all = builder.join("workloads of all networks", parts, Contest::default());
         let (declared, visible) = Horizon::declare(builder, assembler, all);
-        (horizon, sources) = (Some(declared), visible.into());
+        (horizon, parts) = (Some(declared), visible.into());
     }
-    sources.push(builder.flat_map(
+    parts.push(builder.flat_map(
         "gateway workloads",
         gateways.all,
         Contest::default(),
         |_, _, gateway| vec![(gateway.uid.clone(), Arc::new(for_gateway(gateway)))],
     ));
     // Each source's UIDs have a prefix of their own.
-    (builder.join("workloads", sources, Contest::default()), horizon)
+    (builder.join("workloads", parts, Contest::default()), horizon)
 }
 
 fn for_gateway(gateway: &NetworkGateway) -> Workload {
