@@ -4,6 +4,7 @@ mod audience;
 mod balancing;
 mod client_tls;
 mod destination;
+mod discovery;
 mod draft;
 mod exposure;
 mod fixed;

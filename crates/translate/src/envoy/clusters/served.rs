@@ -9,9 +9,9 @@ use mizzen_wire::envoy::config::cluster::v3::cluster::{DiscoveryType, DnsLookupF
 
 use super::client_tls::Choice;
 use super::destination::{Destination, Target};
+use super::discovery::{balance, find_endpoints, over_ads, resolve_each_request};
 use super::draft::Draft;
 use super::http::{Http, Version};
-use super::outbound::{balance, find_endpoints, over_ads, resolve_each_request};
 use super::outbound_spec::Backing;
 use super::settings::ClusterSettings;
 use crate::envoy::naming::Lane;
@@ -90,6 +90,7 @@ pub(super) fn cluster(
         find_endpoints(&mut draft, settings, destination, backing);
     }
     draft.http = Http::for_port(port.protocol, &settings.proxy);
+    // `outbound::cluster` upgrades first and limits after: istiod's output requires each order.
     draft.limit(settings, policy);
     draft.http.upgrade(
         policy.connection_pool.as_deref(),
