@@ -1,10 +1,11 @@
-//! What istioctl and Kiali ask: the pages under `/debug`, and the `istio.io/debug` types of xDS.
-//! Every answer is worked out when it is asked for.
+//! What istioctl and Kiali ask: the pages under `/debug`. Every answer is worked out when it is
+//! asked for.
 
 mod access;
 mod config_dump;
 mod connections;
 mod on_call;
+mod over_xds;
 mod patches;
 mod registry;
 mod rollout;
@@ -16,18 +17,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use http::StatusCode;
 use mizzen_mesh::Settings;
 use mizzen_source::remotes::{Remotes, Standing, State};
-use mizzen_wire::google::protobuf::Any;
 use mizzen_wire::{Resource, type_url};
-use mizzen_xds::{Answer, Connection, DEBUG_TYPE_URL, Debugger, Hub, Question};
+use mizzen_xds::{Connection, Hub};
 use serde::Serialize;
-use serde_json::json;
 use tokio::sync::Semaphore;
-use tonic::Status;
 
 pub(super) use self::access::is_local;
 use self::access::{Access, Viewer};
@@ -80,15 +76,6 @@ impl Refusal {
     fn failure(error: impl std::fmt::Display) -> Self {
         tracing::error!(%error, "cannot write a debug answer");
         Self::FAILED
-    }
-}
-
-impl From<Refusal> for Status {
-    fn from(Refusal(status, reason): Refusal) -> Self {
-        match status {
-            StatusCode::FORBIDDEN => Self::permission_denied(reason),
-            _ => Self::unavailable(reason),
-        }
     }
 }
 
@@ -264,37 +251,6 @@ impl DebugPages {
     ) -> Result<T, Refusal> {
         in_turn(&self.turn, work).await
     }
-
-    async fn over_xds(&self, question: Question) -> Result<Vec<Any>, Status> {
-        let viewer = self.access.viewer(&question.namespace).await?;
-        let name = question.name.unwrap_or_default();
-        match question.type_url.strip_prefix(DEBUG_TYPE_URL) {
-            Some("/syncz") => {
-                let listed = self.visible(&viewer);
-                Ok(self.in_turn(move || Ok(connections::client_configs(&listed))).await?)
-            }
-            // An empty answer sends istioctl on to the next replica.
-            Some("/config_dump") => {
-                let (Ok(proxy), hub) = (self.find(&viewer, &name), self.hub.clone()) else {
-                    return Ok(Vec::new());
-                };
-                let extensions = self.extensions(&proxy).await?;
-                let dump = move || Ok(config_dump::of(&hub, &proxy, &extensions, None, false));
-                Ok(self.in_turn(dump).await?)
-            }
-            Some("") => {
-                let (page, query) = name.split_once('?').unwrap_or((&name, ""));
-                let value = match self.page(viewer, page, query).await {
-                    Err(Refusal(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, reason)) => {
-                        reason.into()
-                    }
-                    outcome => outcome?,
-                };
-                Ok(vec![Any { type_url: DEBUG_TYPE_URL.to_owned(), value }])
-            }
-            _ => Err(Status::unimplemented("there is no such debug type")),
-        }
-    }
 }
 
 async fn in_turn<T: Send + 'static>(
@@ -310,17 +266,4 @@ async fn in_turn<T: Send + 'static>(
 fn replica_name() -> String {
     let name = environment::text("POD_NAME").or_else(|| environment::text("HOSTNAME"));
     name.map_or_else(|| "mizzen".to_owned(), |name| name.to_string())
-}
-
-impl Debugger for DebugPages {
-    fn answer(&self, question: Question) -> BoxFuture<'_, Result<Answer, Status>> {
-        let version = env!("CARGO_PKG_VERSION");
-        let identifier = json!({
-            "Component": "istiod",
-            "ID": replica_name(),
-            "Info": { "version": version, "revision": "mizzen", "status": "Clean", "tag": version },
-        });
-        let identifier = identifier.to_string();
-        async { Ok(Answer { identifier, resources: self.over_xds(question).await? }) }.boxed()
-    }
 }
