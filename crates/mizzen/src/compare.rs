@@ -25,7 +25,8 @@ use self::connected::Connection;
 use self::findings::Findings;
 pub(crate) use self::proxies::injected_pods;
 use self::proxies::{Chosen, Proxies};
-use crate::offline::{self, DUMPED_PROXY, Evaluation, Format, Objects};
+use crate::offline::{self, DUMPED_PROXY, Evaluation, Objects};
+use crate::output::{self, Format};
 use crate::{Outcome, ambientz};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -108,7 +109,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
         arguments.objects.refresh(&mut evaluation).await?;
         findings = one_pass(&arguments, &mut evaluation).await?.also_in(&findings);
     }
-    offline::print(&match arguments.output {
+    output::print(&match arguments.output {
         Some(format) => format.text(&findings)?,
         None => findings.to_string(),
     })?;

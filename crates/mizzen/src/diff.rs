@@ -20,8 +20,8 @@ use self::proposal::Proposal;
 use self::report::Report;
 use crate::Outcome;
 use crate::cli::MeshArguments;
-use crate::offline::{self, Evaluation, located};
-use crate::output::{self, Output, harmless};
+use crate::offline::{self, Evaluation};
+use crate::output::{self, Output, harmless, located};
 
 #[derive(Args)]
 pub(crate) struct Arguments {

@@ -92,7 +92,7 @@ fn report_errors(Evaluation { pipeline, files, .. }: &Evaluation) -> bool {
     let errors = pipeline.graph.diagnostics().filter(|it| it.severity == Severity::Error);
     let errors = Vec::from_iter(errors);
     for error in errors.iter().take(ERRORS_SHOWN) {
-        eprintln!("error: {}", output::harmless(&offline::located(error, files.as_ref())));
+        eprintln!("error: {}", output::harmless(&output::located(error, files.as_ref())));
     }
     if errors.len() > ERRORS_SHOWN {
         eprintln!("note: `mizzen check` shows all {} errors", errors.len());

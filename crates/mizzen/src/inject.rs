@@ -12,7 +12,8 @@ use mizzen_source::files::{Contents, Files};
 use serde_json::{Value, json};
 
 use crate::cli::MeshArguments;
-use crate::offline::{self, CLUSTER_PATIENCE, Format};
+use crate::offline::{self, CLUSTER_PATIENCE};
+use crate::output::{self, Format};
 use crate::{Outcome, environment};
 
 /// The kinds that hold the injector's settings.
@@ -77,7 +78,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
         }
     }
     objects.iter_mut().try_for_each(|object| inject(&injector, object))?;
-    offline::print(&match arguments.output {
+    output::print(&match arguments.output {
         Format::Yaml => {
             let documents = objects.iter().map(|object| Format::Yaml.text(object));
             documents.collect::<Result<Vec<_>>>()?.join("---\n")
@@ -110,7 +111,7 @@ fn report_settings(update: &Update, files: &Files) -> Result<Outcome> {
             eprintln!(
                 "{}: {}",
                 diagnostic.severity.name(),
-                offline::located(diagnostic, Some(files))
+                output::located(diagnostic, Some(files))
             );
             outcome = Outcome::Findings;
         }

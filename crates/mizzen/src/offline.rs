@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use futures::FutureExt;
-use mizzen_api::{Diagnostic, Proxies, Severity, Subject, Update};
+use mizzen_api::{Proxies, Severity, Update};
 use mizzen_inspect::Dump;
 use mizzen_mesh::Settings;
 use mizzen_mesh::proxies::{ProxyClaims, ProxyId, ProxyKind, RequestedNames};
@@ -18,10 +18,10 @@ use mizzen_translate::Pipeline;
 use mizzen_translate::envoy::{grpc, node};
 use mizzen_wire::envoy::config::core::v3::Node;
 use mizzen_wire::json;
-use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::MeshArguments;
+use crate::output::located;
 use crate::remotes::{self, RemoteFiles};
 use crate::{Outcome, environment, injected_node, logging, token_keys};
 
@@ -52,12 +52,6 @@ pub(crate) struct ProxyChoice {
     /// The proxy that sends the xDS Node in this file, in proto-JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) node: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Format {
-    Json,
-    Yaml,
 }
 
 pub(crate) struct Evaluation {
@@ -247,35 +241,5 @@ impl Evaluation {
         }
         let has_findings = diagnostics().any(|diagnostic| diagnostic.severity != Severity::Note);
         if has_findings { Outcome::Findings } else { Outcome::Clean }
-    }
-}
-
-/// A diagnostic, behind the file and line of its object if it came from one.
-pub(crate) fn located(diagnostic: &Diagnostic, files: Option<&Files>) -> String {
-    let location = match (&diagnostic.subject, files) {
-        (Subject::Object(object), Some(files)) => files.location(object),
-        _ => None,
-    };
-    location.map_or_else(|| diagnostic.to_string(), |location| format!("{location}: {diagnostic}"))
-}
-
-impl Format {
-    pub(crate) fn text(self, value: &impl Serialize) -> Result<String> {
-        Ok(match self {
-            Self::Json => serde_json::to_string_pretty(value)? + "\n",
-            Self::Yaml => serde_saphyr::to_string(value)?,
-        })
-    }
-}
-
-pub(crate) fn print(text: &str) -> Result<()> {
-    print_to(io::stdout(), text)
-}
-
-/// A reader that stops early, such as `head`, is not an error.
-pub(crate) fn print_to(mut out: impl Write, text: &str) -> Result<()> {
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
+use std::io;
 use std::time::Duration;
 
 use anstyle::AnsiColor;
@@ -9,9 +10,9 @@ pub(crate) use anstyle::Style;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use mizzen_api::{Diagnostic, Subject};
+use mizzen_source::files::Files;
 use serde::Serialize;
-
-use crate::offline::{self, Format};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const STRONG: Style = PLAIN.bold();
@@ -50,10 +51,37 @@ impl Output {
             Reader::Text => {
                 let mut page = Page::default();
                 write(&mut page);
-                return offline::print_to(anstream::stdout(), &page.0);
+                return print_to(anstream::stdout(), &page.0);
             }
         };
-        offline::print(&text)
+        print(&text)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub(crate) fn text(self, value: &impl Serialize) -> Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => serde_saphyr::to_string(value)?,
+        })
+    }
+}
+
+pub(crate) fn print(text: &str) -> Result<()> {
+    print_to(io::stdout(), text)
+}
+
+/// A reader that stops early, such as `head`, is not an error.
+fn print_to(mut out: impl io::Write, text: &str) -> Result<()> {
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 
@@ -131,6 +159,15 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+/// A diagnostic, behind the file and line of its object if it came from one.
+pub(crate) fn located(diagnostic: &Diagnostic, files: Option<&Files>) -> String {
+    let location = match (&diagnostic.subject, files) {
+        (Subject::Object(object), Some(files)) => files.location(object),
+        _ => None,
+    };
+    location.map_or_else(|| diagnostic.to_string(), |location| format!("{location}: {diagnostic}"))
 }
 
 pub(crate) fn count(number: usize, one: &str, many: &str) -> String {

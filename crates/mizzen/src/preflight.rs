@@ -18,7 +18,8 @@ use mizzen_translate::envoy::node;
 use serde::Serialize;
 
 use self::survey::Survey;
-use crate::offline::{self, Evaluation, Format, Objects};
+use crate::offline::{Evaluation, Objects};
+use crate::output::{self, Format};
 use crate::{Outcome, compare, injected_node, logging};
 
 #[derive(Args)]
@@ -82,7 +83,7 @@ pub(crate) async fn run(Arguments { output, objects }: Arguments) -> Result<Outc
     survey.conclude(&evaluation.pipeline, &istiod, &mut report);
     check_injector(&evaluation, &istiod.settings, &mut report);
     check_objects(&mut evaluation, &istiod.settings, &mut report);
-    offline::print(&output.map_or_else(|| Ok(report.text()), |format| format.text(&report))?)?;
+    output::print(&output.map_or_else(|| Ok(report.text()), |format| format.text(&report))?)?;
     Ok(if report.blockers.is_empty() { Outcome::Clean } else { Outcome::Findings })
 }
 
@@ -114,7 +115,7 @@ fn check_objects(evaluation: &mut Evaluation, settings: &Settings, report: &mut 
     }
     evaluation.pipeline.apply_with_proxies([], proxies);
     for diagnostic in evaluation.pipeline.graph.diagnostics() {
-        let located = offline::located(diagnostic, evaluation.files.as_ref());
+        let located = output::located(diagnostic, evaluation.files.as_ref());
         match diagnostic.severity {
             _ if changes_behaviour(&evaluation.pipeline, diagnostic) => {
                 report.blockers.insert(located)

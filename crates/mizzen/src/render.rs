@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::Outcome;
-use crate::offline::{self, Format, Objects, ProxyChoice};
+use crate::offline::{self, Objects, ProxyChoice};
+use crate::output::{self, Format};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -25,6 +26,6 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
     );
     let mut evaluation = arguments.objects.evaluate().await?;
     let node = arguments.proxy.node(&evaluation)?;
-    offline::print(&arguments.output.text(&evaluation.dump_for(&node).await?)?)?;
+    output::print(&arguments.output.text(&evaluation.dump_for(&node).await?)?)?;
     Ok(evaluation.report())
 }

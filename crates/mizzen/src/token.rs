@@ -7,7 +7,7 @@ use clap::Args;
 use mizzen_identity::ServiceAccount;
 
 use crate::cli::StateArguments;
-use crate::{Outcome, offline};
+use crate::{Outcome, output};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -34,6 +34,6 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     if io::stdout().is_terminal() {
         token.push('\n');
     }
-    offline::print(&token)?;
+    output::print(&token)?;
     Ok(Outcome::Clean)
 }

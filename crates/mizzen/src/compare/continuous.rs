@@ -8,7 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::findings::Findings;
 use super::{Arguments, one_pass};
-use crate::offline::{self, Evaluation, Format};
+use crate::offline::Evaluation;
+use crate::output::{self, Format};
 use crate::{Outcome, token_keys};
 
 #[derive(Serialize)]
@@ -78,7 +79,7 @@ pub(super) async fn run(
 }
 
 fn print(format: Option<Format>, report: &Report<'_>) -> Result<()> {
-    offline::print(&match format {
+    output::print(&match format {
         Some(Format::Json) => serde_json::to_string(report)? + "\n",
         Some(Format::Yaml) => format!("---\n{}", Format::Yaml.text(report)?),
         None => format!("== {}\n{}", report.time, report.findings),

@@ -12,8 +12,8 @@ use mizzen_source::files::Files;
 use serde::Serialize;
 
 use crate::object_name::ObjectName;
-use crate::offline::{Evaluation, located};
-use crate::output::count;
+use crate::offline::Evaluation;
+use crate::output::{count, located};
 
 #[derive(Args)]
 #[group(id = "proposal")]

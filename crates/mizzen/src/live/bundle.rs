@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::redaction::{keep_plain_settings, scrub, scrub_json};
 use super::replicas::{self, Replica};
 use crate::cli::shell_word;
-use crate::{Outcome, offline, output};
+use crate::{Outcome, output};
 
 const PAGES: [&str; 8] =
     ["diagnosticz", "statusz", "syncz", "connections", "clusterz", "networkz", "patchz", "logz"];
@@ -64,7 +64,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<Outcome> {
         missing.lines().for_each(|line| eprintln!("missing: {}", output::harmless(line)));
     }
     ensure!(written > 0, "no replica answered");
-    offline::print(&format!(
+    output::print(&format!(
         "Wrote {} to {}. They name your pods, services and addresses, and a rejection may quote config: read them before you pass them on.\n",
         output::count(written, "file", "files"),
         shell_word(folder),

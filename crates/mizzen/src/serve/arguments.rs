@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use mizzen_identity::Aliases;
 
+use super::http2::Keepalive;
 use super::istiod_flags::{IstiodFlags, NETWORKS_FILE};
 use super::security::CertificateFiles;
 use crate::cli::{MeshArguments, StateArguments};
@@ -52,13 +53,13 @@ pub(crate) struct Arguments {
 
     /// Ask proxies to reconnect after about this long, so that replicas share them evenly
     #[arg(long = "keepaliveMaxServerConnectionAge", value_name = "DURATION", value_parser = humantime::parse_duration)]
-    pub(super) max_connection_age: Option<Duration>,
+    max_connection_age: Option<Duration>,
     /// Ping a proxy that has been silent for this long
     #[arg(long = "keepaliveInterval", value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
-    pub(super) ping_interval: Duration,
+    ping_interval: Duration,
     /// Drop a proxy that has not answered a ping within this time
     #[arg(long = "keepaliveTimeout", value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
-    pub(super) ping_wait: Duration,
+    ping_wait: Duration,
     /// How long connections get to close when Mizzen is told to stop
     #[arg(long = "shutdownDuration", value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
     pub(super) shutdown_duration: Duration,
@@ -91,6 +92,20 @@ impl Arguments {
         self.plain_address.is_some()
     }
 
+    pub(super) fn serves_files(&self) -> bool {
+        !self.config.is_empty()
+    }
+
+    /// To istiod, zero is no limit.
+    pub(super) fn max_connection_age(&self) -> Option<Duration> {
+        self.max_connection_age.filter(|age| !age.is_zero())
+    }
+
+    pub(super) fn keepalive(&self) -> Keepalive {
+        let least = Duration::from_secs(1);
+        Keepalive { interval: self.ping_interval.max(least), wait: self.ping_wait.max(least) }
+    }
+
     pub(super) fn aliases(&self) -> Aliases {
         let pairs = self.cluster_aliases.iter();
         Aliases(pairs.map(|(alias, id)| (alias.as_str().into(), id.as_str().into())).collect())
@@ -98,11 +113,11 @@ impl Arguments {
 
     pub(super) fn settings(&self) -> anyhow::Result<mizzen_mesh::Settings> {
         let mut settings = self.mesh.settings()?;
-        settings.derives_endpoints = !self.config.is_empty();
+        settings.derives_endpoints = self.serves_files();
         settings.reads_secrets_by_name = true;
         settings.serves_node_proxies =
-            crate::environment::flag("PILOT_ENABLE_AMBIENT", !self.config.is_empty())?;
-        if self.config.is_empty() && self.mesh_config_file.try_exists()? {
+            crate::environment::flag("PILOT_ENABLE_AMBIENT", self.serves_files())?;
+        if !self.serves_files() && self.mesh_config_file.try_exists()? {
             tracing::info!("mesh config is read from {}", self.mesh_config_file.display());
             settings.installation.mesh_config_file = Some(self.mesh_config_file.clone());
         }

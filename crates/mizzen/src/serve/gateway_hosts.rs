@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use mizzen_source::hosts;
 use tokio::sync::oneshot;
 
-use super::Tasks;
 use super::engine::Engine;
+use super::first_attempts;
+use super::tasks::{Tasks, spawn_endless};
 
 /// A DNS server that is down must not keep the rest of the mesh from being served.
 const FIRST_ATTEMPTS_DEADLINE: Duration = Duration::from_secs(10);
@@ -17,12 +17,9 @@ const FIRST_ATTEMPTS_DEADLINE: Duration = Duration::from_secs(10);
 pub(super) async fn start(engine: &Engine, tasks: &mut Tasks) {
     let (done, attempted) = oneshot::channel();
     let following = hosts::follow(engine.wanted_hosts.clone(), engine.sink(), done);
-    tasks.spawn(async {
-        following.await;
-        anyhow!("the look-ups of network gateways stopped")
-    });
-    if tokio::time::timeout(FIRST_ATTEMPTS_DEADLINE, attempted).await.is_err() {
+    spawn_endless(tasks, "the look-ups of network gateways", following);
+    first_attempts::wait(engine, attempted, FIRST_ATTEMPTS_DEADLINE, || {
         tracing::warn!("the host names of some network gateways have not resolved yet");
-    }
-    engine.query(|_| ()).await;
+    })
+    .await;
 }

@@ -34,13 +34,27 @@ const PLAIN: &str = "text/plain; charset=utf-8";
 /// istioctl reads it as a version, a revision and a build status.
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-mizzen-Clean");
 
+pub(super) struct Options {
+    has_private_metrics: bool,
+    serves_debug: bool,
+}
+
+impl Options {
+    pub(super) fn read() -> anyhow::Result<Self> {
+        Ok(Self {
+            has_private_metrics: environment::flag("METRICS_LOCALHOST_ACCESS_ONLY", false)?,
+            serves_debug: environment::flag("ENABLE_DEBUG_ON_HTTP", true)?,
+        })
+    }
+}
+
 pub(super) struct Health {
     /// Its names get the prefix `mizzen_`.
     pub(super) registry: Mutex<Registry>,
     /// For the metrics that keep istiod's names.
     pub(super) istiod_registry: Mutex<Registry>,
     sampled: Sampled,
-    has_private_metrics: bool,
+    options: Options,
     debug: OnceLock<(Arc<DebugPages>, Arc<WebPage>, Arc<Authenticator>)>,
     engine: Engine,
     ready: AtomicBool,
@@ -49,24 +63,25 @@ pub(super) struct Health {
 
 impl Health {
     pub(super) fn new(
+        options: Options,
         mut registry: Registry,
         engine: Engine,
         hub: Arc<Hub>,
         stopping: CancellationToken,
-    ) -> anyhow::Result<Self> {
+    ) -> Self {
         let mut istiod_registry = Registry::default();
         hub.register_istiod_metrics(&mut istiod_registry);
         engine.events.register(&mut istiod_registry);
-        Ok(Self {
+        Self {
             sampled: Sampled::register(hub, &mut registry, &mut istiod_registry),
             registry: Mutex::new(registry),
             istiod_registry: Mutex::new(istiod_registry),
-            has_private_metrics: environment::flag("METRICS_LOCALHOST_ACCESS_ONLY", false)?,
+            options,
             debug: OnceLock::new(),
             engine,
             ready: AtomicBool::new(false),
             stopping,
-        })
+        }
     }
 
     pub(super) fn set_ready(&self) {
@@ -78,11 +93,10 @@ impl Health {
         pages: Arc<DebugPages>,
         web: WebPage,
         authenticator: Arc<Authenticator>,
-    ) -> anyhow::Result<()> {
-        if environment::flag("ENABLE_DEBUG_ON_HTTP", true)? {
+    ) {
+        if self.options.serves_debug {
             self.debug.get_or_init(|| (pages, Arc::new(web), authenticator));
         }
-        Ok(())
     }
 
     pub(super) fn serves_debug(&self) -> bool {
@@ -138,7 +152,7 @@ impl Health {
             "/ready" if is_ready && !self.stopping.is_cancelled() => Ok((PLAIN, "ready\n".into())),
             "/ready" => Err(Refusal::NOT_READY),
             "/version" => Ok((PLAIN, VERSION.into())),
-            "/metrics" if self.has_private_metrics && !is_local => Err(Refusal::FORBIDDEN),
+            "/metrics" if self.options.has_private_metrics && !is_local => Err(Refusal::FORBIDDEN),
             "/metrics" => Ok((prometheus_text::CONTENT_TYPE, self.metrics().await.into())),
             path => {
                 let page = path.strip_prefix("/debug/").or((path == "/debug").then_some("list"));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use mizzen_control::mounts::Mounts;
 use mizzen_inject::Injector;
 
-use super::{Tasks, spawn_endless};
+use super::tasks::{Tasks, spawn_endless};
 
 const FOLDER: &str = "./var/lib/istio/inject";
 const FILES: [&str; 2] = ["config", "values"];

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 pub(super) use self::metrics::register_metrics;
 use super::engine::Engine;
-use super::{Tasks, spawn_endless, spawn_thread};
+use super::tasks::{Tasks, spawn_endless, spawn_thread};
 use crate::environment::flag;
 use crate::remotes::{Loaded, options};
 

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use mizzen_api::{Diagnostic, Installation};
+use mizzen_api::Diagnostic;
 use mizzen_collections::{Commit, Text};
 use mizzen_identity::{Access, AccessReviews, ServiceAccount};
 use mizzen_mesh::proxies::ProxyClaims;
-use mizzen_source::cluster::{Reader, Wanted};
-use mizzen_source::files::{self, Files};
+use mizzen_source::cluster::Wanted;
+use mizzen_source::files;
 use mizzen_source::remotes::Remotes;
 use mizzen_translate::envoy::ecds::{Ecds, ExtensionRequest};
 use mizzen_translate::envoy::sds::{RequestId, Sds, SecretRequest, needs_access_review};
@@ -22,8 +22,9 @@ use tokio::sync::{mpsc, watch};
 
 use super::arrivals::Arrivals;
 use super::engine::Engine;
-use super::security::Keys;
-use super::{Tasks, spawn_endless};
+use super::first_attempts;
+use super::sources::Sources;
+use super::tasks::{Tasks, spawn_endless};
 
 /// A slow API server must not keep the rest of the mesh from being served.
 const FIRST_READINGS_DEADLINE: Duration = Duration::from_secs(30);
@@ -60,30 +61,22 @@ pub(super) struct SecretService {
 
 impl SecretService {
     /// Returns once all that the mesh refers to has been tried, so that first statuses are true.
-    pub(super) async fn start(
-        keys: &Keys,
-        remotes: &Remotes,
-        files: Option<Arc<Mutex<Files>>>,
-        installation: &Installation,
-        engine: &Engine,
-        tasks: &mut Tasks,
-    ) -> Arc<Self> {
+    pub(super) async fn start(sources: &Sources, engine: &Engine, tasks: &mut Tasks) -> Arc<Self> {
         let (untried, mut tried) = mpsc::channel::<()>(1);
-        let (wanted, sink, mut reviews) = (engine.wanted_secrets.clone(), engine.sink(), None);
+        let (wanted, sink) = (engine.wanted_secrets.clone(), engine.sink());
         let activity = "the reading of Secrets";
-        if let Keys::Cluster(client) = keys {
-            let own = client.clone();
-            reviews = Some(AccessReviews::new(move || Some(own.clone())));
-            let reader = Reader { client: client.clone(), installation: installation.clone() };
+        if let Some(reader) = sources.reader() {
             spawn_endless(tasks, activity, reader.follow(wanted, sink, untried));
-        } else if let Some(files) = files {
+        } else if let Some(files) = sources.files.clone() {
             spawn_endless(tasks, activity, files::follow(files, wanted, sink, untried));
         }
-        if tokio::time::timeout(FIRST_READINGS_DEADLINE, tried.recv()).await.is_err() {
+        first_attempts::wait(engine, tried.recv(), FIRST_READINGS_DEADLINE, || {
             tracing::warn!("some Secrets have not been read yet");
-        }
-        engine.query(|_| ()).await;
-        let (engine, remotes) = (engine.clone(), remotes.clone());
+        })
+        .await;
+        let reviews =
+            sources.client().cloned().map(|own| AccessReviews::new(move || Some(own.clone())));
+        let (engine, remotes) = (engine.clone(), sources.remotes.clone());
         let (remote_reviews, last_id) = Default::default();
         Arc::new(Self { engine, reviews, remotes, remote_reviews, last_id })
     }

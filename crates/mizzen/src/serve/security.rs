@@ -13,9 +13,8 @@ use anyhow::{Context, Result, bail};
 use mizzen_api::Installation;
 use mizzen_identity::{
     Authenticator, Authority, CertificateService, Clusters, NodeProxies, RootPem, RootPolicy,
-    ServiceAccount, Signer, StateFolder, TokenReviews, Tokens, Trust, tls,
+    ServiceAccount, Signer, TokenReviews, Tokens, Trust, tls,
 };
-use mizzen_source::remotes::Remotes;
 use mizzen_wire::istio::v1::auth::istio_certificate_service_server::IstioCertificateServiceServer;
 use rustls::ServerConfig;
 use tokio::sync::watch;
@@ -24,15 +23,31 @@ pub(super) use self::mounted::CertificateFiles;
 use self::placement::PodPlacement;
 use self::remote_reviews::ReviewsByCluster;
 use self::serving::{ProxyTls, TrustSources};
+use super::Arguments;
 use super::engine::Engine;
 use super::health::Health;
-use super::{Arguments, Tasks};
+use super::sources::{Keys, Sources};
+use super::tasks::Tasks;
 use crate::environment;
 
-/// Where the root is kept, which also decides who vouches for tokens.
-pub(super) enum Keys {
-    Cluster(kube::Client),
-    Folder(StateFolder),
+pub(super) struct Options {
+    signing: signing::Options,
+    node_accounts: Vec<ServiceAccount>,
+}
+
+impl Options {
+    pub(super) fn read(arguments: &Arguments, installation: &Installation) -> Result<Self> {
+        let signing = signing::Options::read(arguments, installation)?;
+        let accounts = environment::list("CA_TRUSTED_NODE_ACCOUNTS");
+        let accounts = accounts.iter().map(|account| account.parse::<ServiceAccount>());
+        let node_accounts =
+            accounts.collect::<Result<_, _>>().context("CA_TRUSTED_NODE_ACCOUNTS")?;
+        Ok(Self { signing, node_accounts })
+    }
+
+    pub(super) fn is_ca(&self) -> bool {
+        self.signing.is_enabled
+    }
 }
 
 pub(super) struct Security {
@@ -48,19 +63,21 @@ pub(super) struct Security {
 impl Security {
     pub(super) async fn start(
         arguments: &Arguments,
-        installation: &Installation,
-        keys: &Keys,
-        remotes: &Remotes,
+        options: Options,
+        sources: &Sources,
         engine: &Engine,
         health: &Health,
         tasks: &mut Tasks,
     ) -> Result<Self> {
+        let Sources { installation, keys, remotes, .. } = sources;
         let mesh_config = engine
             .query(|pipeline| pipeline.graph.view().one(pipeline.mesh.config.whole).clone())
             .await;
         let mesh_config = mesh_config.context("the engine stopped")?;
-        let (trust_domain, lifetimes) = (&mesh_config.trust_domain, signing::lifetimes()?);
-        let node_proxies = node_proxies(installation, engine)?;
+        let (trust_domain, lifetimes) = (&mesh_config.trust_domain, options.signing.lifetimes);
+        let placement = PodPlacement { engine: engine.clone(), installation: installation.clone() };
+        let node_proxies =
+            NodeProxies { accounts: options.node_accounts, placement: Arc::new(placement) };
         let clusters = Clusters {
             local: installation.cluster.clone(),
             aliases: arguments.aliases(),
@@ -70,8 +87,7 @@ impl Security {
             Arc::new(Authenticator::new(tokens(keys)?, clusters, engine.trust_domain.clone()));
 
         let mounted = arguments.certificate_files.follow(tasks)?;
-        let mut signers =
-            signing::open(keys, installation, trust_domain, arguments.read_only, tasks).await?;
+        let mut signers = signing::open(&options.signing, keys, trust_domain, tasks).await?;
         let certificates = signers.clone().map(|signers| {
             let authority = Arc::new(Authority::new(signers, lifetimes));
             let service = CertificateService::new(authority, authenticator.clone(), node_proxies);
@@ -125,18 +141,6 @@ fn audiences() -> Vec<String> {
         audiences.push(TokenReviews::DEFAULT_AUDIENCE.to_owned());
     }
     audiences
-}
-
-fn node_proxies(installation: &Installation, engine: &Engine) -> Result<NodeProxies> {
-    let accounts = environment::list("CA_TRUSTED_NODE_ACCOUNTS")
-        .iter()
-        .map(|account| account.parse())
-        .collect::<Result<Vec<ServiceAccount>, _>>();
-    let placement = PodPlacement { engine: engine.clone(), installation: installation.clone() };
-    Ok(NodeProxies {
-        accounts: accounts.context("CA_TRUSTED_NODE_ACCOUNTS")?,
-        placement: Arc::new(placement),
-    })
 }
 
 fn throwaway_root(trust_domain: &str) -> Result<Signer> {

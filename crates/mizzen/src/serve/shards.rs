@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
 
-use super::{Tasks, spawn_thread};
+use super::tasks::{Tasks, spawn_thread};
 
 /// On a large node with no CPU limit, more would only cost memory.
 const MOST_SHARDS: usize = 8;

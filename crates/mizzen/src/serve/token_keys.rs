@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use mizzen_source::keys::Fetcher;
 use tokio::sync::oneshot;
 
-use super::Tasks;
 use super::engine::Engine;
+use super::first_attempts;
+use super::tasks::{Tasks, spawn_endless};
 
 /// An issuer that is down must not keep the rest of the mesh from being served.
 const FIRST_ATTEMPTS_DEADLINE: Duration = Duration::from_secs(10);
@@ -17,12 +17,9 @@ const FIRST_ATTEMPTS_DEADLINE: Duration = Duration::from_secs(10);
 pub(super) async fn start(fetcher: Fetcher, engine: &Engine, tasks: &mut Tasks) {
     let (done, attempted) = oneshot::channel();
     let following = fetcher.follow(engine.wanted_keys.clone(), engine.sink(), done);
-    tasks.spawn(async {
-        following.await;
-        anyhow!("the fetching of keys stopped")
-    });
-    if tokio::time::timeout(FIRST_ATTEMPTS_DEADLINE, attempted).await.is_err() {
+    spawn_endless(tasks, "the fetching of keys", following);
+    first_attempts::wait(engine, attempted, FIRST_ATTEMPTS_DEADLINE, || {
         tracing::warn!("some keys have not come yet, and their tokens are rejected until they do");
-    }
-    engine.query(|_| ()).await;
+    })
+    .await;
 }

@@ -11,7 +11,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::Full;
@@ -35,7 +34,6 @@ use super::listen::accept;
 use super::lobby::{Lobby, Seat, address_of};
 use super::shards::Shards;
 use super::tls::TlsStream;
-use crate::environment;
 
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that is closing.
@@ -76,20 +74,21 @@ impl Hook {
 
 impl Webhooks {
     pub(super) fn new(
+        injects: bool,
         injector: Arc<Injector>,
         tls: Arc<ServerConfig>,
         istiod_registry: &mut Registry,
         stopping: CancellationToken,
-    ) -> Result<Self> {
-        Ok(Self {
+    ) -> Self {
+        Self {
             injection: Injection::new(injector, istiod_registry),
-            injects: environment::flag("INJECT_ENABLED", true)?,
+            injects,
             validator: Validator::new(istiod_registry),
             intake: Intake::default(),
             slow_reviews: Arc::new(Semaphore::new(SLOW_REVIEWS_AT_ONCE)),
             tls,
             stopping,
-        })
+        }
     }
 
     pub(super) async fn serve(self, listener: TcpListener, shards: Shards) -> anyhow::Error {

@@ -5,15 +5,13 @@ mod gateway_statuses;
 mod ingresses;
 mod machines;
 mod namespaces;
+mod options;
 mod remote_clusters;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use futures::future::join_all;
-use ipnet::IpNet;
 use mizzen_api::{Diagnostic, Installation};
 use mizzen_collections::Commit;
 use mizzen_control::leadership::{Candidate, Lock};
@@ -28,11 +26,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(super) use self::machines::Machines;
+pub(super) use self::options::Options;
 use super::security::Security;
-use super::{Tasks, spawn_endless};
+use super::tasks::{Tasks, spawn_endless};
 use crate::environment;
-
-const LOCK_DURATION: Duration = Duration::from_secs(30);
 
 /// The graph's outputs that writers act on, as of the last commit.
 #[derive(Clone)]
@@ -81,6 +78,7 @@ fn set<K: Ord + Clone, V>(all: &mut BTreeMap<K, V>, key: &K, new: Option<V>) {
 
 pub(super) struct Writers<'a> {
     pub(super) client: &'a kube::Client,
+    pub(super) options: &'a Options,
     pub(super) settings: &'a Settings,
     pub(super) injector: &'a Arc<mizzen_inject::Injector>,
     pub(super) remotes: &'a Remotes,
@@ -91,38 +89,35 @@ pub(super) struct Writers<'a> {
 }
 
 impl Writers<'_> {
-    pub(super) fn start(mut self, desired: &Desired, security: &Security) -> Result<()> {
+    pub(super) fn start(mut self, desired: &Desired, security: &Security) {
         let (client, namespaces) = (self.client.clone(), desired.namespaces.subscribe());
         self.patch_webhooks(security);
-        self.write_in_remotes(&desired.namespaces, security)?;
-        self.deploy_gateways(&desired.gateways)?;
-        self.write_ingress_statuses(&desired.ingresses)?;
-        self.report_on_gateways(&desired.reports, desired.gateways.discovered.subscribe())?;
-        if security.certificates.is_some() {
+        self.write_in_remotes(&desired.namespaces, security);
+        self.deploy_gateways(&desired.gateways);
+        self.write_ingress_statuses(&desired.ingresses);
+        self.report_on_gateways(&desired.reports, desired.gateways.discovered.subscribe());
+        if let Some(publications) = self.publications(security) {
             let (client, namespaces) = (client.clone(), namespaces.clone());
-            let (publications, trust) = (publications()?, security.trust.clone());
+            let trust = security.trust.clone();
             self.lead(Lock::RootConfigMaps, move || {
                 publish(&publications, &client, &trust, &namespaces)
-            })?;
+            });
         }
-        if self.settings.allocated_addresses {
+        if let Some(ranges) = self.options.address_ranges {
             let client = client.clone();
-            let ranges = [
-                ("PILOT_IP_AUTOALLOCATE_IPV4_PREFIX", "240.240.0.0/16"),
-                ("PILOT_IP_AUTOALLOCATE_IPV6_PREFIX", "2001:2::/48"),
-            ];
-            let [v4, v6] =
-                ranges.map(|(name, default)| environment::parsed::<IpNet>(name, default.parse()?));
-            let ranges = [v4?, v6?];
             self.lead(Lock::Addresses, move || {
                 addresses::allocate(client.clone(), ranges, namespaces.clone())
-            })?;
+            });
         }
-        if desired.statuses.is_some() && environment::flag("AMBIENT_ENABLE_STATUS", true)? {
+        if self.options.writes_ambient_statuses {
             let outdated = desired.outdated.subscribe();
-            self.lead(Lock::Statuses, move || statuses::keep(client.clone(), outdated.clone()))?;
+            self.lead(Lock::Statuses, move || statuses::keep(client.clone(), outdated.clone()));
         }
-        Ok(())
+    }
+
+    /// Absent where something else is the mesh's CA.
+    fn publications(&self, security: &Security) -> Option<Vec<Publication>> {
+        self.options.publications.clone().filter(|_| security.certificates.is_some())
     }
 
     fn patch_webhooks(&mut self, security: &Security) {
@@ -138,28 +133,22 @@ impl Writers<'_> {
         &mut self,
         lock: Lock,
         work: impl Fn() -> Work + Send + Sync + 'static,
-    ) -> Result<()> {
-        self.lead_after(std::future::ready(()), lock, work)
+    ) {
+        self.lead_after(std::future::ready(()), lock, work);
     }
 
     /// Absent if there are no elections.
-    fn candidate(&self) -> Result<Option<Candidate>> {
-        if !environment::flag("ENABLE_LEADER_ELECTION", true)? {
-            return Ok(None);
-        }
-        let duration = environment::duration("MIZZEN_LOCK_DURATION", LOCK_DURATION)?;
-        // An istiod takes a lock that has been silent for that long, whatever its record says.
-        let is_usable = (Duration::from_secs(2)..=LOCK_DURATION).contains(&duration);
-        ensure!(is_usable, "MIZZEN_LOCK_DURATION must be from 2s to 30s");
+    fn candidate(&self) -> Option<Candidate> {
+        let duration = self.options.lock_duration?;
         let installation = &self.settings.installation;
-        Ok(Some(Candidate {
+        Some(Candidate {
             client: self.client.clone(),
             namespace: installation.namespace.clone(),
             identity: identity(),
             revision: installation.revision.clone().unwrap_or_else(|| "default".into()),
             is_remote: false,
             duration,
-        }))
+        })
     }
 
     /// Takes no part in the election until `need` has come.
@@ -168,10 +157,10 @@ impl Writers<'_> {
         need: impl Future<Output = ()> + Send + 'static,
         lock: Lock,
         work: impl Fn() -> Work + Send + Sync + 'static,
-    ) -> Result<()> {
-        let Some(candidate) = self.candidate()? else {
+    ) {
+        let Some(candidate) = self.candidate() else {
             spawn_endless(self.tasks, "a writer", work());
-            return Ok(());
+            return;
         };
         let leading = candidate.lead(lock, self.stopping.clone().cancelled_owned(), work);
         let unfinished = self.unfinished.clone();
@@ -180,7 +169,6 @@ impl Writers<'_> {
             unfinished.track_future(leading).await;
             std::future::pending().await
         });
-        Ok(())
     }
 }
 
@@ -210,21 +198,9 @@ fn publish(
     async { drop(keepers.await) }
 }
 
-fn publications() -> Result<Vec<Publication>> {
-    let roots = Publication::roots(environment::text("PILOT_CA_CERT_CONFIGMAP").as_deref());
-    let crl = Publication::revocations(environment::text("PILOT_CRL_CONFIGMAP").as_deref());
-    let has_crl = environment::flag("PILOT_ENABLE_CA_CRL", true)?;
-    Ok([roots].into_iter().chain(has_crl.then_some(crl)).collect())
-}
-
 pub(super) fn identity() -> String {
     environment::text("POD_NAME").unwrap_or_else(|| {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         format!("mizzen-{}", host.trim())
     })
-}
-
-/// Whether the writer that `switch` names is on. `PILOT_ENABLE_GATEWAY_API` turns them all off.
-fn writes_gateway_api(switch: &'static str) -> Result<bool> {
-    Ok(environment::flag("PILOT_ENABLE_GATEWAY_API", true)? && environment::flag(switch, true)?)
 }

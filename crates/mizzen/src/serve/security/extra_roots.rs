@@ -10,7 +10,7 @@ use mizzen_wire::Resource;
 use super::serving::changed;
 use super::signing::Signers;
 use crate::serve::engine::Engine;
-use crate::serve::{Tasks, spawn_endless};
+use crate::serve::tasks::{Tasks, spawn_endless};
 
 /// The one field of Istio's `ProxyConfig` that is sent.
 #[derive(prost::Message)]

@@ -8,7 +8,7 @@ use mizzen_control::mounts::Mounts;
 use mizzen_identity::tls::Mounted;
 use tokio::sync::watch;
 
-use crate::serve::{Tasks, spawn_endless};
+use crate::serve::tasks::{Tasks, spawn_endless};
 
 /// Where Istio's chart mounts what cert-manager's istio-csr writes.
 pub(super) const FOLDER: &str = "./var/run/secrets/istiod";

@@ -9,7 +9,7 @@ use rustls::ServerConfig;
 use tokio::sync::watch;
 
 use super::signing::Signers;
-use crate::serve::{Tasks, spawn_endless};
+use crate::serve::tasks::{Tasks, spawn_endless};
 
 /// Checks clients against the roots that are in force when they connect.
 pub(in crate::serve) struct ProxyTls(watch::Receiver<Arc<ServerConfig>>);

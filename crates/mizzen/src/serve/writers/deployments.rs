@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use mizzen_api::Diagnostic;
 use mizzen_api::gateway::{Gateway, GatewayClass, ListenerSet};
 use mizzen_api::kubernetes::Namespace;
@@ -15,8 +14,7 @@ use mizzen_mesh::{ByObject, Inputs, Mesh};
 use tokio::sync::watch;
 
 use super::{Writers, set};
-use crate::environment;
-use crate::serve::spawn_endless;
+use crate::serve::tasks::spawn_endless;
 
 #[derive(Clone)]
 pub(super) struct Surroundings {
@@ -71,25 +69,24 @@ impl Surroundings {
 }
 
 impl Writers<'_> {
-    pub(super) fn deploy_gateways(&mut self, around: &Surroundings) -> Result<()> {
+    pub(super) fn deploy_gateways(&mut self, around: &Surroundings) {
         let (client, classes) = (self.client, &self.settings.gateway_classes);
-        if super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_GATEWAYCLASS_CONTROLLER")? {
+        if self.options.creates_gateway_classes {
             let keeping = gateway_classes::keep(client.clone(), classes.clone());
             spawn_endless(self.tasks, "creating GatewayClasses", keeping);
         }
-        if !super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER")? {
-            return Ok(());
+        if !self.options.deploys_gateways {
+            return;
         }
-        let copies = "PILOT_ENABLE_GATEWAY_API_COPY_LABELS_ANNOTATIONS";
         let deployer = Deployer {
             client: client.clone(),
             installation: self.settings.installation.clone(),
             classes: classes.clone(),
-            copies_metadata: environment::flag(copies, true)?,
+            copies_metadata: self.options.copies_gateway_metadata,
             injector: self.injector.clone(),
             discovered: around.discovered.subscribe(),
             scene: around.scene.subscribe(),
         };
-        self.lead(Lock::GatewayDeployments, move || deployer.clone().keep())
+        self.lead(Lock::GatewayDeployments, move || deployer.clone().keep());
     }
 }

@@ -1,6 +1,5 @@
 //! Starting the writer of Gateway API's statuses, and passing it those that are outdated.
 
-use anyhow::Result;
 use mizzen_api::{Diagnostic, ObjectRef};
 use mizzen_collections::{Collection, Commit};
 use mizzen_control::Discovered;
@@ -32,13 +31,9 @@ impl Reports {
 }
 
 impl Writers<'_> {
-    pub(super) fn report_on_gateways(
-        &mut self,
-        reports: &Reports,
-        discovered: Discovered,
-    ) -> Result<()> {
-        if !super::writes_gateway_api("PILOT_ENABLE_GATEWAY_API_STATUS")? {
-            return Ok(());
+    pub(super) fn report_on_gateways(&mut self, reports: &Reports, discovered: Discovered) {
+        if !self.options.writes_gateway_statuses {
+            return;
         }
         let reporter = Reporter {
             client: self.client.clone(),
@@ -47,6 +42,6 @@ impl Writers<'_> {
             discovered,
             outdated: reports.outdated.subscribe(),
         };
-        self.lead(Lock::GatewayStatuses, move || reporter.clone().keep())
+        self.lead(Lock::GatewayStatuses, move || reporter.clone().keep());
     }
 }

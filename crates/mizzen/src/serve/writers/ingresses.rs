@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use mizzen_api::{Diagnostic, ObjectKey};
 use mizzen_collections::{Collection, Commit, Text};
 use mizzen_control::ingress_statuses::{self, Outdated};
@@ -31,13 +30,13 @@ impl IngressStatuses {
 }
 
 impl Writers<'_> {
-    pub(super) fn write_ingress_statuses(&mut self, statuses: &IngressStatuses) -> Result<()> {
+    pub(super) fn write_ingress_statuses(&mut self, statuses: &IngressStatuses) {
         let (client, outdated) = (self.client.clone(), statuses.outdated.subscribe());
         // A replica that may not list Ingresses would take the lock from an istiod that may.
         let mut first = outdated.clone();
         let need = async move { _ = first.wait_for(|all| !all.is_empty()).await };
         self.lead_after(need, Lock::IngressStatuses, move || {
             ingress_statuses::keep(client.clone(), outdated.clone())
-        })
+        });
     }
 }

@@ -1,9 +1,7 @@
 //! Tying the streams of machines' proxies to their WorkloadEntries.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use futures::FutureExt;
 use mizzen_api::Diagnostic;
 use mizzen_api::names::annotation::WORKLOAD_CONTROLLER;
@@ -20,12 +18,9 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tonic::Status;
 
+use super::options::Registration;
 use super::{Desired, Writers, identity};
-use crate::environment;
-use crate::serve::spawn_endless;
-
-const GRACE: Duration = Duration::from_secs(10);
-const MOST_ENTRIES: usize = 1000;
+use crate::serve::tasks::spawn_endless;
 
 /// Whether the graph has had an entry that some control plane tied to a proxy.
 #[derive(Clone)]
@@ -59,22 +54,18 @@ impl Writers<'_> {
     pub(in crate::serve) fn register_machines(
         &mut self,
         desired: &Desired,
-        max_connection_age: Option<Duration>,
         metrics: &mut Registry,
-    ) -> Result<Option<Machines>> {
-        let registers = environment::flag("PILOT_ENABLE_WORKLOAD_ENTRY_AUTOREGISTRATION", true)?;
+    ) -> Option<Machines> {
+        let Registration { registers, grace, max_connection_age, most_entries } =
+            self.options.registration?;
         let checks_health = self.settings.workload_health_checks;
-        if !registers && !checks_health {
-            return Ok(None);
-        }
         let rules = Rules {
             installation: self.settings.installation.clone(),
             replica: identity(),
-            grace: environment::duration("PILOT_WORKLOAD_ENTRY_GRACE_PERIOD", GRACE)?,
-            max_connection_age: max_connection_age.filter(|age| !age.is_zero()),
-            most_entries: environment::parsed("MIZZEN_MAX_REGISTERED_WORKLOADS", MOST_ENTRIES)?,
+            grace,
+            max_connection_age,
+            most_entries,
         };
-        ensure!(!rules.grace.is_zero(), "PILOT_WORKLOAD_ENTRY_GRACE_PERIOD must not be zero");
         let namespaces = desired.namespaces.subscribe();
         let registrar = Arc::new(Registrar::new(self.client.clone(), rules, namespaces));
         registrar.metrics.register(metrics);
@@ -90,7 +81,7 @@ impl Writers<'_> {
                 () = keeper.keep(sighting) => {}
             }
         });
-        Ok(Some(Machines { registrar, registers, checks_health, ambient: self.settings.ambient }))
+        Some(Machines { registrar, registers, checks_health, ambient: self.settings.ambient })
     }
 }
 

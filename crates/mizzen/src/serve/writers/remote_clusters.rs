@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use futures::future::OptionFuture;
 use mizzen_api::Installation;
 use mizzen_control::leadership::{Candidate, Lock};
@@ -16,10 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::namespaces::Served;
-use super::{Writers, patcher, publications, publish};
-use crate::environment;
+use super::{Writers, patcher, publish};
 use crate::serve::security::Security;
-use crate::serve::spawn_endless;
+use crate::serve::tasks::spawn_endless;
 
 struct RemoteWriter {
     installation: Installation,
@@ -35,19 +33,15 @@ struct RemoteWriter {
 }
 
 impl Writers<'_> {
-    pub(super) fn write_in_remotes(
-        &mut self,
-        namespaces: &Served,
-        security: &Security,
-    ) -> Result<()> {
-        if !environment::flag("EXTERNAL_ISTIOD", false)? {
-            return Ok(());
+    pub(super) fn write_in_remotes(&mut self, namespaces: &Served, security: &Security) {
+        if !self.options.writes_in_remotes {
+            return;
         }
         let installation = self.settings.installation.clone();
         let writer = Arc::new(RemoteWriter {
-            candidate: self.candidate()?,
+            candidate: self.candidate(),
             patcher: patcher(self.client, &installation, Hooks::Injection),
-            publications: security.certificates.is_some().then(publications).transpose()?,
+            publications: self.publications(security),
             trust: security.trust.clone(),
             namespaces: namespaces.clone(),
             stopping: self.stopping.clone(),
@@ -60,7 +54,6 @@ impl Writers<'_> {
                 move |remote| writer.unfinished.track_future(writer.clone().attend(remote));
             remotes.for_each(attend).await;
         });
-        Ok(())
     }
 }
 
