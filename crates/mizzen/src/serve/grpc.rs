@@ -12,6 +12,7 @@ use mizzen_identity::PeerCertificate;
 use mizzen_xds::{Hub, Protocol};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::AbortHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -71,27 +72,31 @@ impl Drop for SeatedCall {
     }
 }
 
+/// For ever has `start` give each connection a task, and ends those that keep their seat too long.
+async fn receive(listener: &TcpListener, start: impl Fn(TcpStream, Seat) -> Option<AbortHandle>) {
+    let lobby = Lobby::new(MOST_UNAUTHENTICATED);
+    let accepting = async {
+        loop {
+            let stream = accept(listener).await;
+            lobby.admit(address_of(&stream), |seat| start(stream, seat));
+        }
+    };
+    tokio::select! {
+        () = lobby.expel_after(LONGEST_UNAUTHENTICATED) => {}
+        () = accepting => {}
+    }
+}
+
 impl Grpc {
     pub(super) async fn serve(
         self: Arc<Self>,
         listener: TcpListener,
         security: Option<Arc<Security>>,
     ) -> anyhow::Error {
-        let lobby = Lobby::new(MOST_UNAUTHENTICATED);
-        let accepting = async {
-            loop {
-                let stream = accept(&listener).await;
-                lobby.admit(address_of(&stream), |seat| {
-                    self.shards
-                        .adopt(stream, |stream| self.converse(stream, security.clone(), seat))
-                });
-            }
+        let start = |stream: TcpStream, seat: Seat| {
+            self.shards.adopt(stream, |stream| self.converse(stream, security.clone(), seat))
         };
-        tokio::select! {
-            () = self.stopping.cancelled() => {}
-            () = lobby.expel_after(LONGEST_UNAUTHENTICATED) => {}
-            () = accepting => {}
-        }
+        self.stopping.run_until_cancelled(receive(&listener, start)).await;
         drop(listener);
         std::future::pending().await
     }
@@ -197,5 +202,34 @@ impl Peer {
             }
             _ => Err(Status::unimplemented(format!("{path} is not served on this port"))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_has_a_minute_to_authenticate() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let _client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (sender, mut tasks) = mpsc::unbounded_channel();
+        let start = move |stream: TcpStream, seat: Seat| {
+            let task = tokio::spawn(async move {
+                let _held = (stream, seat);
+                std::future::pending::<()>().await;
+            });
+            sender.send(task.abort_handle()).unwrap();
+            Some(task.abort_handle())
+        };
+        tokio::spawn(async move { receive(&listener, start).await });
+        let task = tasks.recv().await.unwrap();
+        sleep(Duration::from_secs(59)).await;
+        assert!(!task.is_finished());
+        // The lobby is swept every five seconds.
+        sleep(Duration::from_secs(7)).await;
+        assert!(task.is_finished());
     }
 }

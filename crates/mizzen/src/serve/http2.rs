@@ -3,6 +3,9 @@
 //! hyper gives each call a task of its own. Every response then crosses from that task to the
 //! connection's and every ACK crosses back, and each proxy costs some kilobytes more.
 
+#[cfg(test)]
+mod tests;
+
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
