@@ -4,6 +4,8 @@
 mod injection;
 mod intake;
 mod review;
+#[cfg(test)]
+mod tests;
 mod validation;
 
 use std::convert::Infallible;
@@ -14,7 +16,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::Full;
-use hyper::body::Incoming;
+use hyper::body::{Body as HttpBody, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -135,6 +137,7 @@ impl Webhooks {
             builder
                 .timer(TokioTimer::new())
                 .header_read_timeout(IDLE)
+                .max_header_size(MOST_HEADER_BYTES)
                 .max_buf_size(MOST_HEADER_BYTES);
             drive!(builder.serve_connection(stream, service));
         }
@@ -173,7 +176,7 @@ impl Webhooks {
     async fn answer(
         self: Arc<Self>,
         hook: Hook,
-        request: Request<Incoming>,
+        request: Request<impl HttpBody<Data = Bytes, Error: ToString> + Unpin>,
     ) -> Result<Vec<u8>, Refusal> {
         let uri = request.uri().clone();
         let body = self.intake.read(request).await?;

@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as HttpBody;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::review::Refusal;
@@ -43,7 +44,10 @@ impl Default for Intake {
 }
 
 impl Intake {
-    pub(super) async fn read(&self, request: Request<Incoming>) -> Result<Body, Refusal> {
+    pub(super) async fn read(
+        &self,
+        request: Request<impl HttpBody<Data = Bytes, Error: ToString> + Unpin>,
+    ) -> Result<Body, Refusal> {
         if request.method() != Method::POST {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "the method must be POST"));
         }
@@ -56,7 +60,10 @@ impl Intake {
         tokio::time::timeout(PATIENCE, self.collect(request.into_body())).await.map_err(late)?
     }
 
-    async fn collect(&self, mut incoming: Incoming) -> Result<Body, Refusal> {
+    async fn collect(
+        &self,
+        mut incoming: impl HttpBody<Data = Bytes, Error: ToString> + Unpin,
+    ) -> Result<Body, Refusal> {
         let within_limit = |size: usize| match size <= MOST_BYTES {
             true => Ok(size),
             false => {
