@@ -111,7 +111,10 @@ impl Health {
             let service = service_fn(move |request| health.clone().answer(request, peer));
             lobby.admit(address_of(&stream), |seat| {
                 let mut builder = http1::Builder::new();
-                builder.timer(TokioTimer::new()).max_buf_size(MOST_HEADER_BYTES);
+                builder
+                    .timer(TokioTimer::new())
+                    .max_header_size(MOST_HEADER_BYTES)
+                    .max_buf_size(MOST_HEADER_BYTES);
                 let connection = builder.serve_connection(TokioIo::new(stream), service);
                 Some(tokio::spawn(async move { drop((connection.await, seat)) }).abort_handle())
             });

@@ -16,14 +16,16 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::support::{KilledOnDrop, command};
 
 const ADS: &str = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 const CA: &str = "/istio.v1.auth.IstioCertificateService/CreateCertificate";
+const VERSION: &str = "GET /version HTTP/1.1\r\nHost: localhost\r\n\r\n";
 const UNIMPLEMENTED: &str = "12";
 const RESOURCE_EXHAUSTED: &str = "8";
 
@@ -55,6 +57,19 @@ impl Server {
         std::thread::spawn(|| log.for_each(drop));
         Self { ports, _process: child, folder: state }
     }
+
+    async fn connect_securely(&self, flag: &str, protocol: &str) -> TlsStream<TcpStream> {
+        let mut roots = RootCertStore::empty();
+        let root = CertificateDer::from_pem_file(self.folder.path().join("state/root-cert.pem"));
+        roots.add(root.unwrap()).unwrap();
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().unwrap();
+        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+        config.alpn_protocols = vec![protocol.as_bytes().to_vec()];
+        let name = "istiod.istio-system.svc".try_into().unwrap();
+        let stream = connect(1, self.ports[flag]).await;
+        TlsConnector::from(Arc::new(config)).connect(name, stream).await.unwrap()
+    }
 }
 
 /// Gives how many files this process may then open.
@@ -72,9 +87,9 @@ async fn connect(host: u8, to: SocketAddr) -> TcpStream {
 }
 
 /// Empty if the connection is closed instead.
-async fn status_line(stream: &mut TcpStream, header: &str) -> String {
-    let request = format!("GET /version HTTP/1.1\r\nHost: localhost\r\n{header}\r\n");
+async fn status_line(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), request: &str) -> String {
     drop(stream.write_all(request.as_bytes()).await);
+    drop(stream.flush().await);
     let mut line = [0; 12];
     stream
         .read_exact(&mut line)
@@ -89,15 +104,37 @@ async fn a_flood_of_connections_from_one_address_shuts_out_no_other() {
     for _ in 0..1001 {
         flood.push(connect(2, server.ports["monitoringAddr"]).await);
     }
-    assert_eq!(status_line(&mut flood[1000], "").await, "");
+    assert_eq!(status_line(&mut flood[1000], VERSION).await, "");
     assert_eq!(
-        status_line(&mut connect(1, server.ports["monitoringAddr"]).await, "").await,
+        status_line(&mut connect(1, server.ports["monitoringAddr"]).await, VERSION).await,
         "HTTP/1.1 200"
     );
-    assert_eq!(status_line(&mut flood[999], "").await, "");
-    assert_eq!(status_line(&mut flood[998], "").await, "HTTP/1.1 200");
-    let huge = format!("Notes: {}\r\n", "n".repeat(200 << 10));
-    assert!(matches!(&*status_line(&mut flood[0], &huge).await, "HTTP/1.1 431" | ""));
+    assert_eq!(status_line(&mut flood[999], VERSION).await, "");
+    assert_eq!(status_line(&mut flood[998], VERSION).await, "HTTP/1.1 200");
+}
+
+#[tokio::test]
+async fn a_request_over_http1_has_sixty_four_kibibytes_of_headers() {
+    let server = Server::start();
+    let of_size = |size: usize| {
+        let start = "GET /ready HTTP/1.1\r\nHost: localhost\r\nNotes: ";
+        format!("{start}{}\r\n\r\n", "n".repeat(size - start.len() - 4))
+    };
+    let (fitting, over) = (of_size(64 << 10), of_size((64 << 10) + 1));
+    for (request, expected) in [
+        // The monitoring port may answer before the server is ready.
+        (fitting.as_str(), &["HTTP/1.1 200", "HTTP/1.1 503"][..]),
+        (&over[..64 << 10], &["HTTP/1.1 431"][..]),
+        // Closing with a byte unread resets the connection, which may lose the answer.
+        (over.as_str(), &["HTTP/1.1 431", ""][..]),
+    ] {
+        let mut monitoring = connect(1, server.ports["monitoringAddr"]).await;
+        let status = status_line(&mut monitoring, request).await;
+        assert!(expected.contains(&status.as_str()), "monitoring: {status:?}, not {expected:?}");
+        let mut webhooks = server.connect_securely("httpsAddr", "http/1.1").await;
+        let status = status_line(&mut webhooks, request).await;
+        assert!(expected.contains(&status.as_str()), "webhooks: {status:?}, not {expected:?}");
+    }
 }
 
 #[tokio::test]
@@ -105,6 +142,8 @@ async fn the_tls_ports_hold_only_so_many_connections_that_say_nothing() {
     let (server, files) = (Server::start(), raise_open_file_limit());
     for (flag, most) in [("httpsAddr", 2000), ("secureGRPCAddr", 10_000)] {
         if files < most + 2000 {
+            let is_ci = std::env::var("CI").is_ok_and(|value| value == "true");
+            assert!(!is_ci, "--{flag} needs {} open files, and the limit is {files}", most + 2000);
             eprintln!("left out: --{flag}, for want of open files");
             continue;
         }
@@ -150,16 +189,8 @@ async fn call(
 
 #[tokio::test]
 async fn only_so_many_calls_wait_on_a_connection_that_has_not_authenticated() {
-    let (server, mut roots) = (Server::start(), RootCertStore::empty());
-    let root = CertificateDer::from_pem_file(server.folder.path().join("state/root-cert.pem"));
-    roots.add(root.unwrap()).unwrap();
-    let builder = ClientConfig::builder_with_provider(default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap();
-    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".into()];
-    let name = "istiod.istio-system.svc".try_into().unwrap();
-    let stream = connect(1, server.ports["secureGRPCAddr"]).await;
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await.unwrap();
+    let server = Server::start();
+    let stream = server.connect_securely("secureGRPCAddr", "h2").await;
     let (client, connection) = h2::client::handshake(stream).await.unwrap();
     tokio::spawn(connection);
 
