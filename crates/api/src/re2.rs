@@ -141,6 +141,13 @@ mod tests {
     }
 
     #[test]
+    fn a_pattern_has_128_kibibytes_however_small_its_program() {
+        let longest = r"\Q\E".repeat((32 << 10) - 1) + "abcd";
+        assert_eq!(check(&longest), Ok(()));
+        assert_eq!(check(&(longest + "e")).unwrap_err(), "is too large for Envoy");
+    }
+
+    #[test]
     fn what_re2_refuses_is_refused() {
         for pattern in [
             "",

@@ -193,3 +193,51 @@ impl<'de> de::Visitor<'de> for Fragment<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Parse = fn(&str) -> Result<Value, SyntaxError>;
+
+    fn refusal(parse: Parse, text: &str) -> Option<String> {
+        parse(text).err().map(|error| error.message)
+    }
+
+    /// A list that holds `value` so many times, all but the first by an alias.
+    fn copies(value: &str, count: usize) -> String {
+        format!("- &a {value}\n{}", "- *a\n".repeat(count - 1))
+    }
+
+    fn thousand_values() -> String {
+        format!("[{}]", ["1"; 999].join(", "))
+    }
+
+    #[test]
+    fn nesting_is_64_deep_in_yaml_and_127_in_json() {
+        let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
+        assert_eq!(refusal(parse, &nested(64)), None);
+        assert_eq!(refusal(parse, &nested(65)).unwrap(), "it is nested too deeply");
+        assert_eq!(refusal(parse_json, &nested(127)), None);
+        assert_eq!(refusal(parse_json, &nested(128)).unwrap(), "recursion limit exceeded");
+    }
+
+    #[test]
+    fn aliases_copy_a_million_values_or_64_mebibytes() {
+        for (value, most) in [(thousand_values(), 1000), ("x".repeat(64 << 10), 1024)] {
+            assert_eq!(refusal(parse, &copies(&value, most)), None);
+            let over = refusal(parse, &copies(&value, most + 1));
+            assert_eq!(over.unwrap(), "its aliases expand to too much");
+        }
+    }
+
+    #[test]
+    fn a_small_document_expands_to_50_000_values_or_one_mebibyte() {
+        // The list itself is a value too.
+        for (value, most) in [(thousand_values(), 49), ("x".repeat(64 << 10), 16)] {
+            assert_eq!(refusal(parse_small, &copies(&value, most)), None);
+            let over = refusal(parse_small, &copies(&value, most + 1));
+            assert_eq!(over.unwrap(), "the document is too large");
+        }
+    }
+}

@@ -121,3 +121,19 @@ fn adapted(source: &str) -> String {
     });
     String::from_utf8_lossy(&rewritten).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_render_is_stopped_at_its_deadline() {
+        let mut template = GoTemplate::compile("{{ range 3 }}a{{ end }}".into()).unwrap();
+        assert_eq!(template.run(Value::Nil).unwrap(), "aaa");
+        // The engine reads the real clock, so the deadline is brought forward.
+        let deadline = template.parsed.limits.deadline.replace(Duration::ZERO);
+        assert_eq!(deadline, Some(Duration::from_secs(3)));
+        let error = template.run(Value::Nil).unwrap_err();
+        assert!(error.contains("did not finish"), "{error}");
+    }
+}

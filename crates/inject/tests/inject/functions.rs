@@ -75,7 +75,8 @@ fn a_template_that_goes_wrong_refuses_the_pod() {
         ("metadata: {labels: {a: 1}}", "metadata.labels[a]"),
         (r#"{{ repeat 2000000000 "a" }}"#, "larger than"),
         (r#"{{ range until 2000 }}{{ repeat 1000 "a" }}{{ end }}"#, "1048576"),
-        (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#, "100"),
+        (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#, "depth of 100"),
+        ("{{ range 10001 }}{{ end }}", "the 10000 iterations"),
         ("{{ range 9999 }}{{ range 9999 }}{{ end }}{{ end }}", "100000"),
     ] {
         let error = render(template).unwrap_err().to_string();

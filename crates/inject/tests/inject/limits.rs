@@ -21,6 +21,27 @@ fn aliases_in_a_pods_proxy_config_may_not_expand_to_much() {
 }
 
 #[test]
+fn a_pods_proxy_config_has_few_values() {
+    let config = format!("a: &a [{}]\nb: [{}]", ["x"; 999].join(", "), ["*a"; 49].join(", "));
+    let refusal = refusal(&pod(json!({"annotations": {"proxy.istio.io/config": config}})));
+    assert!(refusal.contains("the document is too large"), "{refusal}");
+}
+
+#[test]
+fn a_pod_may_have_256_init_containers_and_no_more() {
+    let with_init_containers = |count: usize| {
+        let mut pod = pod(json!({"name": "web"}));
+        let containers = (0..count).map(|number| json!({"name": format!("c{number}")}));
+        pod["spec"]["initContainers"] = containers.collect();
+        pod
+    };
+    admit(&injector(&[]), &with_init_containers(256)).unwrap();
+    let refusal = refusal(&with_init_containers(257));
+    assert!(refusal.starts_with("spec.initContainers"), "{refusal}");
+    assert!(refusal.contains("more than 256"), "{refusal}");
+}
+
+#[test]
 fn containers_are_few_distinct_and_free_of_merge_directives() {
     let many = Vec::from_iter((0..257).map(|number| json!({"name": format!("c{number}")})));
     for (containers, reason) in [
