@@ -54,6 +54,17 @@ async fn expired_and_forged_tokens_are_refused_without_being_quoted() {
 }
 
 #[tokio::test]
+async fn a_token_over_sixteen_kibibytes_is_refused_unread() {
+    let local = Local::new();
+    for (length, is_too_long) in [(16 << 10, false), ((16 << 10) + 1, true)] {
+        let headers = bearing(&"a".repeat(length));
+        let error = local.authenticator.authenticate(&headers, None).await.unwrap_err();
+        let Error::BadToken(reason) = &error else { panic!("{error}") };
+        assert_eq!(reason.contains("bytes long"), is_too_long, "{reason}");
+    }
+}
+
+#[tokio::test]
 async fn a_token_for_another_cluster_is_refused() {
     let local = Local::new();
     let mut headers = bearing(&local.token("shop/cart", None, HOUR));

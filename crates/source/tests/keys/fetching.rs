@@ -94,6 +94,26 @@ async fn size_time_and_redirects_are_limited() {
 }
 
 #[tokio::test]
+async fn a_mebibyte_may_come_after_five_redirects() {
+    let server = Server::start(None).await;
+    let padded = format!("{KEYS}{}", " ".repeat((1 << 20) - KEYS.len()));
+    let mut uri = server.answer("/keys", OK, &padded);
+    for number in 0..5 {
+        uri = server.redirect(&format!("/{number}"), &uri);
+    }
+    assert_eq!(fetch(&uri).await.err(), None);
+    assert_eq!(fetch(&server.redirect("/5", &uri)).await.unwrap_err(), "more than 5 redirects");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_has_thirty_seconds_whatever_its_rule_asks_for() {
+    let server = Server::start(None).await;
+    let silent = KeySource::Uri(server.uri("/silent").into());
+    let failure = attempt(allowing_the_server(), silent, Duration::from_hours(1)).await;
+    assert_eq!(failure.unwrap_err(), "no answer within 30s");
+}
+
+#[tokio::test]
 async fn nothing_but_public_keys_is_passed_on() {
     let server = Server::start(None).await;
     let modulus = "wcHB".repeat(86);
