@@ -41,7 +41,7 @@ async fn a_reconnect_that_lists_more_than_four_mebibytes_of_names_is_accepted() 
 #[tokio::test(start_paused = true)]
 async fn a_bad_first_request_ends_the_stream_with_its_cause() {
     for (bytes, code) in [
-        (vec![0, 0x10, 0, 0, 0], Code::ResourceExhausted),
+        (vec![0, 4, 0, 0, 1], Code::ResourceExhausted),
         (vec![1, 0, 0, 0, 0], Code::Unimplemented),
         (vec![0, 0, 0, 0, 1, 0xff], Code::InvalidArgument),
         (framed(&DeltaDiscoveryRequest::default()), Code::InvalidArgument),
@@ -59,7 +59,10 @@ async fn a_request_that_never_comes_or_never_ends_times_out() {
         let mut client = Server::new().connect();
         client.send_bytes(&framed(&request(ADDRESS, &[]))[..sent]);
         assert_eq!(client.read(), NOTHING);
-        advance(Duration::from_secs(60)).await;
+        advance(Duration::from_secs(29)).await;
+        assert_eq!(client.read(), NOTHING);
+        assert!(client.ended.is_none(), "after {sent} bytes");
+        advance(Duration::from_secs(2)).await;
         assert_eq!(refusal(client), Code::DeadlineExceeded);
     }
 }
@@ -103,6 +106,27 @@ async fn the_names_of_many_requests_count_together() {
         while client.message().is_some() {}
     }
     assert_eq!(refusal(client), Code::ResourceExhausted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_request_waits_ten_seconds_behind_eight_mebibytes_of_others() {
+    for (being_read, waits) in [(7_u32 << 20, false), (8 << 20, true)] {
+        let server = Server::new();
+        let (mut slow, mut client) = (server.connect(), server.connect());
+        slow.send_bytes(&[&[0][..], &being_read.to_be_bytes()].concat());
+        assert_eq!(slow.read(), NOTHING);
+        let initial_resource_versions =
+            std::iter::once(("x".repeat(16 << 10), String::new())).collect();
+        client.send(DeltaDiscoveryRequest {
+            initial_resource_versions,
+            ..request(AUTHORIZATION, &[])
+        });
+        assert_eq!(client.response().is_none(), waits);
+        advance(Duration::from_secs(9)).await;
+        assert!(client.response().is_none());
+        advance(Duration::from_secs(2)).await;
+        assert_eq!(client.response().is_some(), waits);
+    }
 }
 
 #[tokio::test(start_paused = true)]

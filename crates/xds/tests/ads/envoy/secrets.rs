@@ -6,7 +6,7 @@ use std::time::Duration;
 use mizzen_collections::Text;
 use mizzen_wire::ProxySecrets;
 use mizzen_wire::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-use mizzen_wire::type_url::SECRET;
+use mizzen_wire::type_url::{EXTENSION_CONFIG, SECRET};
 use mizzen_xds::{Lag, Protocol, Proxy, Role, SecretShelf, Standing};
 use tokio::sync::watch;
 use tokio::time::advance;
@@ -28,6 +28,7 @@ fn connect(mesh: &Mesh, protocol: Protocol) -> (Envoy, Opened) {
     let role = Role::Envoy(Box::new(|_| Box::pin(std::future::pending())));
     let proxy = Proxy {
         secrets: Some(Box::new(move |asked, shelf| sender.send((asked, shelf)).unwrap())),
+        extensions: Some(Box::new(|_, _| {})),
         ..Proxy::new("pod.namespace".into(), role)
     };
     (Envoy::new(protocol, mesh.server.connect_over(protocol, |_| Ok(proxy))), opened)
@@ -124,6 +125,21 @@ async fn asking_for_too_many_ends_the_stream() {
         envoy.subscribe(SECRET, &Vec::from_iter(names.iter().map(String::as_str)));
         envoy.read();
         assert_eq!(envoy.stream.ended.unwrap().code(), tonic::Code::ResourceExhausted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_names_of_secrets_or_of_extension_configs_have_two_mebibytes() {
+    let refused = Some(tonic::Code::ResourceExhausted);
+    for protocol in PROTOCOLS {
+        for type_url in [SECRET, EXTENSION_CONFIG] {
+            for (bytes, expected) in [(2 << 20, None), ((2 << 20) + 1, refused)] {
+                let (mut envoy, _opened) = connect(&Mesh::new(), protocol);
+                envoy.subscribe(type_url, &[&"a".repeat(bytes)]);
+                envoy.read();
+                assert_eq!(envoy.stream.ended.map(|status| status.code()), expected, "{type_url}");
+            }
+        }
     }
 }
 
