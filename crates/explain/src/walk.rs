@@ -158,3 +158,33 @@ impl<'a> Walk<'a> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use mizzen_mesh::Settings;
+    use mizzen_translate::Pipeline;
+
+    use super::*;
+    use crate::Request;
+    use crate::directory::OUTSIDE;
+
+    #[test]
+    fn a_branch_after_the_fifty_thousandth_is_unknown() {
+        let settings = Settings::default();
+        let mut pipeline = Pipeline::new(&settings);
+        pipeline.apply(Vec::new());
+        let session = Session::new(&mut pipeline, &settings, 0);
+        let call = Request { url: "tcp://web:81".into(), ..Request::default() }.call().unwrap();
+        let (walk, flow) = (Walk::new(&session), Flow::new(&call, OUTSIDE, false));
+        let mut followed = 0;
+        for _ in 0..50_001 {
+            walk.branch(&flow, 1.0, |_| {
+                followed += 1;
+                Ok(())
+            });
+        }
+        assert_eq!(followed, 50_000);
+        let verdicts = Vec::from_iter(walk.paths.take().into_iter().map(|path| path.verdict));
+        assert_eq!(verdicts, [Verdict::Unknown]);
+    }
+}

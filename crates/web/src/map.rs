@@ -2,6 +2,8 @@
 
 mod axis;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -21,7 +23,10 @@ const LONGEST_VIEW: Duration = Duration::from_secs(30);
 const SUMMARY: &str = "Callers are rows, and services are columns. Choose a square to look closer.";
 
 pub(crate) fn page(server: &impl Server, query: &Query) -> Option<Markup> {
-    let deadline = Instant::now() + LONGEST_VIEW;
+    page_by(Instant::now() + LONGEST_VIEW, server, query)
+}
+
+fn page_by(deadline: Instant, server: &impl Server, query: &Query) -> Option<Markup> {
     let (mut pipeline, settings) = (crate::copy_of_graph(server)?, server.settings());
     let (mut callers, mut services) =
         mizzen_explain::parties(&pipeline, settings, &Focus::default());

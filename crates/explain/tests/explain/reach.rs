@@ -5,7 +5,7 @@ use mizzen_api::Kind;
 use mizzen_explain::{Focus, Verdict, inputs_of, parties, reach, reach_among};
 use mizzen_meshgen::Generator;
 use mizzen_translate::Pipeline;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Mesh, SHOP, object, policy, request};
 
@@ -70,5 +70,33 @@ fn what_is_not_found_out_by_the_deadline_is_unknown() {
         let deadline = Instant::now() + Duration::from_secs(seconds);
         let found = reach_among(&mut pipeline, &settings, sources, services, deadline);
         assert_eq!(found.verdicts(&found.services[0]), [expected; 3]);
+    }
+}
+
+#[test]
+fn what_would_take_over_a_thousand_proxies_is_unknown() {
+    // A proxy whose settings cannot be read counts, and costs nothing to build.
+    let unreadable = |number: usize| {
+        let metadata = json!({
+            "name": format!("pod{number}"),
+            "namespace": "ahead",
+            "labels": {"security.istio.io/tlsMode": "istio"},
+            "annotations": {"proxy.istio.io/config": "]"},
+        });
+        let status = json!({"podIP": format!("10.1.{}.{}", number / 250, number % 250 + 1)});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {}, "status": status})
+    };
+    let pods = Vec::from_iter((0..998).map(|number| unreadable(number).to_string()));
+    let documents = Vec::from_iter([SHOP].into_iter().chain(pods.iter().map(String::as_str)));
+    let Mesh { mut pipeline, settings } = Mesh::of(&documents);
+    let (sources, mut services) = parties(&pipeline, &settings, &Focus::default());
+    services.retain(|service| service.name == "web" && service.port == 80);
+    assert_eq!(sources.len(), 1001);
+    for (left_out, expected) in [(1, Verdict::Allow), (0, Verdict::Unknown)] {
+        let (sources, services) = (sources[left_out..].to_vec(), services.clone());
+        let deadline = Instant::now() + Duration::from_secs(3600);
+        let found = reach_among(&mut pipeline, &settings, sources, services, deadline);
+        let client = found.sources.iter().position(|source| source.name == "client").unwrap();
+        assert_eq!(found.verdicts(&found.services[0])[client], expected);
     }
 }

@@ -146,7 +146,7 @@ mod tests {
             for page in 1..=pages(&bands(&all)).len() {
                 let query = Query::of(Page::Map).with("rows", &page.to_string());
                 let Axis { members, bands, .. } = Axis::of(&all, &query, "rows");
-                assert!(members.len() <= MOST_MEMBERS && bands.len() <= MOST_BANDS, "{sizes:?}");
+                assert!(members.len() <= 250 && bands.len() <= 25, "{sizes:?}");
                 for band in bands {
                     assert!(members[band.members.clone()].iter().all(|it| it.0 == band.namespace));
                     seen.extend_from_slice(&members[band.members]);
