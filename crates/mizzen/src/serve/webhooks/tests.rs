@@ -31,7 +31,7 @@ fn webhooks(injector: Injector) -> Arc<Webhooks> {
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
     let (mut registry, stopping) = (Registry::default(), CancellationToken::new());
-    Arc::new(Webhooks::new(Arc::new(injector), Arc::new(tls), &mut registry, stopping).unwrap())
+    Arc::new(Webhooks::new(true, Arc::new(injector), Arc::new(tls), &mut registry, stopping))
 }
 
 fn with_go_template() -> Injector {
