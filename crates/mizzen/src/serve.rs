@@ -2,6 +2,7 @@
 
 mod admission;
 mod advice;
+mod allocator;
 mod arguments;
 mod arrivals;
 mod backlog;
@@ -44,6 +45,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::admission::Admission;
+use self::allocator::Frugality;
 pub(crate) use self::arguments::Arguments;
 use self::debug::{DebugPages, WebPage};
 use self::engine::Engine;
@@ -102,6 +104,7 @@ async fn start(
     let ports = Ports::reserve(arguments, arguments.serves_files())?;
 
     let loaded = LoadedFiles::load(arguments, &settings.installation)?;
+    let frugality = Frugality::begin();
     let mut registry = Registry::with_prefix("mizzen");
     let (engine, hub) =
         Engine::start(&settings, options.sends_roots, loaded.local(), &mut registry, tasks)?;
@@ -151,9 +154,7 @@ async fn start(
         &mut health.registry.lock(),
     );
     spawn_endless(tasks, "the tracing of rejections", tracer.follow(hub.rejections()));
-    // What the lists were read into would otherwise become connections' buffers, which are mostly
-    // never written and so cost nothing in fresh memory.
-    mimalloc::collect(true);
+    drop(frugality);
     let shards = Shards::start(tasks, connections.clone())?;
     let webhooks = Webhooks::new(
         options.injects,

@@ -16,7 +16,7 @@ use crate::identity::{Pod, ServiceAccount};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Each review under way takes a connection to the API server, which is then kept for the next.
-const MOST_AT_ONCE: usize = 16;
+const MOST_AT_ONCE: usize = 8;
 const LONGEST_QUEUE: Duration = Duration::from_secs(30);
 const ACCOUNT_GROUP: &str = "system:serviceaccounts";
 const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
