@@ -169,12 +169,17 @@ impl Ledger {
         response: &DeltaDiscoveryResponse,
     ) -> Result<()> {
         let (type_url, now) = (self.catalogue.known_type(&response.type_url)?, Instant::now());
-        for id in editions {
-            let Some(new) = self.catalogue.edition(id) else { continue };
-            let slot = new.slot;
+        let with_slot = |id| Some((self.catalogue.edition(id)?.slot, id));
+        let mut arrivals = Vec::from_iter(editions.into_iter().filter_map(with_slot));
+        // In any other order, a large mesh misses the processor's cache for every resource.
+        arrivals.sort_by_key(|&(slot, _)| slot);
+        let are_clusters = type_url == CLUSTER;
+        for (slot, id) in arrivals {
             // Envoy warms a changed cluster until its endpoints come, changed or not.
-            let old = self.catalogue.edition(self.cell(proxy, slot).held);
-            if type_url == CLUSTER && old.is_some_and(|old| old.digest != new.digest) {
+            if are_clusters
+                && let Some(old) = self.catalogue.edition(self.cell(proxy, slot).held)
+                && let Some(new) = self.catalogue.edition(id).filter(|new| new.digest != old.digest)
+            {
                 for assignment in new.dependencies.clone() {
                     self.edit(proxy, assignment, now, |cell| cell.in_doubt = true);
                 }

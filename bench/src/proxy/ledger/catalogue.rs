@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use mizzen_wire::envoy::service::discovery::v3::{DeltaDiscoveryRequest, Resource};
 use prost::Message;
@@ -46,20 +46,26 @@ pub(super) struct Catalogue {
     pub names: IndexSet<(&'static str, String)>,
     gists: IndexSet<Bytes>,
     editions: Vec<Edition>,
-    by_hash: HashMap<u64, EditionId>,
+    /// Of each edition, in the same order.
+    hashes: IndexSet<u64, RandomState>,
+    /// The position after that of the last edition recognised.
+    next: usize,
 }
 
 impl Catalogue {
     pub(super) fn new(kind: &'static dyn ProxyKind) -> Self {
-        let (names, gists, editions, by_hash) = Default::default();
-        Self { kind, names, gists, editions, by_hash }
+        let (names, gists, editions, hashes, next) = Default::default();
+        Self { kind, names, gists, editions, hashes, next }
     }
 
     /// Identifies an encoded `Resource`.
     pub(super) fn recognise(&mut self, encoded: &[u8]) -> Result<EditionId> {
         let hash = xxh3_64(encoded);
-        if let Some(&id) = self.by_hash.get(&hash) {
-            return Ok(id);
+        // Proxies tend to be sent one sequence, and following it stays in the processor's cache.
+        let guessed = Some(self.next).filter(|&next| self.hashes.get_index(next) == Some(&hash));
+        if let Some(position) = guessed.or_else(|| self.hashes.get_index_of(&hash)) {
+            self.next = position + 1;
+            return Ok(EditionId(position as u32));
         }
         let Resource { name, version, resource, .. } = Resource::decode(encoded)?;
         let any = resource.with_context(|| format!("{name} has no content"))?;
@@ -81,7 +87,7 @@ impl Catalogue {
         };
         let id = EditionId(self.editions.len() as u32);
         self.editions.push(edition);
-        self.by_hash.insert(hash, id);
+        self.hashes.insert(hash);
         Ok(id)
     }
 
