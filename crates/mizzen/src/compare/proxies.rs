@@ -40,7 +40,8 @@ impl Proxies {
 
     pub(super) fn choose(&self, evaluation: &Evaluation) -> Result<Vec<Chosen>> {
         let pods = if self.all_proxies { injected_pods(evaluation) } else { self.proxy.clone() };
-        ensure!(!(self.all_proxies && pods.is_empty()), "no running pod has been injected");
+        let has_any = !pods.is_empty() || !self.node.is_empty() || self.ztunnel.is_some();
+        ensure!(has_any || !self.all_proxies, "no running pod has been injected");
         let by_pod =
             pods.into_iter().map(|pod| ProxyChoice { proxy: Some(pod), ..Default::default() });
         let by_file =

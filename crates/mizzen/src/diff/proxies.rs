@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use mizzen_api::ObjectKey;
 use mizzen_explain::HopKind;
@@ -12,7 +12,7 @@ use mizzen_mesh::proxies::{ProxyClaims, ProxyId, ProxyKind};
 use mizzen_translate::envoy::{grpc, node};
 
 use crate::offline::{Evaluation, ProxyChoice};
-use crate::{output, token_keys};
+use crate::{environment, output, token_keys};
 
 const ZTUNNEL: &str = "every ztunnel";
 
@@ -52,6 +52,12 @@ impl Arguments {
         let all = are_all.then(|| mizzen_explain::proxies(&evaluation.pipeline, settings));
         for (pod, proxy) in all.unwrap_or_default() {
             match proxy {
+                // Leaving it out would pass a change to its policy as no change.
+                HopKind::Waypoint if environment::text("PILOT_ENABLE_AMBIENT").is_none() => {
+                    bail!(
+                        "{pod} is a waypoint: set PILOT_ENABLE_AMBIENT as the control plane has it"
+                    )
+                }
                 HopKind::Sidecar | HopKind::Gateway | HopKind::Waypoint => {
                     pods.push(pod.to_string())
                 }

@@ -47,7 +47,7 @@ pub(super) fn check(survey: &Survey, own: &MeshArguments, report: &mut Report) -
         report.block(&subject, "command: it names a program that Mizzen's image does not have");
     }
     let flags = items(&container["args"]).iter().map(|argument| text(argument).to_owned());
-    let flags = flags.skip_while(|argument| argument == "discovery");
+    let flags = flags.skip_while(|argument| argument == "discovery" || argument == "serve");
     let parsed = Cli::try_parse_from(start.iter().cloned().chain(flags)).or_else(|error| {
         let reason = error.to_string();
         let reason = reason.lines().next().unwrap_or_default().trim_start_matches("error: ");

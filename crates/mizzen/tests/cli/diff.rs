@@ -57,6 +57,15 @@ fn only_the_sidecar_that_a_policy_selects_changes_and_its_inbound_chains_drain()
 }
 
 #[test]
+fn a_waypoint_is_left_out_only_where_ambient_mode_is_said_to_be_off() {
+    for (ambient, code) in [("", 2), ("true", 1), ("false", 0)] {
+        let mut diff = mizzen("diff --against examples/waypoint/mesh --delete ap/shop/no-admin");
+        let output = diff.env("PILOT_ENABLE_AMBIENT", ambient).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{ambient}: {output:?}");
+    }
+}
+
+#[test]
 fn the_exit_code_says_whether_anything_would_change() {
     for (arguments, code, words) in [
         ("-f examples/shop --prune", 0, "0 of 1 proxy"),

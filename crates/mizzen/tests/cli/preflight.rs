@@ -38,6 +38,12 @@ fn what_is_not_needed_or_not_istios_does_not_stand_in_the_way() {
 }
 
 #[test]
+fn mizzens_own_command_does_not_stand_in_the_way() {
+    let (code, report) = preflight(&installation(&[("[discovery,", "[serve,")], ""));
+    assert_eq!((code, &report["blockers"]), (Some(0), &json!([])));
+}
+
+#[test]
 fn gateways_waypoints_and_their_routes_do_not_stand_in_the_way() {
     let served = installation(&[], include_str!("preflight/gateways.yaml"));
     let (code, report) = preflight(&served);

@@ -36,9 +36,14 @@ fn the_example_is_served_with_advice_that_works_until_it_is_interrupted() {
     let client = r#"{"id": "sidecar~10.9.9.9~c.shop~shop.svc.cluster.local", "metadata": {"GENERATOR": "grpc"}}"#;
     std::fs::write(folder.path().join("client.json"), client).unwrap();
     let compare = advice.iter().find(|line| line.contains(" compare ")).unwrap();
-    let line = format!("{compare} --proxy shop/storefront --proxy shop/orders --node client.json");
-    let output = command("/bin/sh").args(["-c", &line]).current_dir(&folder).output().unwrap();
-    assert!(output.status.success(), "sidecars and gRPC clients are served too: {output:?}");
+    for proxies in [
+        "--proxy shop/storefront --proxy shop/orders --node client.json",
+        "--all-proxies --ztunnel any",
+    ] {
+        let line = format!("{compare} {proxies}");
+        let output = command("/bin/sh").args(["-c", &line]).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{proxies}: {output:?}");
+    }
     assert_ne!(folder.path().join("token").metadata().unwrap().len(), 0);
 
     kill(Pid::from_raw(server.0.id() as i32), Signal::SIGINT).unwrap();
