@@ -22,7 +22,7 @@ use crate::proxy::{Holdings, Keeper};
 use crate::workload::Workload;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// Caches and histories have filled by then.
+/// Most caches and histories have filled by then.
 const BASELINE_MINUTE: usize = 10;
 const MOST_GROWTH: f64 = 0.1;
 /// Longer than any change is paced or held.

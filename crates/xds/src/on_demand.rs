@@ -81,15 +81,15 @@ impl OnDemand {
     }
 
     pub(crate) fn unsubscribe(&mut self, feed: &Feed, names: impl Iterator<Item = Text>) {
-        let lookup = feed.lookup();
+        // Only asked for with a name in hand, so that a wildcard client does not have it built.
+        let find = |handle| feed.lookup().find(handle).cloned();
         let mut dropped = Vec::new();
         for name in names {
             self.asked_bytes -= if self.asked.remove(&name) { name.len() } else { 0 };
-            dropped.extend(lookup.find(Handle::Alias(name.clone())).cloned().chain([name]));
+            dropped.extend(find(Handle::Alias(name.clone())).chain([name]));
         }
-        let brought = Vec::from_iter(
-            dropped.iter().flat_map(|name| lookup.find(Handle::Parent(name.clone())).cloned()),
-        );
+        let brought =
+            Vec::from_iter(dropped.iter().flat_map(|name| find(Handle::Parent(name.clone()))));
         for name in dropped.iter().chain(&brought) {
             if !self.wants(feed, name) {
                 self.held.remove(name);

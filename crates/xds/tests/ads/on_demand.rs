@@ -3,7 +3,7 @@
 use mizzen_wire::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use mizzen_wire::type_url::{ADDRESS, AUTHORIZATION};
 
-use crate::support::{Client, NOTHING, Server, request};
+use crate::support::{Client, DESCRIBED, NOTHING, Server, request};
 
 fn unsubscribing(name: &str, subscribe: &[&str]) -> DeltaDiscoveryRequest {
     DeltaDiscoveryRequest {
@@ -27,6 +27,18 @@ fn shop() -> (Server, Client) {
 fn ask(client: &mut Client, name: &str) -> Vec<String> {
     client.send(request(ADDRESS, &[name]));
     client.settle()
+}
+
+#[tokio::test(start_paused = true)]
+async fn resources_are_indexed_only_once_a_client_asks_by_name() {
+    let mut server = Server::new();
+    server.stage(ADDRESS, "service", "alias:/vip").publish();
+    let mut client = server.settled(&[]);
+    server.stage(ADDRESS, "backend", "parent:service").publish();
+    assert_eq!(client.settle(), ["Address +backend"]);
+    assert_eq!(DESCRIBED.get(), 0);
+    ask(&mut client, "/vip");
+    assert_eq!(DESCRIBED.get(), 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! A hub with two types, and a client for it.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -30,7 +31,13 @@ pub(crate) fn tagged(body: &[u8], tag: &str) -> Vec<Text> {
     words.filter_map(|word| word.strip_prefix(tag)).map(Text::from).collect()
 }
 
+thread_local! {
+    /// How often a resource was decoded for its handles.
+    pub(crate) static DESCRIBED: Cell<usize> = const { Cell::new(0) };
+}
+
 fn handles(resource: &Resource) -> Handles {
+    DESCRIBED.set(DESCRIBED.get() + 1);
     let find = |tag| tagged(&resource.body(), tag);
     Handles { aliases: find("alias:"), parents: find("parent:"), node: find("node:").pop() }
 }
