@@ -134,6 +134,12 @@ pub struct Offer {
     namespaces: Option<Shared<Vec<Text>>>,
 }
 
+impl Offer {
+    fn is_for_mesh(&self) -> bool {
+        self.gateways.iter().any(|name| *name == MESH_GATEWAY)
+    }
+}
+
 /// A group of offers that some client reads whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Shelf {
@@ -148,8 +154,8 @@ pub struct Routes {
     /// By the source of their set.
     pub http: Collection<ObjectRef, Shared<HttpRules>>,
     pub bound: Bound,
-    /// By gateway and shelf.
-    offers: Index<(Text, Shelf), ObjectRef, Arc<Offer>>,
+    /// The mesh's own, by shelf.
+    offers: Index<Shelf, ObjectRef, Arc<Offer>>,
     source_labels: SelectorIndex<(), Labels, ()>,
     /// The mesh's sets by each host as it is written. Empty outside ambient mode.
     by_host: Index<Text, ObjectRef, Arc<Offer>>,
@@ -170,18 +176,14 @@ impl Routes {
         let bound = Bound::declare(builder, offers);
         let ambient = settings.ambient;
         let by_host = builder.index("mesh routes by host", offers, move |_, offer| {
-            let is_wanted = ambient && offer.gateways.iter().any(|name| *name == MESH_GATEWAY);
-            if is_wanted { offer.set.hosts.to_vec() } else { Vec::new() }
+            if ambient && offer.is_for_mesh() { offer.set.hosts.to_vec() } else { Vec::new() }
         });
-        let offers = builder.index("route offers by gateway", offers, |source, offer| {
-            let shelves = match &offer.namespaces {
+        let offers = builder.index("mesh routes by shelf", offers, |source, offer| {
+            match &offer.namespaces {
+                _ if !offer.is_for_mesh() => Vec::new(),
                 None => vec![Shelf::Public, Shelf::PublicFrom(source.key.namespace.clone())],
                 Some(namespaces) => namespaces.iter().cloned().map(Shelf::ExportedTo).collect(),
-            };
-            let of_gateway = |gateway: &Text| {
-                Vec::from_iter(shelves.iter().map(|shelf| (gateway.clone(), shelf.clone())))
-            };
-            Vec::from_iter(offer.gateways.iter().flat_map(of_gateway))
+            }
         });
         let selectors = builder.distinct("source labels", derived, |_, Derived { offer, http }| {
             let of_http = http.rules.iter().flat_map(|rule| &*rule.matches);
@@ -235,10 +237,9 @@ impl Routes {
                     && set.hosts.iter().any(|own| fits(own, pattern))
             })
         };
-        let gateway = Text::from(MESH_GATEWAY);
         let mut offers: Vec<&Offer> = shelves
             .into_iter()
-            .flat_map(|shelf| context.lookup(self.offers, &(gateway.clone(), shelf)))
+            .flat_map(|shelf| context.lookup(self.offers, &shelf))
             .map(|(_, offer)| &**offer)
             .filter(|offer| is_imported(&offer.set))
             .collect();
