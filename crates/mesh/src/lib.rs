@@ -167,7 +167,7 @@ impl Mesh {
         let envoy_filters =
             envoy_filters::EnvoyFilters::declare(builder, settings, objects, config);
         let plugins = plugins::Plugins::declare(builder, settings, objects, config);
-        let node_residents = NodeResidents::declare(builder, settings, inputs, objects);
+        let node_residents = NodeResidents::declare(builder, inputs, objects);
         let ambient_reach = AmbientReach::declare(builder, objects, config, workloads);
         let statuses =
             statuses::Statuses::declare(builder, settings, inputs, objects, config, waypoints);

@@ -4,7 +4,7 @@ use mizzen_api::ObjectKey;
 use mizzen_api::kubernetes::Phase;
 use mizzen_collections::{Collection, Text};
 
-use crate::{Builder, Context, Inputs, Objects, Settings};
+use crate::{Builder, Context, Inputs, Objects};
 
 #[derive(Clone, Copy)]
 pub struct NodeResidents {
@@ -14,13 +14,7 @@ pub struct NodeResidents {
 }
 
 impl NodeResidents {
-    pub(crate) fn declare(
-        builder: &mut Builder,
-        settings: &Settings,
-        inputs: Inputs,
-        objects: Objects,
-    ) -> Self {
-        let objects = if settings.trusts_node_proxies { objects } else { Objects::none(builder) };
+    pub(crate) fn declare(builder: &mut Builder, inputs: Inputs, objects: Objects) -> Self {
         // A pod needs its certificate before it has an address, and may finish a request after it ends.
         let residents = builder.distinct("node residents", objects.pods, |key, pod| {
             (pod.phase != Phase::Failed && !pod.node.is_empty())

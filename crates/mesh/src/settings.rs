@@ -24,8 +24,6 @@ pub struct Settings {
     pub ambient: bool,
     /// Without it, the workloads, services and authorizations that node proxies are sent stay empty.
     pub serves_node_proxies: bool,
-    /// Without it, no pod counts as sharing a node with a node proxy that asks for its certificate.
-    pub trusts_node_proxies: bool,
     /// Whether Envoys that have both IP families use both.
     pub dual_stack: bool,
     /// Whether a service's labels can tie each client to one endpoint, by a cookie or a header.
@@ -94,7 +92,6 @@ impl Default for Settings {
             allocated_addresses: true,
             ambient: false,
             serves_node_proxies: true,
-            trusts_node_proxies: true,
             dual_stack: false,
             persistent_sessions: false,
             sidecar_ingress_tls: false,

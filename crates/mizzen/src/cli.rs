@@ -114,7 +114,6 @@ impl MeshArguments {
             ingress_namespace: crate::environment::text("K8S_INGRESS_NS")
                 .map_or_else(|| defaults.ingress_namespace.clone(), Into::into),
             serves_node_proxies: defaults.serves_node_proxies,
-            trusts_node_proxies: defaults.trusts_node_proxies,
             dual_stack: flag("ISTIO_DUAL_STACK", defaults.dual_stack)?,
             persistent_sessions: flag(
                 "PILOT_ENABLE_PERSISTENT_SESSION_FILTER",

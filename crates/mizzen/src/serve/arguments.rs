@@ -8,7 +8,7 @@ use mizzen_identity::Aliases;
 
 use super::http2::Keepalive;
 use super::istiod_flags::{IstiodFlags, NETWORKS_FILE};
-use super::security::{CertificateFiles, NODE_ACCOUNTS};
+use super::security::CertificateFiles;
 use crate::cli::{MeshArguments, StateArguments};
 use crate::remotes::{RemoteFiles, assignment};
 use crate::support::Gap;
@@ -117,7 +117,6 @@ impl Arguments {
         settings.reads_secrets_by_name = true;
         settings.serves_node_proxies =
             crate::environment::flag("PILOT_ENABLE_AMBIENT", self.serves_files())?;
-        settings.trusts_node_proxies = !environment::list(NODE_ACCOUNTS).is_empty();
         if !self.serves_files() && self.mesh_config_file.try_exists()? {
             tracing::info!("mesh config is read from {}", self.mesh_config_file.display());
             settings.installation.mesh_config_file = Some(self.mesh_config_file.clone());

@@ -30,8 +30,6 @@ use super::sources::{Keys, Sources};
 use super::tasks::Tasks;
 use crate::environment;
 
-pub(super) const NODE_ACCOUNTS: &str = "CA_TRUSTED_NODE_ACCOUNTS";
-
 pub(super) struct Options {
     signing: signing::Options,
     node_accounts: Vec<ServiceAccount>,
@@ -40,9 +38,10 @@ pub(super) struct Options {
 impl Options {
     pub(super) fn read(arguments: &Arguments, installation: &Installation) -> Result<Self> {
         let signing = signing::Options::read(arguments, installation)?;
-        let accounts = environment::list(NODE_ACCOUNTS);
+        let accounts = environment::list("CA_TRUSTED_NODE_ACCOUNTS");
         let accounts = accounts.iter().map(|account| account.parse::<ServiceAccount>());
-        let node_accounts = accounts.collect::<Result<_, _>>().context(NODE_ACCOUNTS)?;
+        let node_accounts =
+            accounts.collect::<Result<_, _>>().context("CA_TRUSTED_NODE_ACCOUNTS")?;
         Ok(Self { signing, node_accounts })
     }
 
