@@ -31,7 +31,7 @@ pub async fn requests(input: &[u8]) {
             12 | 13 => client.read(),
             14 => sleep(Duration::from_millis(*choices.pick(&[1, 600, 1100, 6000]))).await,
             _ if choices.one_in(8) => client.send_noise(choices),
-            _ if choices.one_in(4) => client.reconnect(&server),
+            _ if choices.one_in(4) => client.reconnect(choices, &server),
             _ => {}
         }
         server.release();

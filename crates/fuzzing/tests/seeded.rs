@@ -60,5 +60,7 @@ fn requests() {
     async fn target(input: &[u8]) {
         mizzen_fuzzing::requests(input).await;
     }
+    // libFuzzer begins with this.
+    target(&[]);
     run(target, 100, 300);
 }

@@ -64,7 +64,17 @@ impl Client {
         let role = *choices.pick(&[Role::Envoy, Role::Gateway, Role::Grpc]);
         let (requests, responses) = open(server, protocol, role);
         let (unread, watches, has_sent_noise) = Default::default();
-        Self { protocol, role, requests, responses, unread, watches, has_sent_noise }
+        let mut client =
+            Self { protocol, role, requests, responses, unread, watches, has_sent_noise };
+        client.ask_if_silent(choices);
+        client
+    }
+
+    /// A stream that begins with no request is rightly ended.
+    fn ask_if_silent(&mut self, choices: &mut Choices<'_>) {
+        if self.watches.is_empty() {
+            self.ask(choices);
+        }
     }
 
     /// Adds and drops some names of one type.
@@ -123,7 +133,7 @@ impl Client {
         self.send_message(&message);
     }
 
-    pub(super) fn reconnect(&mut self, server: &Server) {
+    pub(super) fn reconnect(&mut self, choices: &mut Choices<'_>, server: &Server) {
         (self.requests, self.responses) = open(server, self.protocol, self.role);
         self.unread.clear();
         // To ask anew for no names would be to ask for all.
@@ -138,6 +148,7 @@ impl Client {
             };
             self.send(url, request);
         }
+        self.ask_if_silent(choices);
     }
 
     pub(super) fn acknowledge_all(&mut self) {
