@@ -163,6 +163,8 @@ fn entries(levels: &str) -> Result<Vec<(Option<&str>, LevelFilter)>> {
         let level = match level {
             "none" => "off",
             "fatal" => "error",
+            // Nothing of ours logs at this level, and a release build has none of the libraries' either.
+            "trace" => "debug",
             level => level,
         };
         Ok((Some(scope).filter(|it| !matches!(*it, "default" | "all")), level.parse()?))
@@ -179,7 +181,7 @@ mod tests {
         let changed = filter("default:warn", "trace,mizzen_xds::hub:debug").unwrap().to_string();
         let mut directives = Vec::from_iter(changed.split(','));
         directives.sort();
-        let own = ["mizzen=trace", "mizzen_xds::hub=debug", "warn"];
+        let own = ["mizzen=debug", "mizzen_xds::hub=debug", "warn"];
         assert_eq!(directives, [&["kube_client=off", "kube_runtime=off"][..], &own].concat());
         for refused in ["kube_client:trace", "mizzen[{a}]:trace", "mizzen=off h2:trace", "loud"] {
             assert!(filter("", refused).is_err(), "{refused}");
