@@ -39,6 +39,8 @@ const WINDOW_BYTES: u32 = 65_535;
 const SEND_BUFFER_BYTES: usize = 64 << 10;
 /// A piece of this size is most often followed by another.
 const BULK_BYTES: usize = 32 << 10;
+/// Asking for room wakes the call that asks, so this much is queued without.
+const UNASKED_BYTES: usize = 4 << 10;
 const MAX_STREAMS: u32 = 1000;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
@@ -62,7 +64,7 @@ pub(super) trait Handler: Send + Sync + 'static {
         request: Request<Body>,
     ) -> impl Future<Output = Response<Body>> + Send;
 
-    /// Some content of a response is about to be sent.
+    /// The first content of a response is about to be sent.
     fn note_content(&self);
 }
 
@@ -189,11 +191,12 @@ async fn answer(
         let stream = respond.send_response(Response::from_parts(head, ()), body.is_end_stream());
         (stream.ok().filter(|_| !body.is_end_stream())?, body)
     };
+    let (mut handler, mut unasked_bytes) = (Some(handler), 0);
     loop {
         let frame = tokio::select! {
             biased;
-            _ = poll_fn(|context| stream.poll_reset(context)) => return None,
             frame = body.frame() => frame,
+            _ = poll_fn(|context| stream.poll_reset(context)) => return None,
         };
         let data = match frame.map(|frame| frame.map(Frame::into_data)) {
             Some(Ok(Ok(data))) => data,
@@ -204,21 +207,20 @@ async fn answer(
                 return None;
             }
         };
-        handler.note_content();
-        send(&mut stream, data, is_active).await?;
+        handler.take().inspect(|handler| handler.note_content());
+        // The body is polled only as the client reads.
+        let size = data.len();
+        unasked_bytes += size;
+        if unasked_bytes > UNASKED_BYTES {
+            room(&mut stream, size, is_active).await?;
+            unasked_bytes = 0;
+        }
+        stream.send_data(data, false).ok()?;
+        // A piece that was made now would have left the processor's cache by the time it could be sent.
+        if size >= BULK_BYTES {
+            room(&mut stream, 1, is_active).await?;
+        }
     }
-}
-
-/// Waits until the client has room for some of `data`, so that the body is polled only as it reads.
-async fn send(stream: &mut SendStream<Bytes>, data: Bytes, is_active: &AtomicBool) -> Option<()> {
-    let size = data.len();
-    room(stream, size, is_active).await?;
-    stream.send_data(data, false).ok()?;
-    // A piece that was made now would have left the processor's cache by the time it could be sent.
-    if size >= BULK_BYTES {
-        room(stream, 1, is_active).await?;
-    }
-    Some(())
 }
 
 /// Asks for room for `size` bytes, and waits until there is some.
