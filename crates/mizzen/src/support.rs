@@ -11,6 +11,8 @@ pub(crate) enum Support {
     Needless,
     /// Any other value is ignored, with a warning.
     OnlyAs(&'static str),
+    /// Any other value has only the effect that the second field names, with a warning.
+    FullyAs(&'static str, &'static str),
     /// Any other value stops start-up.
     SafeOnlyAs(&'static str),
 }
@@ -26,7 +28,7 @@ impl Support {
         let is_met = match self {
             Self::Honoured => true,
             Self::Needless => false,
-            Self::OnlyAs(only) | Self::SafeOnlyAs(only) => {
+            Self::OnlyAs(only) | Self::FullyAs(only, _) | Self::SafeOnlyAs(only) => {
                 value == only || parse_bool(only).is_some_and(|it| parse_bool(value) == Some(it))
             }
         };
@@ -52,6 +54,7 @@ impl fmt::Display for Gap {
                 write!(formatter, "{name} is set and is not needed")
             }
             Support::OnlyAs(_) => write!(formatter, "{name} is set and has no effect"),
+            Support::FullyAs(_, effect) => write!(formatter, "{name} is set and only {effect}"),
             Support::SafeOnlyAs("") => {
                 write!(formatter, "{name} is not supported, and ignoring it is not safe; unset it")
             }

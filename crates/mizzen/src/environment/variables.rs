@@ -114,7 +114,6 @@ const ONLY_AS: &[(&str, &str)] = &[
     ("PILOT_ENABLE_ANALYSIS", "false"),
     ("PILOT_ENABLE_AMBIENT_WAYPOINTS", "true"),
     ("PILOT_ENABLE_CROSS_CLUSTER_WORKLOAD_ENTRY", "true"),
-    ("PILOT_ENABLE_GATEWAY_API", "true"),
     ("PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS", "false"),
     ("PILOT_ENABLE_QUIC_LISTENERS", "false"),
     ("PILOT_HTTP10", "false"),
@@ -144,6 +143,11 @@ const SAFE_ONLY_AS: &[(&str, &str)] = &[
     ("XDS_AUTH", "true"),
     ("XDS_AUTH_PLAINTEXT", "false"),
 ];
+
+const GATEWAY_API: (&str, Support) = (
+    "PILOT_ENABLE_GATEWAY_API",
+    Support::FullyAs("true", "stops writes: Gateway API's objects are still served"),
+);
 
 /// How the names of istiod's other variables begin.
 const FAMILIES: &[&str] = &[
@@ -178,6 +182,7 @@ pub(crate) fn support_of(name: &str) -> Option<Support> {
     let is_istiods = FAMILIES.iter().any(|family| name.starts_with(family)) && !is_service_link;
     (HONOURED.contains(&name).then_some(Support::Honoured))
         .or(NEEDLESS.contains(&name).then_some(Support::Needless))
+        .or((name == GATEWAY_API.0).then_some(GATEWAY_API.1))
         .or(value_in(ONLY_AS).map(Support::OnlyAs))
         .or(value_in(SAFE_ONLY_AS).map(Support::SafeOnlyAs))
         .or(is_istiods.then_some(Support::OnlyAs("")))

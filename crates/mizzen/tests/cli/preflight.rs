@@ -62,6 +62,7 @@ fn a_flag_or_a_variable_is_judged_as_serve_would() {
     for (name, value, expected) in [
         ("XDS_AUTH", "false", "would not start: XDS_AUTH is supported only as true"),
         ("PILOT_ENABLE_MYSQL_FILTER", "true", "PILOT_ENABLE_MYSQL_FILTER is set and has no effect"),
+        ("PILOT_ENABLE_GATEWAY_API", "false", "PILOT_ENABLE_GATEWAY_API is set and only stops"),
         ("ISTIO_DUAL_STACK", "perhaps", "is not true or false"),
     ] {
         assert_blocked(&installation(&[("$variable", name), ("$value", value)], ""), expected);
