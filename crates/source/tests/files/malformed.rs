@@ -69,3 +69,10 @@ fn a_file_over_a_gibibyte_is_refused_unread() {
     let error = mizzen_source::files::read_text(file.path()).unwrap_err();
     assert!(error.to_string().ends_with("the file is larger than 1 GiB"), "{error}");
 }
+
+#[cfg(unix)]
+#[test]
+fn input_of_unknown_size_is_refused_after_a_gibibyte() {
+    let error = mizzen_source::files::read_text("/dev/zero".as_ref()).unwrap_err();
+    assert!(error.to_string().ends_with("the file is larger than 1 GiB"), "{error}");
+}

@@ -118,13 +118,20 @@ async fn a_rejection_is_recorded_without_what_it_quotes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn asking_for_too_many_ends_the_stream() {
+async fn secrets_or_extension_configs_have_twenty_thousand_names() {
+    let names = Vec::from_iter((0..20_001).map(|number| number.to_string()));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
     for protocol in PROTOCOLS {
-        let (mut envoy, _opened) = connect(&Mesh::new(), protocol);
-        let names = Vec::from_iter((0..20_001).map(|number| number.to_string()));
-        envoy.subscribe(SECRET, &Vec::from_iter(names.iter().map(String::as_str)));
-        envoy.read();
-        assert_eq!(envoy.stream.ended.unwrap().code(), tonic::Code::ResourceExhausted);
+        for type_url in [SECRET, EXTENSION_CONFIG] {
+            for (count, expected) in
+                [(20_000, None), (20_001, Some(tonic::Code::ResourceExhausted))]
+            {
+                let (mut envoy, _opened) = connect(&Mesh::new(), protocol);
+                envoy.subscribe(type_url, &names[..count]);
+                envoy.read();
+                assert_eq!(envoy.stream.ended.map(|status| status.code()), expected, "{type_url}");
+            }
+        }
     }
 }
 
