@@ -1,6 +1,6 @@
 //! Keeping a resource as its differences from a similar one.
 //!
-//! A router's thousands of clusters and virtual hosts differ in little but a name, which each repeats.
+//! A mesh's thousands of clusters and virtual hosts differ in little but a name, which each repeats.
 //! A patch is LZ77 over a window that begins with a sample and the resource's own names. Each step is
 //! some literal bytes, then a run to copy from earlier in the window. No run leaves the sample or name
 //! that it starts in, so expanding needs no window: it reads each where it lies.
@@ -33,8 +33,8 @@ impl Samples {
         Self { recent: Vec::new() }
     }
 
-    /// The same resource in at most half the memory. Framing it then costs one more copy, so this is for
-    /// those that are small or that few proxies get. One that resembles no sample stays as it is, and becomes one.
+    /// The same resource in at most half the memory. Framing it then takes several short copies in
+    /// place of one. One that resembles no sample stays as it is, and becomes one.
     pub fn condense(&mut self, whole: Resource) -> Resource {
         let Encoded { version, name, head, rest, dependencies } = &*whole.0;
         let length =

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use mizzen_mesh::proxies::ProxyKind;
 use mizzen_wire::envoy::config::cluster::v3::cluster::DiscoveryType;
 use mizzen_wire::{Resource, Samples};
 use parking_lot::Mutex;
@@ -34,13 +33,8 @@ pub(super) fn build(spec: &OutboundSpec) -> ServiceClusters {
             clusters.extend(built);
         }
     }
-    if spec.settings.proxy.kind == ProxyKind::Router {
-        static SAMPLES: Mutex<Samples> = Mutex::new(Samples::new());
-        return ServiceClusters(
-            clusters.into_iter().map(|it| SAMPLES.lock().condense(it)).collect(),
-        );
-    }
-    ServiceClusters(clusters.into())
+    static SAMPLES: Mutex<Samples> = Mutex::new(Samples::new());
+    ServiceClusters(clusters.into_iter().map(|it| SAMPLES.lock().condense(it)).collect())
 }
 
 /// Gives nothing for a cluster that would list no endpoints.
