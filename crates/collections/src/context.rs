@@ -44,14 +44,7 @@ impl<'a, D> Context<'a, D> {
 
     /// The value for `key`.
     pub fn get<K: Key, V: Value>(&self, collection: Collection<K, V>, key: &K) -> Option<&'a V> {
-        if self.own_key.and_then(|own| own.downcast_ref()) == Some(key) {
-            self.depend_by(Habit::OwnKey(collection.node));
-        } else if size_of::<K>() == 0 {
-            // There is no other key.
-            self.depend_by(Habit::Singleton(collection.node));
-        } else {
-            self.depend(|| Topic::key(collection.node, key));
-        }
+        self.depend_on_key(collection.node, key);
         let table = self.upstream.table(collection);
         self.read(collection.node, &table, table.find(key)?).map(|(_, value)| value)
     }
@@ -77,14 +70,14 @@ impl<'a, D> Context<'a, D> {
         index: Index<I, K, V>,
         key: &I,
     ) -> Vec<(&'a K, &'a V)> {
-        self.depend(|| Topic::key(index.node, key));
-        self.read_sorted(index.source, self.upstream.store::<Members<I>>(index.node).0.get(key))
+        self.depend_on_key(index.node, key);
+        self.read_sorted(index.source, self.upstream.store::<Members<I>>(index.node).rows.get(key))
     }
 
     /// How many entries are filed under `key`. It costs the same however many there are.
     pub fn count<I: Key, K: Key, V: Value>(&self, index: Index<I, K, V>, key: &I) -> usize {
-        self.depend(|| Topic::key(index.node, key));
-        self.upstream.store::<Members<I>>(index.node).0.count(key)
+        self.depend_on_key(index.node, key);
+        self.upstream.store::<Members<I>>(index.node).rows.count(key)
     }
 
     /// The entries in `scope` whose selector matches `labels`, in order of key.
@@ -122,6 +115,17 @@ impl<'a, D> Context<'a, D> {
         let index = self.upstream.store::<Matching<S, T>>(node);
         self.depend(|| Topic::query(node, index.register(scope, query)));
         self.read_sorted(source, index.rows(scope, query))
+    }
+
+    fn depend_on_key<K: Key>(&self, node: NodeId, key: &K) {
+        if self.own_key.and_then(|own| own.downcast_ref()) == Some(key) {
+            self.depend_by(Habit::OwnKey(node));
+        } else if size_of::<K>() == 0 {
+            // There is no other key.
+            self.depend_by(Habit::Singleton(node));
+        } else {
+            self.depend(|| Topic::key(node, key));
+        }
     }
 
     fn depend(&self, topic: impl FnOnce() -> Topic) {

@@ -172,6 +172,10 @@ impl Dependencies {
         !self.readers(node).is_empty()
     }
 
+    pub(crate) fn has_habitual_readers(&self, node: NodeId) -> bool {
+        self.nodes.get(usize::from(node)).is_some_and(|runs| !runs.habitual_readers.is_empty())
+    }
+
     fn readers(&self, node: NodeId) -> &[(NodeId, u16)] {
         self.nodes.get(usize::from(node)).map_or(&[][..], |runs| &runs.readers[..])
     }

@@ -1,11 +1,13 @@
 //! Look-up by a secondary key.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
 use super::{Operator, Step};
-use crate::dependencies::Topic;
+use crate::dependencies::{Dependencies, Topic};
+use crate::handles::NodeId;
 use crate::multimap::MultiMap;
-use crate::store::Store;
+use crate::store::{Store, Upstream};
 use crate::{Builder, Collection, Diagnostic, Index, Key, Value};
 
 impl<D: Diagnostic> Builder<D> {
@@ -17,18 +19,36 @@ impl<D: Diagnostic> Builder<D> {
         keys: impl Fn(&K, &V) -> Keys + Send + 'static,
     ) -> Index<I, K, V> {
         let operator = Indexer { source, keys, output: PhantomData };
-        Index::new(
-            self.add(name, &[source.node], Members::<I>(MultiMap::default()), operator),
-            source,
-        )
+        let members = Members::<I> { rows: MultiMap::default(), changed: Vec::new() };
+        Index::new(self.add(name, &[source.node], members, operator), source)
     }
 }
 
-pub(crate) struct Members<I>(pub(crate) MultiMap<I>);
+pub(crate) struct Members<I> {
+    pub(crate) rows: MultiMap<I>,
+    /// The keys that this commit has touched, if some run looks up its own.
+    changed: Vec<I>,
+}
 
 impl<I: Key> Store for Members<I> {
+    fn seal(&mut self, node: NodeId, _: Upstream<'_>, reads: &mut Dependencies) -> bool {
+        let has_changed = !self.changed.is_empty();
+        if has_changed {
+            reads.announce(node);
+        }
+        has_changed
+    }
+
+    fn settle(&mut self) {
+        self.changed = Vec::new();
+    }
+
+    fn changed_keys<'a>(&'a self, _: Upstream<'a>) -> Vec<&'a dyn Any> {
+        self.changed.iter().map(|key| key as &dyn Any).collect()
+    }
+
     fn size(&self) -> usize {
-        self.0.len()
+        self.rows.len()
     }
 }
 
@@ -44,17 +64,22 @@ where
     F: Fn(&K, &V) -> Keys + Send,
 {
     fn update(&mut self, own: &mut dyn Store, step: &mut Step<'_, D>) {
-        let Members(members) = own.as_type_mut::<Members<I>>();
-        let mut topics = Vec::new();
+        let Members { rows, changed } = own.as_type_mut::<Members<I>>();
+        let (mut topics, keeps_keys) =
+            (Vec::new(), step.dependencies.has_habitual_readers(step.node));
+        let mut touch = |key: &I| {
+            topics.push(Topic::key(step.node, key));
+            changed.extend(keeps_keys.then(|| key.clone()));
+        };
         for (row, change) in step.upstream.table(self.source).changes() {
             let keys = |value| (self.keys)(change.key, value);
             for key in change.old.into_iter().flat_map(keys) {
-                topics.push(Topic::key(step.node, &key));
-                members.remove(&key, row);
+                touch(&key);
+                rows.remove(&key, row);
             }
             for key in change.new.into_iter().flat_map(keys) {
-                topics.push(Topic::key(step.node, &key));
-                members.insert(key, row);
+                touch(&key);
+                rows.insert(key, row);
             }
         }
         step.dependencies.invalidate_all(topics);
