@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use mizzen_collections::Text;
+use mizzen_collections::{Shared, Text};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -21,7 +21,7 @@ pub struct EndpointSlice {
     #[serde(default, deserialize_with = "or_default")]
     pub endpoints: Box<[Endpoint]>,
     #[serde(default, deserialize_with = "or_default")]
-    pub ports: Box<[EndpointPort]>,
+    pub ports: Shared<Box<[EndpointPort]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -58,7 +58,7 @@ pub struct TargetRef {
     pub uid: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct EndpointPort {
     pub name: Text,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use mizzen_collections::{Labels, Text};
+use mizzen_collections::{Labels, Shared, Text};
 use serde::Deserialize;
 use serde_json::Value;
 use smallvec::SmallVec;
@@ -22,7 +22,7 @@ pub struct Pod {
     pub hostname: Text,
     pub subdomain: Text,
     /// Of its containers, then of the init containers that run beside them.
-    pub ports: Box<[ContainerPort]>,
+    pub ports: Shared<Box<[ContainerPort]>>,
     pub addresses: SmallVec<[IpAddr; 1]>,
     /// The variables of its injected sidecar that go into that proxy's Node.
     pub proxy_environment: Labels,
@@ -59,7 +59,7 @@ impl Pod {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerPort {
     #[serde(default)]
@@ -169,6 +169,7 @@ impl From<Written> for Pod {
             .init_containers
             .into_iter()
             .filter(|container| container.restart_policy.as_deref() == Some("Always"));
+        let running = spec.containers.into_iter().chain(native_sidecars);
         let mut addresses: SmallVec<_> = status.pod_ips.iter().map(|entry| entry.ip).collect();
         if addresses.is_empty() {
             addresses.extend(status.pod_ip);
@@ -180,12 +181,7 @@ impl From<Written> for Pod {
             host_network: spec.host_network,
             hostname: spec.hostname,
             subdomain: spec.subdomain,
-            ports: spec
-                .containers
-                .into_iter()
-                .chain(native_sidecars)
-                .flat_map(|container| container.ports)
-                .collect(),
+            ports: Shared::new(running.flat_map(|container| container.ports).collect()),
             addresses,
             proxy_environment,
             proxy_role,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use mizzen_collections::{Labels, Text};
+use mizzen_collections::{Labels, Shared, Text};
 use serde::{Deserialize, Deserializer};
 
 use super::Transport;
@@ -83,7 +83,7 @@ fn load_balancer<'de, D: Deserializer<'de>>(status: D) -> Result<Box<[Text]>, D:
 pub struct ServiceSpec {
     pub r#type: ServiceType,
     pub selector: Labels,
-    pub ports: Box<[ServicePort]>,
+    pub ports: Shared<Box<[ServicePort]>>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Text,
     #[serde(rename = "clusterIPs")]
@@ -122,7 +122,7 @@ pub enum TrafficPolicy {
     Local,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServicePort {
     #[serde(default)]

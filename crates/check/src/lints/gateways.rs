@@ -120,7 +120,7 @@ impl Linter<'_> {
             .filter_map(|it| fronts.get(&it.name))
             .flatten();
         let mut exposed = BTreeSet::new();
-        for port in services.flat_map(|(_, service)| &service.spec.ports) {
+        for port in services.flat_map(|(_, service)| service.spec.ports.iter()) {
             exposed.insert(port.port);
             if let TargetPort::Number(target) = port.target() {
                 exposed.insert(target);

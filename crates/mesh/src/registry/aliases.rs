@@ -53,12 +53,13 @@ impl Aliases {
     }
 
     /// In order of namespace and host name.
-    pub(super) fn of(&self, context: &Context<'_>, target: &Text) -> Vec<ServiceKey> {
+    pub(super) fn of(&self, context: &Context<'_>, target: &Text) -> Box<[ServiceKey]> {
         let key = |(hostname, alias): (&Text, &Alias)| ServiceKey {
             namespace: alias.namespace.clone(),
             hostname: hostname.clone(),
         };
-        let mut aliases = Vec::from_iter(context.lookup(self.0, target).into_iter().map(key));
+        let mut aliases: Box<[_]> =
+            Box::from_iter(context.lookup(self.0, target).into_iter().map(key));
         aliases.sort();
         aliases
     }

@@ -18,7 +18,7 @@ pub(super) struct Rank {
     is_entry: bool,
     object: Text,
     /// Of its address among those of its ServiceEntry.
-    position: usize,
+    position: u32,
 }
 
 impl Rank {
@@ -29,7 +29,7 @@ impl Rank {
             namespace: service.namespace.clone(),
             is_entry: !service.is_kubernetes(),
             object: service.origin.key.name.clone(),
-            position,
+            position: position as u32,
         }
     }
 

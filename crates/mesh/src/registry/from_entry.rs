@@ -97,7 +97,7 @@ fn service(
         visibility: Visibility::new(spec.export_to.clone(), &key.namespace, || {
             context.one(sources.config.default_service_export_to)
         }),
-        aliases: Vec::new(),
+        aliases: Box::default(),
         external_name: None,
         subject_alt_names: spec.subject_alt_names[..].into(),
         distribution: Balancing::annotated(context, sources.objects, key, metadata),

@@ -38,7 +38,7 @@ impl GroupKey {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Group {
     pub(super) service: ServiceKey,
-    pub(super) members: Vec<Member>,
+    pub(super) members: Box<[Member]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,7 +161,9 @@ fn declare_identities(
                 names.extend(aliases.iter().map(|alias| text!("spiffe://{alias}/{path}")));
             }
         }
-        (!names.is_empty()).then(|| Shared::new(Vec::from_iter(names)))
+        let mut names = Vec::from_iter(names);
+        names.shrink_to_fit();
+        (!names.is_empty()).then(|| Shared::new(names))
     })
 }
 

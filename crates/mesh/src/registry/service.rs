@@ -35,7 +35,7 @@ pub struct Service {
     pub selector: Labels,
     pub visibility: Visibility,
     /// The ExternalName Services that lead here.
-    pub aliases: Vec<ServiceKey>,
+    pub aliases: Box<[ServiceKey]>,
     /// What an ExternalName Service stands for.
     pub external_name: Option<Text>,
     /// Identities that a ServiceEntry declares. See also [`super::Registry::identities`].

@@ -20,9 +20,8 @@ fn owner(key: &ObjectKey, slice: &EndpointSlice) -> Option<ObjectKey> {
     labels.get(label::SERVICE_NAME).filter(|_| !is_imported).map(|name| key.sibling(name))
 }
 
-fn group(service: &Service, mut members: Vec<Member>) -> Arc<Group> {
-    members.shrink_to_fit();
-    Arc::new(Group { service: service.key(), members })
+fn group(service: &Service, members: Vec<Member>) -> Arc<Group> {
+    Arc::new(Group { service: service.key(), members: members.into() })
 }
 
 pub(super) fn declare_slices(

@@ -61,9 +61,11 @@ impl<'a> Imports<'a> {
         if service.aliases.iter().all(|alias| covers(from, &alias.hostname)) {
             return Some(service);
         }
-        let mut narrowed = Service::clone(&service);
-        narrowed.aliases.retain(|alias| covers(from, &alias.hostname));
-        Some(Shared::new(narrowed))
+        let aliases = service.aliases.iter().filter(|alias| covers(from, &alias.hostname));
+        Some(Shared::new(Service {
+            aliases: aliases.cloned().collect(),
+            ..Service::clone(&service)
+        }))
     }
 
     /// The services that routes lead to, which need no import of their own.
