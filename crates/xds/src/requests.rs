@@ -22,6 +22,8 @@ pub(crate) use self::message::{DeltaRequest, HeldVersion, NameList, Request, WIL
 use crate::framing::GRPC_PREFIX_BYTES;
 
 const LONGEST_READ: Duration = Duration::from_secs(30);
+/// A client may send 64 KiB in each round trip, and one of those may take a quarter of a second.
+const EXTRA_FOR_EACH_MEBIBYTE: Duration = Duration::from_secs(4);
 
 pub(crate) struct Requests {
     pub(crate) protocol: Protocol,
@@ -67,7 +69,7 @@ impl Requests {
         let bytes = if self.unread.len() >= size {
             self.split(size)
         } else {
-            timeout(LONGEST_READ, self.gather(size))
+            timeout(LONGEST_READ + EXTRA_FOR_EACH_MEBIBYTE * (size >> 20) as u32, self.gather(size))
                 .await
                 .map_err(|_| Status::deadline_exceeded("the request arrived too slowly"))??
         };

@@ -54,6 +54,8 @@ pub(super) struct Watch {
     in_flight: VecDeque<(u64, Set)>,
     /// The last nonce, and when it was sent.
     last_response: Option<(u64, Instant)>,
+    /// Whether the proxy has acknowledged or rejected any response.
+    has_answered: bool,
     /// Whether the proxy is waiting for a response.
     pub(super) is_owed: bool,
 }
@@ -69,6 +71,7 @@ impl Watch {
             acknowledged: Set::default(),
             in_flight: VecDeque::new(),
             last_response: None,
+            has_answered: false,
             is_owed: true,
         }
     }
@@ -136,7 +139,9 @@ impl Watch {
         }
         let watch = slot.get_or_insert_with(|| Self::new(kind, true));
         if let Some((last_nonce, _)) = watch.last_response {
-            if request.nonce.is_empty() && request.error.is_none() {
+            // Until its first answer an empty nonce is only a stale one. grpc-go reads nothing until it
+            // has sent a request for each new name, so answering them all would stall both sides.
+            if request.nonce.is_empty() && request.error.is_none() && watch.has_answered {
                 watch.send_again();
             } else if request.nonce.parse() != Ok(last_nonce) {
                 // The proxy will list its names again in answer to the last response.
@@ -201,6 +206,7 @@ impl Watch {
         let Some(position) = self.in_flight.iter().position(|(sent, _)| *sent == nonce) else {
             return;
         };
+        self.has_answered = true;
         let answered = self.in_flight.drain(..=position).next_back();
         // Rejected routes leave the old ones in use. Of rejected clusters, the valid ones are
         // applied and the others will never be, so there is nothing left to wait for.

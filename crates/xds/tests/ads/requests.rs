@@ -68,6 +68,18 @@ async fn a_request_that_never_comes_or_never_ends_times_out() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_has_four_seconds_more_for_each_mebibyte() {
+    let mut client = Server::new().connect();
+    client.send_bytes(&[&[0][..], &(5_u32 << 20).to_be_bytes()].concat());
+    assert_eq!(client.read(), NOTHING);
+    advance(Duration::from_secs(49)).await;
+    assert_eq!(client.read(), NOTHING);
+    assert!(client.ended.is_none());
+    advance(Duration::from_secs(2)).await;
+    assert_eq!(refusal(client), Code::DeadlineExceeded);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stream_cut_within_a_request_is_an_error() {
     let client = Server::new().connect();
     client.send_bytes(&framed(&request(ADDRESS, &[]))[..20]);

@@ -82,6 +82,20 @@ async fn a_stale_nonce_is_ignored_and_an_empty_one_is_answered_in_state_of_the_w
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_of_requests_with_no_nonce_gets_one_answer_until_that_is_acknowledged() {
+    let mesh = Mesh::new();
+    let mut envoy = mesh.started(Protocol::StateOfTheWorld);
+    envoy.reconnect(&mesh, &[ROUTE]);
+    assert_eq!(envoy.read(), ["RouteConfiguration +80"]);
+    let nonce = envoy.nonces.remove(ROUTE).unwrap();
+    envoy.subscribe(ROUTE, &["80", "90"]);
+    envoy.subscribe(ROUTE, &["80", "90", "91"]);
+    assert_eq!(envoy.read(), NOTHING);
+    envoy.respond(ROUTE, &nonce, None);
+    assert_eq!(envoy.settle(), ["RouteConfiguration +90 +91"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_delta_envoy_that_reconnects_gets_only_what_differs() {
     let mut mesh = Mesh::new();
     let mut envoy = mesh.started(Protocol::Delta);
