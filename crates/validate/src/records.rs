@@ -39,7 +39,10 @@ impl IstioKind {
     pub fn admit(&self, object: &Value, stored: Option<&Value>) -> Verdict {
         let mut verdict = self.validate(object);
         if let Some(stored) = stored.filter(|_| !verdict.errors.is_empty()) {
-            verdict.excuse(&self.validate(stored));
+            let judged =
+                ["/spec", "/metadata/annotations", "/metadata/labels/istio.io~1use-waypoint"];
+            let is_unchanged = judged.iter().all(|it| object.pointer(it) == stored.pointer(it));
+            verdict.excuse(&self.validate(stored), is_unchanged);
         }
         if verdict.errors.is_empty() {
             for finding in self.ingest_findings(object) {

@@ -25,9 +25,9 @@ pub struct Verdict {
 impl Verdict {
     /// Turns into warnings the errors that the stored version has too. An object from before a rule
     /// can then still be relabelled, mended in steps or rid of a finalizer.
-    pub(crate) fn excuse(&mut self, stored: &Self) {
+    pub(crate) fn excuse(&mut self, stored: &Self, is_unchanged: bool) {
         // A full list may have had no room for a new error.
-        if self.errors.len() < MOST_FINDINGS {
+        if is_unchanged || self.errors.len() < MOST_FINDINGS {
             self.warnings.extend(self.errors.extract_if(.., |error| stored.errors.contains(error)));
         }
     }

@@ -80,10 +80,21 @@ fn an_update_is_refused_only_for_what_it_breaks() {
 }
 
 #[test]
+fn an_object_with_too_many_errors_to_list_can_lose_a_finalizer_and_gain_no_error() {
+    let hosts = Vec::from_iter((0..200).map(|number| format!("host_{number}.example")));
+    let updated = object(&json!({"hosts": hosts}));
+    let mut stored = updated.clone();
+    stored["metadata"]["finalizers"] = json!(["foregroundDeletion"]);
+    assert_eq!(kind("VirtualService").admit(&updated, Some(&stored)).errors, []);
+    stored["spec"]["hosts"][199] = json!("host.example");
+    assert_eq!(kind("VirtualService").admit(&updated, Some(&stored)).errors.len(), 100);
+}
+
+#[test]
 fn the_findings_of_a_huge_object_are_few_and_short() {
     let hosts = Vec::from_iter((0..100_000).map(|number| format!("host_{number}.example")));
     let huge = object(&json!({"hosts": hosts, "\n".repeat(100_000): 1}));
-    let verdict = kind("VirtualService").admit(&huge, Some(&huge));
+    let verdict = kind("VirtualService").admit(&huge, None);
     assert_eq!(verdict.errors.len(), 100);
     let unknown = verdict.warnings[0].to_string();
     assert!(unknown.len() < 200 && !unknown.contains('\n'), "{unknown}");
