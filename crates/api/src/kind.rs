@@ -45,7 +45,7 @@ macro_rules! for_each_kind {
             HttpRoute, http_routes, $crate::gateway::HttpRoute, ("HTTPRoute", "gateway.networking.k8s.io", ["v1", "v1beta1"], "httproutes", true);
             GrpcRoute, grpc_routes, $crate::gateway::GrpcRoute, ("GRPCRoute", "gateway.networking.k8s.io", ["v1", "v1alpha2"], "grpcroutes", true);
             TlsRoute, tls_routes, $crate::gateway::TlsRoute, ("TLSRoute", "gateway.networking.k8s.io", ["v1", "v1alpha3", "v1alpha2"], "tlsroutes", true);
-            TcpRoute, tcp_routes, $crate::gateway::TcpRoute, ("TCPRoute", "gateway.networking.k8s.io", ["v1alpha2"], "tcproutes", true);
+            TcpRoute, tcp_routes, $crate::gateway::TcpRoute, ("TCPRoute", "gateway.networking.k8s.io", ["v1alpha2", "v1"], "tcproutes", true);
             ReferenceGrant, reference_grants, $crate::gateway::ReferenceGrant, ("ReferenceGrant", "gateway.networking.k8s.io", ["v1beta1", "v1"], "referencegrants", true);
             BackendTlsPolicy, backend_tls_policies, $crate::gateway::BackendTlsPolicy, ("BackendTLSPolicy", "gateway.networking.k8s.io", ["v1", "v1alpha3"], "backendtlspolicies", true);
         }

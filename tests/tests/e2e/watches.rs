@@ -40,6 +40,27 @@ fn crds_may_be_absent_arrive_and_go() -> Result<()> {
 }
 
 #[test]
+fn a_route_is_read_at_the_version_that_is_served_and_done_without_if_that_is_unknown() -> Result<()>
+{
+    Bed::run(async |bed| {
+        let cluster = Cluster::start(bed).await?;
+        // Gateway API 1.6 serves TCPRoutes so.
+        for (kind, version) in [("TCPRoute", "v1"), ("TLSRoute", "v9")] {
+            let mut definitions = Crds::Chart.definitions()?;
+            definitions.retain(|definition| definition["spec"]["names"]["kind"] == kind);
+            let mut only = definitions[0]["spec"]["versions"][0].clone();
+            only["name"] = version.into();
+            definitions[0]["spec"]["versions"] = vec![only].into();
+            cluster.apply_object(definitions.remove(0)).await?;
+        }
+        let plane = mizzen(&cluster)?.env("MIZZEN_LOG", "mizzen_source:debug").start(bed).await?;
+        plane.process.logged(&["listed tcproutes"]).await?;
+        let problem = "does not serve them at v1 or v1alpha3 or v1alpha2; none has any effect";
+        plane.process.logged(&["tlsroutes", problem]).await.map(drop)
+    })
+}
+
+#[test]
 fn the_first_answer_holds_every_page_of_a_list() -> Result<()> {
     Bed::run(async |bed| {
         let cluster = shop_cluster(bed).await?;

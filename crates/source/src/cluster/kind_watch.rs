@@ -36,8 +36,10 @@ pub(super) struct KindWatch<S> {
     only: Option<ObjectKey>,
     sink: S,
     starts_from_cache: bool,
-    /// With one, a kind that may not be listed counts as empty, and that is reported so.
+    /// With one, a kind that cannot be listed counts as empty, and that is reported so.
     of_refusal: Option<Severity>,
+    /// Whether the last attempt was refused.
+    was_refused: bool,
     /// Closed while the kind may not be listed.
     guard: Option<RouteGuard>,
     /// Whether nothing is served until it has synced.
@@ -64,6 +66,7 @@ impl<S: Sink> KindWatch<S> {
             sink,
             starts_from_cache: false,
             of_refusal: None,
+            was_refused: false,
             guard: None,
             holds_start: true,
             was_listed: false,
@@ -117,12 +120,17 @@ impl<S: Sink> KindWatch<S> {
 
     /// Moves on to the next API version whenever the server does not have one.
     async fn follow(&mut self) {
-        let mut backoff = Backoff::new();
-        for version in self.kind.info().versions.iter().cycle() {
-            self.follow_version(version, &mut backoff).await;
+        let (mut backoff, versions) = (Backoff::new(), self.kind.info().versions);
+        loop {
+            for version in versions {
+                self.follow_version(version, &mut backoff).await;
+            }
+            self.refuse(format!("the cluster does not serve them at {}", versions.join(" or ")));
+            backoff.wait().await;
         }
     }
 
+    /// Returns if the server does not have `version`.
     async fn follow_version(&mut self, version: &str, backoff: &mut Backoff) {
         let endpoint = Endpoint::new(self.client.clone(), self.kind, version, self.only.as_ref());
         // The resource version to watch from. With none, the kind is listed.
@@ -147,22 +155,23 @@ impl<S: Sink> KindWatch<S> {
             };
             let Err(error) = outcome else { continue };
             let status = status_of(&error);
-            match (status, self.of_refusal.filter(|_| !self.was_listed)) {
+            match status {
+                NOT_FOUND => return,
                 // An expired version is routine, unless no list gets to its end.
-                (GONE, _) if is_watching || !backoff.is_prolonged() => {}
-                (FORBIDDEN, Some(severity)) => self.do_without(severity, &error),
-                (FORBIDDEN, None) if self.holds_start && !self.synced => self.hold_start(&error),
-                (FORBIDDEN, None) if self.guard.is_some() => {
+                GONE if is_watching || !backoff.is_prolonged() => {}
+                FORBIDDEN if self.guard.is_some() && self.synced && self.of_refusal.is_none() => {
                     self.hold_routes(&error);
                     position = None;
                 }
-                _ => self.fail(&error),
+                FORBIDDEN => self.refuse(describe(&error)),
+                _ => {
+                    self.was_refused = false;
+                    self.fail(describe(&error));
+                }
             }
             backoff.wait().await;
-            match status {
-                NOT_FOUND => return,
-                GONE | VERSION_TOO_NEW => position = None,
-                _ => {}
+            if matches!(status, GONE | VERSION_TOO_NEW) {
+                position = None;
             }
         }
     }
@@ -241,27 +250,33 @@ impl<S: Sink> KindWatch<S> {
         (self.sink)(vec![Update::Changed(record)]);
     }
 
-    fn fail(&mut self, error: &kube::Error) {
+    fn fail(&mut self, problem: String) {
         self.failing = true;
-        self.report(Some((Severity::Error, describe(error))));
+        self.report(Some((Severity::Error, problem)));
     }
 
-    fn hold_start(&mut self, error: &kube::Error) {
-        self.failing = true;
-        let problem = format!("{}; nothing is served until they can be listed", describe(error));
-        self.report(Some((Severity::Error, problem)));
+    /// For a kind that may not be listed, or that has no version that can be.
+    fn refuse(&mut self, problem: String) {
+        let is_repeated = std::mem::replace(&mut self.was_refused, true);
+        match self.of_refusal.filter(|_| !self.was_listed) {
+            Some(severity) if is_repeated => self.do_without(severity, &problem),
+            // A server that is starting refuses for a moment.
+            Some(_) => {}
+            None if self.holds_start && !self.synced => {
+                self.fail(format!("{problem}; nothing is served until they can be listed"));
+            }
+            None => self.fail(problem),
+        }
     }
 
     fn hold_routes(&mut self, error: &kube::Error) {
-        self.failing = true;
         self.guard.iter().for_each(RouteGuard::close);
-        let problem = format!("{}; new and edited routes wait for them", describe(error));
-        self.report(Some((Severity::Error, problem)));
+        self.fail(format!("{}; new and edited routes wait for them", describe(error)));
     }
 
-    fn do_without(&mut self, severity: Severity, error: &kube::Error) {
+    fn do_without(&mut self, severity: Severity, problem: &str) {
         self.failing = true;
-        self.report(Some((severity, format!("{}; none has any effect", describe(error)))));
+        self.report(Some((severity, format!("{problem}; none has any effect"))));
         if self.holds_start && !std::mem::replace(&mut self.synced, true) {
             let (cluster, kind) = (self.installation.cluster.clone(), self.kind);
             (self.sink)(vec![Update::Listed { cluster, kind, records: Vec::new() }]);
