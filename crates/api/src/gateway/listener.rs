@@ -32,6 +32,9 @@ pub struct ListenerTls {
     pub mode: TlsMode,
     pub certificate_refs: Vec<CertificateRef>,
     pub options: Labels,
+    /// Where Gateway API had clients' certificates checked, before 1.4.
+    #[serde(rename = "frontendValidation", deserialize_with = "is_present")]
+    pub has_old_validation: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

@@ -40,16 +40,25 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    pub const NO_WAYPOINT_MISSING: &str = "no waypoint is missing";
+
     pub fn is_fault(&self) -> bool {
         self.holds == matches!(self.topic, Topic::Conflicted | Topic::PartiallyInvalid)
     }
 
     /// The words for "all is well" do not count, so taking over from istiod rewrites few statuses.
     fn is_met_by(&self, stored: &Self) -> bool {
-        let has_news = self.is_fault() || self.topic == Topic::ResolvedWaypoints;
+        let has_news = self.has_news() || stored.has_news();
         (self.topic, self.holds, &self.reason) == (stored.topic, stored.holds, &stored.reason)
             && !stored.is_stale
             && (!has_news || self.message == stored.message)
+    }
+
+    /// Only its words tell of a missing waypoint. The second are istiod's for none.
+    fn has_news(&self) -> bool {
+        let all_is_well = [Self::NO_WAYPOINT_MISSING, "All waypoints resolved"];
+        self.is_fault()
+            || (self.topic == Topic::ResolvedWaypoints && !all_is_well.contains(&&*self.message))
     }
 }
 
@@ -205,4 +214,25 @@ struct Condition {
     reason: Text,
     message: Text,
     observed_generation: i64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn istiods_words_for_no_missing_waypoint_stay_and_any_others_are_replaced() {
+        let [own, istiods, remark] =
+            [Verdict::NO_WAYPOINT_MISSING, "All waypoints resolved", "it has no waypoint"].map(
+                |message| Verdict {
+                    topic: Topic::ResolvedWaypoints,
+                    holds: true,
+                    reason: "ResolvedWaypoints".into(),
+                    message: message.into(),
+                    is_stale: false,
+                },
+            );
+        assert!(own.is_met_by(&istiods) && remark.is_met_by(&remark));
+        assert!(!own.is_met_by(&remark) && !remark.is_met_by(&istiods));
+    }
 }

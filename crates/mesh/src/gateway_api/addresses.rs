@@ -15,6 +15,9 @@ use crate::Context;
 use crate::registry::{Service, UNSPECIFIED_ADDRESS};
 use crate::services::ServiceKey;
 
+/// The API server refuses a whole status that has more.
+const MOST_ADDRESSES: usize = 16;
+
 /// Where a Gateway's proxies are found.
 #[derive(Debug, PartialEq)]
 pub(super) struct Backing {
@@ -156,7 +159,7 @@ impl Assignment {
             r#type: value.parse::<IpAddr>().map_or(AddressType::Hostname, |_| AddressType::Ip),
             value: value.clone(),
         };
-        self.external.iter().chain(addresses).chain(hosts).map(typed).collect()
+        self.external.iter().chain(addresses).chain(hosts).take(MOST_ADDRESSES).map(typed).collect()
     }
 
     fn refuse(&mut self, problem: String) {

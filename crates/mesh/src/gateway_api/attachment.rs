@@ -1,5 +1,6 @@
 //! Which listeners and services a route attaches to, and for which hosts.
 
+use foldhash::HashSet;
 use mizzen_api::gateway::{FromNamespaces, ParentRef};
 use mizzen_api::names::label;
 use mizzen_api::{Kind, ObjectRef, host};
@@ -185,10 +186,10 @@ pub(super) fn narrowed(hosts: &[Text], hostname: &Text) -> Vec<Text> {
     if hostname.is_empty() {
         return hosts.to_vec();
     }
-    let mut common = Vec::new();
+    let (mut common, mut seen) = (Vec::new(), HashSet::default());
     for host in hosts.iter().filter(|host| host::overlaps(host, hostname)) {
         let narrower = if host::is_within(host, hostname) { host } else { hostname };
-        if !common.contains(narrower) {
+        if seen.insert(narrower) {
             common.push(narrower.clone());
         }
     }

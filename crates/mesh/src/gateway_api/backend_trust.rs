@@ -37,10 +37,10 @@ impl Converter {
         };
         let mut trust = Trust { tls, ..Trust::default() };
         if let Some(name) = &validation.well_known_roots {
-            let fault = Fault::new("Invalid", format!("{name:?} stands for the system's roots"));
             if *name != "System" {
-                context.report(fault.diagnostic(policy, "spec.validation.wellKnownCACertificates"));
-                trust.refusal = Some(fault);
+                // istiod trusts the system's roots in their place.
+                let fault = Fault::new("Invalid", format!("no roots are known as {name:?}"));
+                trust.refuse(context, policy, "spec.validation.wellKnownCACertificates", fault);
             }
             return trust;
         }
@@ -59,15 +59,21 @@ impl Converter {
         } else {
             Some(Fault::new("InvalidKind", "roots can be taken only from a ConfigMap"))
         };
-        if let Some(Fault { message, .. }) = &trust.unresolved {
-            let message = format!("{message}, so connections to the backend fail");
+        if let Some(Fault { message, .. }) = trust.unresolved.clone() {
             // istiod's sidecars send plaintext.
-            let field = "spec.validation.caCertificateRefs[0]";
-            let departure = Diagnostic::departure(policy.clone(), field, message.as_str());
-            context.report(departure.only_for(Proxies::Envoy));
-            trust.refusal = Some(Fault::new("NoValidCACertificate", message));
-            trust.tls.credential_name = "invalid://".into();
+            let fault = Fault::new("NoValidCACertificate", message);
+            trust.refuse(context, policy, "spec.validation.caCertificateRefs[0]", fault);
         }
         trust
+    }
+}
+
+impl Trust {
+    fn refuse(&mut self, context: &Context<'_>, policy: &ObjectRef, field: &str, fault: Fault) {
+        let message = format!("{}, so connections to the backend fail", fault.message);
+        let departure = Diagnostic::departure(policy.clone(), field, message.as_str());
+        context.report(departure.only_for(Proxies::Envoy));
+        self.refusal = Some(Fault::new(fault.reason, message));
+        self.tls.credential_name = "invalid://".into();
     }
 }

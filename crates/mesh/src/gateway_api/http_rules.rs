@@ -86,6 +86,15 @@ impl Subject<'_, '_> {
             retries: written.retry.as_deref().map(retries).map(Box::new),
             ..HttpRoute::default()
         };
+        let answering = |status| Some(Box::new(DirectResponse { status, ..Default::default() }));
+        // If it were left out, as istiod does, its requests would go to another rule unchecked.
+        if asks_for_external_auth(written) {
+            let message = "its requests are answered with 500, and go to no other rule";
+            let field = format!("spec.rules[{position}]");
+            self.context.report(Diagnostic::departure(self.object.clone(), field, message));
+            *unresolved = Some(Fault::new("InvalidFilter", "ExternalAuth is not supported"));
+            return Ok(HttpRoute { direct_response: answering(500), ..rule });
+        }
         for filter in written.filters.iter().flat_map(|all| all.iter()) {
             self.apply(filter, &mut rule, is_mesh, unresolved)?;
         }
@@ -102,7 +111,7 @@ impl Subject<'_, '_> {
         }
         if rule.route.is_empty() && rule.redirect.is_none() {
             let status = if is_http && written.backend_refs.is_empty() { 404 } else { 500 };
-            rule.direct_response = Some(Box::new(DirectResponse { status, ..Default::default() }));
+            rule.direct_response = answering(status);
         }
         Ok(rule)
     }
@@ -122,6 +131,11 @@ impl Subject<'_, '_> {
         }
         Ok(HttpDestination { destination, weight, headers })
     }
+}
+
+fn asks_for_external_auth(rule: &RouteRule) -> bool {
+    let lists = rule.backend_refs.iter().map(|backend| &backend.filters).chain([&rule.filters]);
+    lists.flatten().flat_map(|all| all.iter()).any(|filter| filter.r#type == "ExternalAuth")
 }
 
 fn retries(Retry { attempts, backoff, codes }: &Retry) -> Retries {

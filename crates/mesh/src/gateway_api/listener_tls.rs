@@ -60,6 +60,11 @@ impl Converter {
             (TlsMode::Passthrough, _) => {
                 with_suites(only(passthrough_mode(&holder.metadata.labels, listener)))
             }
+            _ if written.has_old_validation => {
+                return Err(invalid(
+                    "tls.frontendValidation is not supported; use spec.tls.frontend",
+                ));
+            }
             (_, Some("ISTIO_MUTUAL")) => only(ServerTlsMode::IstioMutual),
             (_, Some("ISTIO_SIMPLE")) => {
                 ServerTls { credential_name: "builtin://".into(), ..only(ServerTlsMode::Simple) }

@@ -34,7 +34,7 @@ pub(super) fn verdict(topic: Topic, fault: Option<&Fault>) -> Verdict {
         (None, Topic::Conflicted) => ("NoConflicts", "no conflicts"),
         (None, Topic::Programmed) => ("Programmed", "programmed"),
         (None, Topic::ResolvedRefs) => ("ResolvedRefs", "every reference is resolved"),
-        (None, Topic::ResolvedWaypoints) => ("ResolvedWaypoints", "no waypoint is missing"),
+        (None, Topic::ResolvedWaypoints) => ("ResolvedWaypoints", Verdict::NO_WAYPOINT_MISSING),
     };
     let holds = fault.is_some() == matches!(topic, Topic::Conflicted | Topic::PartiallyInvalid);
     Verdict { topic, holds, reason: reason.into(), message: message.into(), is_stale: false }

@@ -133,6 +133,23 @@ fn an_invalid_rule_route_or_listener_gets_its_status_and_harms_no_other() {
 }
 
 #[test]
+fn a_status_has_no_more_addresses_than_the_api_server_takes() {
+    let mut world = router(&[&gateway("{name: web, port: 80, protocol: HTTP}")]);
+    let balancers = Vec::from_iter((1..=17).map(|it| json!({"ip": format!("203.0.113.{it}")})));
+    let rest = format!(
+        "spec: {{type: LoadBalancer, selector: {{app: door-istio}}, ports: [{{port: 80}}]}}, status: {}",
+        json!({"loadBalancer": {"ingress": balancers}})
+    );
+    world.put(&object("v1", "Service", "shop/door-istio", "", &rest));
+    let door = Installation::default().key("shop".into(), "door".into()).of_kind(Kind::Gateway);
+    let view = world.0.graph.view();
+    assert_eq!(
+        view.get(world.0.mesh.gateway_api.outdated, &door).unwrap().wanted.addresses.len(),
+        16
+    );
+}
+
+#[test]
 fn a_backend_in_another_namespace_is_reached_only_while_a_grant_allows_it() {
     let grant = |name: &str| {
         let from = "{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: shop}";

@@ -149,6 +149,7 @@ fn a_backend_policy_that_cannot_be_read_or_has_no_roots_never_means_plaintext() 
     for validation in [
         "{hostname: a.example, caCertificateRefs: [{group: '', kind: ConfigMap, name: none}]}",
         "{hostname: a.example, wellKnownCACertificates: System, subjectAltNames: [{type: Email}]}",
+        "{hostname: a.example, wellKnownCACertificates: example.com/private}",
         "System",
     ] {
         let target = "{group: '', kind: Service, name: web}";
@@ -162,6 +163,38 @@ fn a_backend_policy_that_cannot_be_read_or_has_no_roots_never_means_plaintext() 
         });
         assert!(router["transportSocket"].to_string().contains("invalid://"), "{router}");
         assert!(sidecar["type"] == "STATIC" && sidecar["loadAssignment"].is_null(), "{sidecar}");
+    }
+}
+
+#[test]
+fn a_listener_that_checks_clients_in_the_old_way_stays_closed() {
+    let plain = https("guarded", "name: pair");
+    let mut world = router(&[&gateway(&plain), &secrets::secret("shop/pair")]);
+    assert_eq!(world.open_ports().len(), 1);
+    let validation = "frontendValidation: {caCertificateRefs: [{kind: ConfigMap, name: roots}]}";
+    world.put(&gateway(&plain.replace("tls: {", &format!("tls: {{{validation}, "))));
+    assert_eq!(world.open_ports(), [""; 0]);
+    let fault = (Topic::ResolvedRefs, "InvalidCertificateRef".into());
+    assert!(world.faults(Kind::Gateway, "door").contains(&fault));
+}
+
+#[test]
+fn requests_that_are_to_pass_external_auth_fall_to_no_other_rule() {
+    let (filters, web) = ("filters: [{type: ExternalAuth}]", to_service("web"));
+    for guarded in [format!("{filters}, {web}"), web.replace("80", &format!("80, {filters}"))] {
+        let rule = format!("{{matches: [{{path: {{value: /admin}}}}], {guarded}}}");
+        let world = router(&[
+            &gateway(WEB),
+            &service("shop/web", "10.96.0.1"),
+            &route("shop/admin", "{name: door}", "a.example", &rule),
+            &route("shop/open", "{name: door}", "a.example", &format!("{{{web}}}")),
+        ]);
+        let routes = world.routes_of("a.example");
+        assert_eq!(routes[0]["match"]["pathSeparatedPrefix"], "/admin");
+        assert_eq!(routes[0]["directResponse"]["status"], 500);
+        assert!(routes[1]["route"].is_object() && world.departs());
+        let fault = (Topic::ResolvedRefs, "InvalidFilter".into());
+        assert_eq!(world.faults(Kind::HttpRoute, "admin"), [fault]);
     }
 }
 
