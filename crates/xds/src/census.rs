@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use crate::belfry::Belfry;
 use crate::envoy::Kind;
-use crate::{Hub, Supply};
+use crate::{Extent, Hub, Supply};
 
 /// What tools show of a proxy.
 #[derive(Clone, Debug, Default)]
@@ -130,6 +130,10 @@ impl Connection {
         let mut progress = self.state.lock().progress.clone();
         progress.sort_by_key(|progress| progress.type_url);
         progress
+    }
+
+    pub(crate) fn prefetch(&self) {
+        Extent::of(&self.state.lock().progress[..]).prefetch();
     }
 
     pub(crate) fn note_request(&self, url: &'static str, nonce: &str, rejection: Option<&str>) {

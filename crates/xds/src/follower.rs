@@ -6,6 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use mizzen_collections::Text;
 use mizzen_wire::Version;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -14,7 +15,7 @@ use crate::framing::Entries;
 use crate::outbox::{Outbox, Response};
 use crate::requests::{DeltaRequest, Protocol};
 use crate::subscription::Subscription;
-use crate::{FeedId, Hub};
+use crate::{Extent, FeedId, Hub};
 
 /// ztunnel asks for addresses just before it asks for policies. Its addresses wait this long for that.
 const DEPENDENCY_GRACE: Duration = Duration::from_millis(500);
@@ -33,6 +34,10 @@ impl Follower {
         let expects_dependency_until =
             expects_dependency.then(|| Instant::now() + DEPENDENCY_GRACE);
         Self { hub, node, subscriptions: Vec::new(), expects_dependency_until }
+    }
+
+    pub(crate) fn prefetch(&self) {
+        Extent::of(&self.subscriptions[..]).prefetch();
     }
 
     pub(crate) fn is_listening(&self) -> bool {
@@ -102,7 +107,7 @@ impl Follower {
                     .as_ref()
                     .is_some_and(|subscription| !subscription.due.is_empty())
             };
-            Vec::from_iter(
+            SmallVec::<[FeedId; 2]>::from_iter(
                 (0..self.subscriptions.len())
                     .filter(is_due)
                     .filter(|&feed| self.hub.types[feed].is_dependency == is_dependency),

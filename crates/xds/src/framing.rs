@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::io::Write;
 
-use bytes::{BufMut, Bytes};
+use bytes::{BufMut, Bytes, BytesMut};
 use mizzen_collections::Text;
 use mizzen_wire::{Chunk, Resource};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
@@ -21,7 +21,7 @@ const FRAME_BYTES: usize = 32 << 10;
 /// A frame may run over by what precedes one resource's body.
 const FRAME_SLACK_BYTES: usize = 512;
 /// Enough for a head, apart from its type URL.
-const HEAD_BYTES: usize = 56;
+pub(crate) const HEAD_BYTES: usize = 56;
 const VERSION_BYTES: usize = 16;
 /// A table's virtual hosts lie all over the heap.
 const PREFETCHED_CHUNKS: usize = 64;
@@ -103,25 +103,23 @@ impl Entries {
     }
 }
 
-/// The start of a gRPC message that `following` bytes complete, with room for `room` of them.
-pub(crate) fn head(
+/// Writes the start of a gRPC message that `following` bytes complete. `head` is empty.
+pub(crate) fn put_head(
+    head: &mut BytesMut,
     type_url: &str,
     nonce: u64,
     version: Option<u64>,
     following: usize,
-    room: usize,
-) -> Vec<u8> {
-    let mut head = Vec::with_capacity(HEAD_BYTES + type_url.len() + room);
+) {
     head.put_bytes(0, GRPC_PREFIX_BYTES);
     if let Some(version) = version {
-        put_version(&mut head, field::RESPONSE_VERSION, format_args!("{version:016x}"));
+        put_version(head, field::RESPONSE_VERSION, format_args!("{version:016x}"));
     }
-    put_field(&mut head, field::RESPONSE_TYPE_URL, type_url.as_bytes());
-    put_header(&mut head, field::RESPONSE_NONCE, nonce.max(1).ilog10() as usize + 1);
-    write!(head, "{nonce}").expect("writing to memory cannot fail");
+    put_field(head, field::RESPONSE_TYPE_URL, type_url.as_bytes());
+    put_header(head, field::RESPONSE_NONCE, nonce.max(1).ilog10() as usize + 1);
+    write!(head.writer(), "{nonce}").expect("writing to memory cannot fail");
     let size = head.len() - GRPC_PREFIX_BYTES + following;
     head[1..GRPC_PREFIX_BYTES].copy_from_slice(&(size as u32).to_be_bytes());
-    head
 }
 
 /// One response, whose resources are copied out a frame at a time.
@@ -262,9 +260,9 @@ impl<'a> Envelope<'a> {
     }
 }
 
-fn put_version(buffer: &mut Vec<u8>, number: u32, version: impl std::fmt::Display) {
+fn put_version(buffer: &mut impl BufMut, number: u32, version: impl std::fmt::Display) {
     put_header(buffer, number, VERSION_BYTES);
-    write!(buffer, "{version}").expect("writing to memory cannot fail");
+    write!(buffer.writer(), "{version}").expect("writing to memory cannot fail");
 }
 
 /// Every field number here fits in a key of one byte.
@@ -272,12 +270,12 @@ fn field_size(content: usize) -> usize {
     1 + encoded_len_varint(content as u64) + content
 }
 
-fn put_header(buffer: &mut Vec<u8>, number: u32, size: usize) {
+fn put_header(buffer: &mut impl BufMut, number: u32, size: usize) {
     encode_key(number, WireType::LengthDelimited, buffer);
     encode_varint(size as u64, buffer);
 }
 
-fn put_field(buffer: &mut Vec<u8>, number: u32, content: &[u8]) {
+fn put_field(buffer: &mut impl BufMut, number: u32, content: &[u8]) {
     put_header(buffer, number, content.len());
-    buffer.extend_from_slice(content);
+    buffer.put_slice(content);
 }

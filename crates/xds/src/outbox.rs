@@ -1,10 +1,11 @@
 //! The responses that one stream has yet to hand to the transport.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use mizzen_collections::Text;
 use mizzen_wire::Resource;
 
@@ -20,6 +21,11 @@ const INLINE_BYTES: usize = 4096;
 /// A larger response needs a turn, unless its bytes are shared.
 const SMALL_BYTES: usize = 16 << 10;
 const KEPT_CAPACITY: usize = 4;
+
+thread_local! {
+    /// Used again once the last response has left, so that it stays in the processor's cache.
+    static HEADS: RefCell<BytesMut> = RefCell::default();
+}
 
 pub(crate) struct Response<'a> {
     pub(crate) version: u64,
@@ -91,11 +97,19 @@ impl Outbox {
         let size: usize = chunks().map(Bytes::len).sum();
         let inline = if size <= INLINE_BYTES { size } else { 0 };
         self.last_nonce += 1;
-        let mut head = framing::head(of.url, self.last_nonce, version, size, inline);
+        let head = HEADS.with_borrow_mut(|buffer| {
+            let needed = framing::HEAD_BYTES + of.url.len() + inline;
+            // A client that stops reading keeps all of it.
+            if !buffer.try_reclaim(needed) || buffer.capacity() > 2 * needed {
+                *buffer = BytesMut::with_capacity(needed);
+            }
+            framing::put_head(buffer, of.url, self.last_nonce, version, size);
+            chunks().filter(|_| inline > 0).for_each(|chunk| buffer.extend_from_slice(chunk));
+            buffer.split().freeze()
+        });
         let count = parts.iter().map(|part| part.count).sum();
-        self.record(of, count, head.len() - GRPC_PREFIX_BYTES + size);
-        chunks().filter(|_| inline > 0).for_each(|chunk| head.extend_from_slice(chunk));
-        self.pieces.push_back(Piece::Ready(head.into()));
+        self.record(of, count, head.len() - inline - GRPC_PREFIX_BYTES + size);
+        self.pieces.push_back(Piece::Ready(head));
         self.pieces.extend(chunks().filter(|_| inline == 0).cloned().map(Piece::Ready));
         self.last_nonce
     }
@@ -175,7 +189,11 @@ impl Outbox {
     ) -> u64 {
         self.last_nonce += 1;
         let (nonce, version) = (self.last_nonce, Some(response.version));
-        let head = |following| framing::head(type_url, nonce, version, following, 0);
+        let head = |following| {
+            let mut head = BytesMut::with_capacity(framing::HEAD_BYTES + type_url.len());
+            framing::put_head(&mut head, type_url, nonce, version, following);
+            head.into()
+        };
         let mut frames = Frames::new(self.protocol, type_url, response, head);
         self.record(metrics, response.count(), frames.len() - GRPC_PREFIX_BYTES);
         match turn {

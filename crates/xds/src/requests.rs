@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body_util::BodyExt;
+use smallvec::SmallVec;
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 use tonic::Status;
-use tonic::body::Body;
 
 use self::limits::MOST_BYTES;
 pub(crate) use self::limits::{Budget, check_names};
@@ -25,17 +25,24 @@ const LONGEST_READ: Duration = Duration::from_secs(30);
 /// A client may send 64 KiB in each round trip, and one of those may take a quarter of a second.
 const EXTRA_FOR_EACH_MEBIBYTE: Duration = Duration::from_secs(4);
 
-pub(crate) struct Requests {
+/// The request side of a call.
+pub trait RequestBody:
+    http_body::Body<Data = Bytes, Error = Status> + Send + Unpin + 'static
+{
+}
+impl<B: http_body::Body<Data = Bytes, Error = Status> + Send + Unpin + 'static> RequestBody for B {}
+
+pub(crate) struct Requests<B> {
     pub(crate) protocol: Protocol,
-    body: Body,
+    body: B,
     /// What is left of the last frame.
     unread: Bytes,
-    prefix: Vec<u8>,
+    prefix: SmallVec<[u8; GRPC_PREFIX_BYTES]>,
 }
 
-impl Requests {
-    pub(crate) fn new(protocol: Protocol, body: Body) -> Self {
-        Self { protocol, body, unread: Bytes::new(), prefix: Vec::new() }
+impl<B: RequestBody> Requests<B> {
+    pub(crate) fn new(protocol: Protocol, body: B) -> Self {
+        Self { protocol, body, unread: Bytes::new(), prefix: SmallVec::new() }
     }
 
     /// Waits for a request to begin and gives its size, or `None` at the end. Safe to cancel.

@@ -3,45 +3,49 @@
 //! Responses bypass tonic's codec, which would copy each into a buffer that the stream then keeps.
 //! The body is polled only while the client reads, so a slow one holds a cursor and nothing more.
 
-use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, Response, header};
-use http_body::Frame;
+use http_body::{Body, Frame};
 use http_body_util::StreamBody;
 use mizzen_wire::envoy::config::core::v3::Node;
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
-use tonic::body::Body;
 
 use crate::requests::Requests;
 use crate::session::Session;
-use crate::{Hub, Protocol, Proxy};
+use crate::{Extent, Hub, Protocol, Proxy, RequestBody};
 
 const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_REASON: usize = 1000;
 
+pub type ResponseBody = Pin<Box<dyn Body<Data = Bytes, Error = Status> + Send>>;
+
 /// Serves one call of the aggregated discovery service. `admit` sees the node before anything is
-/// looked up for it, and the stream ends with its error.
+/// looked up for it, and the stream ends with its error. The response's extensions hold the
+/// [`Extent`] of the stream's state.
 pub fn stream(
     hub: Arc<Hub>,
     protocol: Protocol,
-    requests: Body,
+    requests: impl RequestBody,
     admit: impl FnOnce(&Node) -> Result<Proxy, Status> + Send + 'static,
-) -> Response<Body> {
+) -> Response<ResponseBody> {
     let requests = Requests::new(protocol, requests);
-    let stream = Stream { hub, requests, admit: Some(admit), session: None };
-    let frames = futures::stream::unfold(Some(Box::new(stream)), async |stream| {
+    let stream = Box::new(Stream { hub, requests, admit: Some(admit), session: None });
+    let extent = Extent::of(&*stream);
+    let frames = futures::stream::unfold(Some(stream), async |stream| {
         let mut stream = stream?;
         Some(match stream.next_chunk().await {
-            Ok(chunk) => (Ok::<_, Infallible>(Frame::data(chunk)), Some(stream)),
+            Ok(chunk) => (Ok(Frame::data(chunk)), Some(stream)),
             Err(status) => (Ok(Frame::trailers(trailers(&status))), None),
         })
     });
-    let mut response = Response::new(Body::new(StreamBody::new(frames)));
+    let mut response = Response::new(Box::pin(StreamBody::new(frames)) as ResponseBody);
+    response.extensions_mut().insert(extent);
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
@@ -66,14 +70,14 @@ fn ended() -> Status {
     Status::ok("")
 }
 
-struct Stream<A> {
+struct Stream<A, B> {
     hub: Arc<Hub>,
-    requests: Requests,
+    requests: Requests<B>,
     admit: Option<A>,
     session: Option<Session>,
 }
 
-impl<A: FnOnce(&Node) -> Result<Proxy, Status>> Stream<A> {
+impl<A: FnOnce(&Node) -> Result<Proxy, Status>, B: RequestBody> Stream<A, B> {
     /// The error says how the stream ends, which may be well.
     async fn next_chunk(&mut self) -> Result<Bytes, Status> {
         let Self { hub, requests, admit, session } = self;
@@ -106,7 +110,7 @@ impl<A: FnOnce(&Node) -> Result<Proxy, Status>> Stream<A> {
 
 async fn open(
     hub: &Arc<Hub>,
-    requests: &mut Requests,
+    requests: &mut Requests<impl RequestBody>,
     admit: impl FnOnce(&Node) -> Result<Proxy, Status>,
 ) -> Result<Session, Status> {
     let deadline = Instant::now() + FIRST_REQUEST_WAIT;

@@ -17,7 +17,9 @@ use crate::outbox::Outbox;
 use crate::rejections::Response;
 use crate::requests::{DeltaRequest, Protocol, Request};
 use crate::secrets::{Private, before_quotation};
-use crate::{Connection, DEBUG_TYPE_URL, Debugger, Hub, OnHealth, Proxy, Rejection, Role, debug};
+use crate::{
+    Connection, DEBUG_TYPE_URL, Debugger, Extent, Hub, OnHealth, Proxy, Rejection, Role, debug,
+};
 
 const LOGGED_REJECTION_BYTES: usize = 2000;
 /// Envoy's other types, trust roots and an unverified proxy's secrets share a stream with those that
@@ -173,6 +175,9 @@ impl Session {
             Some(()) = OptionFuture::from(alarm) => {}
         }
         self.needs_plan = true;
+        self.follower.prefetch();
+        self.delivery.iter().for_each(|delivery| Extent::of(&**delivery).prefetch());
+        self.connection.prefetch();
     }
 
     /// `response` looks one up by its nonce.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mizzen_collections::Text;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -22,7 +23,7 @@ pub(crate) struct Subscription {
     on_demand: OnDemand,
     cursor: Cursor,
     /// Responses that are due, in order.
-    pub(crate) due: Vec<Due>,
+    pub(crate) due: SmallVec<[Due; 1]>,
     /// The last nonce sent, and until when its ACK is waited for.
     unacknowledged: Option<(u64, Instant)>,
 }
@@ -43,7 +44,7 @@ impl Subscription {
             is_wildcard: request.is_wildcard(),
             on_demand: OnDemand::new(node),
             cursor: feed.head(),
-            due: Vec::new(),
+            due: SmallVec::new(),
             unacknowledged: None,
         };
         if subscription.is_wildcard {

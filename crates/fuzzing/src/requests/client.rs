@@ -55,7 +55,12 @@ fn open(
 ) -> (UnboundedSender<Bytes>, Body) {
     let ((sender, requests), proxy) = (unbounded(), server.proxy(role));
     let requests = StreamBody::new(requests.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
-    (sender, stream(server.hub.clone(), protocol, Body::new(requests), |_| Ok(proxy)).into_body())
+    (
+        sender,
+        Body::new(
+            stream(server.hub.clone(), protocol, Body::new(requests), |_| Ok(proxy)).into_body(),
+        ),
+    )
 }
 
 impl Client {

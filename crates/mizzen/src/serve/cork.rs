@@ -8,6 +8,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use mizzen_xds::Extent;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -42,6 +43,10 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
     pub(super) fn new(stream: S) -> Self {
         let (held, is_borrowing, needs_flush, is_blocked) = Default::default();
         Self(Arc::new(Mutex::new(State { stream, held, is_borrowing, needs_flush, is_blocked })))
+    }
+
+    pub(super) fn extents(&self, of_stream: impl FnOnce(&S) -> Extent) -> [Extent; 2] {
+        [Extent::of(&*self.0), of_stream(&self.0.lock().stream)]
     }
 
     /// Sends what has been written. If the stream has no room, `context` is woken to call again.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use http::{Request, Response};
 use mizzen_identity::PeerCertificate;
-use mizzen_xds::{Hub, Protocol};
+use mizzen_xds::{Hub, Protocol, ResponseBody};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
@@ -21,7 +21,7 @@ use tonic::codegen::Service;
 
 use super::admission::Admission;
 use super::entrance::{Entrance, Place};
-use super::http2::{self, Keepalive};
+use super::http2::{self, Incoming, Keepalive};
 use super::listen::accept;
 use super::lobby::{Lobby, Seat, address_of};
 use super::quota::Quota;
@@ -126,13 +126,17 @@ impl Grpc {
 }
 
 impl http2::Handler for Peer {
-    async fn answer(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
-        self.route(request).await.unwrap_or_else(Status::into_http)
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<ResponseBody> {
+        self.route(request).await.unwrap_or_else(|status| boxed(status.into_http()))
     }
 
     fn note_content(&self) {
         self.place.lock().take();
     }
+}
+
+fn boxed(response: Response<Body>) -> Response<ResponseBody> {
+    response.map(|body| Box::pin(body) as ResponseBody)
 }
 
 impl Peer {
@@ -167,7 +171,10 @@ impl Peer {
         Ok(Some(call))
     }
 
-    async fn route(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+    async fn route(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+    ) -> Result<Response<ResponseBody>, Status> {
         let _waiting = self.count_if_seated()?;
         let (path, certificate) = (request.uri().path(), self.certificate.get());
         match (Protocol::of_path(path), &self.security) {
@@ -198,7 +205,7 @@ impl Peer {
                 if !response.headers().contains_key(Status::GRPC_STATUS) {
                     self.seat.lock().take();
                 }
-                Ok(response)
+                Ok(boxed(response))
             }
             _ => Err(Status::unimplemented(format!("{path} is not served on this port"))),
         }

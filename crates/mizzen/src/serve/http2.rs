@@ -3,6 +3,8 @@
 //! hyper gives each call a task of its own. Every response then crosses from that task to the
 //! connection's and every ACK crosses back, and each proxy costs some kilobytes more.
 
+mod incoming;
+mod parts;
 #[cfg(test)]
 mod tests;
 
@@ -15,17 +17,18 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, TryFutureExt};
-use futures::stream::{self, FuturesUnordered, StreamExt};
+use futures::stream::{FuturesUnordered, StreamExt};
 use h2::server::{Builder, Connection, SendResponse};
 use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::{Request, Response};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Body as _, Frame};
+use http_body_util::BodyExt;
+use hyper::body::Frame;
+use mizzen_xds::{Extent, ResponseBody};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use tonic::Status;
-use tonic::body::Body;
 
+pub(super) use self::incoming::Incoming;
+use self::parts::Parts;
 use super::cork::Corked;
 use super::socket::Socket;
 
@@ -61,8 +64,8 @@ enum Event {
 pub(super) trait Handler: Send + Sync + 'static {
     fn answer(
         self: Arc<Self>,
-        request: Request<Body>,
-    ) -> impl Future<Output = Response<Body>> + Send;
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Response<ResponseBody>> + Send;
 
     /// The first content of a response is about to be sent.
     fn note_content(&self);
@@ -93,7 +96,8 @@ pub(super) fn serve<H: Handler>(
     async move {
         let mut conversation = pin!(async {
             let Ok(Ok(connection)) = handshake.await else { return };
-            converse(connection, keepalive, retirement, handler).await;
+            converse(connection, socket.extents(Socket::extent), keepalive, retirement, handler)
+                .await;
         });
         poll_fn(|context| {
             let progress = conversation.as_mut().poll(context);
@@ -103,42 +107,75 @@ pub(super) fn serve<H: Handler>(
     }
 }
 
+/// `below` is where the socket's state lies.
 async fn converse<H: Handler>(
     mut connection: Box<Connection<Corked<Socket>, Bytes>>,
+    below: [Extent; 2],
     keepalive: Keepalive,
     retirement: BoxFuture<'static, Event>,
     handler: Arc<H>,
 ) {
+    // The calls come before the connection, so that none that has ended waits behind new ones.
+    const RARE: usize = 0;
+    const MAIN_CALL: usize = 1;
+    let parts = Parts::<3>::new().await;
     // Set whenever the client sends a request or makes room for more of a response.
     let is_active = Arc::new(AtomicBool::new(false));
     let silence = silence(connection.ping_pong(), keepalive, is_active.clone());
-    let silence = silence.map(|()| Event::Close).boxed();
-    let connection = Mutex::new(connection);
-    // Waiting for a call is also what reads and writes the frames of the others.
-    let next_call = || {
-        let accepted = poll_fn(|context| connection.lock().poll_accept(context));
-        accepted.map(|call| call?.ok().map(Box::new)).map(Event::Call).boxed()
-    };
-    // In one set, so that each is polled only when it has something to do.
-    let mut events = FuturesUnordered::from_iter([next_call(), silence, retirement]);
-    while let Some(event) = events.next().await {
-        match event {
+    let of_response = Mutex::new([Extent::default(); 2]);
+    // A proxy has one call. Any others are with the timers.
+    let mut main_call: Option<BoxFuture<'_, Event>> = None;
+    let mut rare =
+        FuturesUnordered::from_iter([silence.map(|()| Event::Close).boxed(), retirement]);
+    loop {
+        let event = poll_fn(|_| {
+            if let Some(call) = main_call.as_ref().filter(|_| parts.is_woken(MAIN_CALL)) {
+                parts.prefetch();
+                let own = [Extent::of(&**call), Extent::of(&*connection)];
+                [*of_response.lock(), own, below].into_iter().flatten().for_each(Extent::prefetch);
+            }
+            parts.poll(|part, context| match (part, &mut main_call) {
+                (RARE, _) => rare.poll_next_unpin(context).map(|it| it.unwrap_or(Event::Close)),
+                (MAIN_CALL, None) => Poll::Pending,
+                (MAIN_CALL, Some(call)) => {
+                    let event = ready!(call.poll_unpin(context));
+                    main_call = None;
+                    Poll::Ready(event)
+                }
+                // Waiting for a call is also what reads and writes the frames of the others.
+                _ => {
+                    let call = ready!(connection.poll_accept(context)).and_then(Result::ok);
+                    Poll::Ready(Event::Call(call.map(Box::new)))
+                }
+            })
+        });
+        match event.await {
             Event::Call(Some(call)) => {
                 let (request, respond) = *call;
-                let request = request.map(|requests| incoming(requests, is_active.clone()));
-                let response = Box::pin(handler.clone().answer(request));
+                let request = request.map(|data| Incoming { data, is_active: is_active.clone() });
+                let noted = main_call.is_none().then_some(&of_response);
+                let response = Box::pin(handler.clone().answer(request).inspect(move |response| {
+                    noted.inspect(|noted| *noted.lock() = extents_of(response));
+                }));
                 let answer = answer(response, respond, &is_active, &*handler);
-                events.extend([answer.map(|_| Event::Answered).boxed(), next_call()]);
+                let answer = answer.map(|_| Event::Answered).boxed();
+                match main_call {
+                    None => main_call = Some(answer),
+                    Some(_) => rare.push(answer),
+                }
             }
             Event::Answered => {}
             Event::Retire => {
-                connection.lock().graceful_shutdown();
-                // That wakes nobody, so the notice needs a new wait to send it.
-                events.extend([next_call(), sleep(GRACE).map(|()| Event::Close).boxed()]);
+                connection.graceful_shutdown();
+                rare.push(sleep(GRACE).map(|()| Event::Close).boxed());
             }
             Event::Call(None) | Event::Close => return,
         }
     }
+}
+
+fn extents_of(response: &Response<ResponseBody>) -> [Extent; 2] {
+    [Extent::of(&**response.body()), response.extensions().get().copied().unwrap_or_default()]
 }
 
 async fn silence(
@@ -161,21 +198,9 @@ async fn silence(
     }
 }
 
-fn incoming(mut requests: RecvStream, is_active: Arc<AtomicBool>) -> Body {
-    Body::new(StreamBody::new(stream::poll_fn(move |context| {
-        let frame = ready!(requests.poll_data(context)).map(|data| {
-            let data = data.map_err(|error| Status::cancelled(error.to_string()))?;
-            is_active.store(true, Relaxed);
-            drop(requests.flow_control().release_capacity(data.len()));
-            Ok::<_, Status>(Frame::data(data))
-        });
-        frame.into()
-    })))
-}
-
 /// Gives nothing if the call was cut short.
 async fn answer(
-    response: impl Future<Output = Response<Body>> + Unpin,
+    response: impl Future<Output = Response<ResponseBody>> + Unpin,
     mut respond: SendResponse<Bytes>,
     is_active: &AtomicBool,
     handler: &impl Handler,

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use http_body_util::BodyExt;
 use mizzen_identity::Caller;
+use mizzen_xds::RequestBody;
 use parking_lot::Mutex;
 use tonic::Status;
-use tonic::body::Body;
 
 /// A proxy has one. A gRPC client may have one for each service that it calls.
 const MOST_OF_POD: u32 = 1000;
@@ -27,12 +27,12 @@ struct Share(Arc<Quota>, u64);
 
 impl Quota {
     /// Counts a stream for as long as its requests are read. `caller` is absent on the plaintext port.
-    pub(super) fn charge(
+    pub(super) fn charge<B: RequestBody>(
         self: &Arc<Self>,
         caller: Option<&Caller>,
         address: Option<IpAddr>,
-        requests: Body,
-    ) -> Result<Body, Status> {
+        requests: B,
+    ) -> Result<impl RequestBody + use<B>, Status> {
         let pod = caller.and_then(|caller| caller.pod.as_ref()).map(|pod| (&pod.name, &pod.uid));
         let who = caller.map(|caller| (&caller.identities, pod)).ok_or(address);
         let (key, most) =
@@ -45,10 +45,10 @@ impl Quota {
         *count += 1;
         drop(streams);
         let share = Share(self.clone(), key);
-        Ok(Body::new(requests.map_frame(move |frame| {
+        Ok(requests.map_frame(move |frame| {
             let _held = &share;
             frame
-        })))
+        }))
     }
 }
 
@@ -66,6 +66,7 @@ mod tests {
     use bytes::Bytes;
     use http_body_util::Full;
     use mizzen_identity::Pod;
+    use tonic::body::Body;
 
     use super::*;
 
@@ -90,7 +91,7 @@ mod tests {
             let requests = || Body::new(Full::new(Bytes::from("request")));
             let open = || quota.charge(caller.as_ref(), Some([10, 0, 0, 1].into()), requests());
             held.extend((0..most).map(|_| open().unwrap()));
-            assert_eq!(open().unwrap_err().code(), tonic::Code::ResourceExhausted);
+            assert_eq!(open().err().map(|it| it.code()), Some(tonic::Code::ResourceExhausted));
             held.pop();
             held.push(open().unwrap());
         }

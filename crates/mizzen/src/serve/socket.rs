@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures::future::BoxFuture;
+use mizzen_xds::Extent;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send {}
@@ -20,6 +21,13 @@ pub(super) enum Socket {
 }
 
 impl Socket {
+    pub(super) fn extent(&self) -> Extent {
+        match self {
+            Self::Open(stream) => Extent::of(&**stream),
+            _ => Extent::default(),
+        }
+    }
+
     fn when_open<T>(
         &mut self,
         context: &mut Context<'_>,

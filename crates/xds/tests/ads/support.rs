@@ -109,7 +109,7 @@ impl Server {
         let response =
             stream(self.hub.clone(), protocol, Body::new(StreamBody::new(frames)), admit);
         let (unread, nonces, held, ended) = Default::default();
-        Client { sender, body: response.into_body(), unread, nonces, held, ended }
+        Client { sender, body: Body::new(response.into_body()), unread, nonces, held, ended }
     }
 
     /// A client that has asked for `addresses`, or for all with none, and for every policy.

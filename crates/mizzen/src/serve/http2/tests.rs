@@ -14,7 +14,7 @@ const MOMENT: Duration = Duration::from_secs(1);
 struct Calls(AtomicUsize);
 
 impl Handler for Calls {
-    async fn answer(self: Arc<Self>, _: Request<Body>) -> Response<Body> {
+    async fn answer(self: Arc<Self>, _: Request<Incoming>) -> Response<ResponseBody> {
         self.0.fetch_add(1, Relaxed);
         pending().await
     }
