@@ -111,13 +111,18 @@ fn split_json(text: &str) -> Option<Vec<Document<'_>>> {
         items: Vec<&'a RawValue>,
     }
 
-    let mut values = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.ok()?;
-        match serde_json::from_str(value.get()) {
-            Ok(List { kind: "List", items }) => values.extend(items),
-            _ => values.push(value),
-        }
+    fn next<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        Some((values.next()?.ok()?, &text[values.byte_offset()..]))
+    }
+
+    let (mut values, mut rest) = (Vec::new(), text);
+    while !rest.trim_start_matches([' ', '\t', '\r', '\n']).is_empty() {
+        let list = next::<List>(rest).filter(|(list, _)| list.kind == "List");
+        let list = list.map(|(list, after)| (list.items, after));
+        let (items, after) = list.or_else(|| next(rest).map(|(one, after)| (vec![one], after)))?;
+        values.extend(items);
+        rest = after;
     }
     let (mut counted, mut line) = (0, 1);
     let locate = |value: &'_ RawValue| {
