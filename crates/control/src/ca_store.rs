@@ -11,7 +11,7 @@ use backon::Retryable;
 use mizzen_collections::Text;
 use mizzen_identity::{RootPolicy, Signer, material};
 use tokio::sync::watch;
-use tokio::time::{Instant, interval_at};
+use tokio::time::{Instant, interval_at, timeout};
 
 use self::secrets::{PLUGGED_IN, SELF_SIGNED, Secrets};
 use crate::mounts::{self, Entries, Mounts};
@@ -75,7 +75,15 @@ impl CaStore {
             found => found?,
         };
         let Some((place, entries)) = found else { return Ok(None) };
-        let signer = watch::Sender::new(Arc::new(place.read(&entries, &settings)?));
+        let signer = place.read(&entries, &settings)?;
+        if !matches!(place, Place::SelfSigned(_))
+            && (signer.has_expired() || signer.starts_in().is_some())
+        {
+            tracing::error!(
+                "a certificate of the CA is out of its dates, so peers refuse what it signs"
+            );
+        }
+        let signer = watch::Sender::new(Arc::new(signer));
         tracing::info!("using the CA in {}", place.name(&settings));
         let store = Self { settings, secrets, place, signer };
         store.renew_if_due().await;
@@ -88,10 +96,12 @@ impl CaStore {
 
     /// Takes up changes and renews a self-signed root, until the future is dropped.
     pub async fn follow(mut self) {
+        let mut due = None;
+        let until = |due: Option<Instant>| due.map_or(Duration::MAX, |it| it - Instant::now());
         while let Place::Folder(mounts) = &mut self.place {
-            mounts.changed().await;
+            _ = timeout(until(due), mounts.changed()).await;
             let entries = mounts.entries().clone();
-            self.take_up(&entries);
+            due = self.take_up(&entries);
         }
         let name = if let Place::SelfSigned(name) = self.place { name } else { PLUGGED_IN };
         let mut mirror = self.secrets.mirror(name);
@@ -99,32 +109,46 @@ impl CaStore {
         let mut checks = interval_at(Instant::now() + period, period);
         loop {
             tokio::select! {
-                () = mirror.changed() => {
+                _ = timeout(until(due), mirror.changed()) => {
                     let entries = mirror.read(|secrets| secrets.values().next().cloned());
-                    self.take_up(&entries.flatten().unwrap_or_default());
+                    due = self.take_up(&entries.flatten().unwrap_or_default());
                 }
                 _ = checks.tick() => self.renew_if_due().await,
             }
         }
     }
 
-    fn take_up(&self, entries: &Entries) {
+    /// Gives when to try again, if the CA is not yet in force.
+    fn take_up(&self, entries: &Entries) -> Option<Instant> {
         let (current, place) = (self.signer.borrow().clone(), self.place.name(&self.settings));
         // A new self-signed root is followed, since the replica that made it is already using it.
         let may_cut_off = matches!(self.place, Place::SelfSigned(_));
         let objection = match self.place.read(entries, &self.settings) {
-            Ok(next) if next == *current => return,
-            Ok(next) if next.has_expired() => format!("the one in {place} has expired"),
+            Ok(next) if next == *current => return None,
+            // Once the present one has expired, a new root must still be able to join it.
+            Ok(next) if next.has_expired() && !current.has_expired() => {
+                format!("the one in {place}, or a certificate above it, has expired")
+            }
             Ok(next) if !may_cut_off && !next.is_trusted_by(current.trust()) => format!(
                 "no proxy trusts the one in {place} yet; add its root to the present roots first"
             ),
             Ok(next) => {
+                if let Some(wait) = next.starts_in().filter(|_| !may_cut_off) {
+                    let seconds = wait.as_secs();
+                    tracing::warn!(
+                        seconds,
+                        "keeping the present CA until the one in {place} is in force"
+                    );
+                    return Some(Instant::now() + wait);
+                }
                 self.signer.send_replace(Arc::new(next));
-                return tracing::info!("reloaded the CA from {place}");
+                tracing::info!("reloaded the CA from {place}");
+                return None;
             }
             Err(error) => error.to_string(),
         };
         tracing::error!("keeping the present CA: {objection}");
+        None
     }
 
     /// Any replica may do this, since only one write to the version that was read can succeed.
@@ -138,7 +162,7 @@ impl CaStore {
             .when(|error| matches!(error, Error::Api { error, .. } if is_transient(error)))
             .await;
         match renewed {
-            Ok(entries) => self.take_up(&entries),
+            Ok(entries) => _ = self.take_up(&entries),
             Err(error) => tracing::error!(%error, "cannot renew the root"),
         }
     }

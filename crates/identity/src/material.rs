@@ -4,6 +4,8 @@ use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 use x509_parser::certificate::X509Certificate;
+use x509_parser::error::X509Error;
+use x509_parser::revocation_list::CertificateRevocationList;
 
 /// Why certificates or a key cannot be used. Parsers' own errors are left out, as they may quote
 /// the key.
@@ -29,6 +31,8 @@ pub enum Error {
     BrokenChain,
     #[error("no revocation list is signed by {0:?}, so Envoy would refuse every peer")]
     IncompleteCrl(String),
+    #[error("{0:?} lacks the key usage cRLSign, so Envoy would refuse its list and every peer")]
+    MayNotRevoke(String),
     #[error("a new root's key must have 2048, 3072 or 4096 bits")]
     UnsupportedKeySize,
     #[error("signing failed: {0}")]
@@ -63,8 +67,24 @@ pub(crate) fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'
     parsed.map(|(_, certificate)| certificate).map_err(|_| Error::UnreadableCertificate)
 }
 
-pub(crate) fn is_self_issued(certificate: &X509Certificate<'_>) -> bool {
-    certificate.subject().as_raw() == certificate.issuer().as_raw()
+/// An intermediate may have its issuer's name too.
+pub(crate) fn is_self_signed(certificate: &X509Certificate<'_>) -> bool {
+    is_signed_by(certificate, certificate)
+}
+
+pub(crate) fn is_signed_by(signed: &X509Certificate<'_>, issuer: &X509Certificate<'_>) -> bool {
+    signed.issuer().as_raw() == issuer.subject().as_raw()
+        && is_not_refuted(signed.verify_signature(Some(issuer.public_key())))
+}
+
+pub(crate) fn is_list_of(list: &CertificateRevocationList<'_>, of: &X509Certificate<'_>) -> bool {
+    list.issuer().as_raw() == of.subject().as_raw()
+        && is_not_refuted(list.verify_signature(of.public_key()))
+}
+
+/// Peers may know algorithms that we do not, and it is their check that protects them.
+fn is_not_refuted(verdict: Result<(), X509Error>) -> bool {
+    matches!(verdict, Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm))
 }
 
 pub(crate) fn certificate_pem(der: &CertificateDer<'_>) -> String {

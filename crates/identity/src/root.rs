@@ -57,7 +57,7 @@ impl RootPolicy {
         let validity = root.validity();
         let (start, end) = (validity.not_before.to_datetime(), validity.not_after.to_datetime());
         let grace = (end - start) * self.grace_percent / 100;
-        if !material::is_self_issued(&root) || end - OffsetDateTime::now_utc() > grace {
+        if !material::is_self_signed(&root) || end - OffsetDateTime::now_utc() > grace {
             return Ok(None);
         }
         let fresh = Fields::draft(&blank_certificate(self.expiry())?, &key, &key, Vec::new())?;

@@ -3,6 +3,8 @@
 mod chain;
 
 use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
 
 use rcgen::{CertificateParams, KeyPair, PublicKeyData};
 use rustls::pki_types::CertificateDer;
@@ -32,6 +34,8 @@ pub struct Signer {
     name: Vec<u8>,
     key_id: Option<Vec<u8>>,
     expiry: OffsetDateTime,
+    /// When all the certificates from it up to its root are in force.
+    path_validity: Range<OffsetDateTime>,
     /// What a leaf is sent with. It is empty if a root signs.
     intermediates: Vec<CertificateDer<'static>>,
     trust: Trust,
@@ -59,9 +63,14 @@ impl Signer {
         trust.revocations = material::revocation_lists(pem.crl)?;
         let path = chain::path(&certificate, &chain, &trust.roots).ok_or(Error::BrokenChain)?;
         chain::check_revocations(&path, &trust.revocations)?;
+        let validities = || path.iter().map(|link| link.validity());
+        let start =
+            validities().map(|it| it.not_before).fold(signer.validity().not_before, Ord::max);
+        let end = validities().map(|it| it.not_after).fold(signer.validity().not_after, Ord::min);
+        let path_validity = start.to_datetime()..end.to_datetime();
         let mut intermediates = Vec::new();
         for link in chain {
-            if !material::is_self_issued(&material::parse(&link)?) && !intermediates.contains(&link)
+            if !material::is_self_signed(&material::parse(&link)?) && !intermediates.contains(&link)
             {
                 intermediates.push(link);
             }
@@ -73,7 +82,7 @@ impl Signer {
         });
         let name = signer.subject().as_raw().to_vec();
         let expiry = signer.validity().not_after.to_datetime();
-        Ok(Self { certificate, key, name, key_id, expiry, intermediates, trust })
+        Ok(Self { certificate, key, name, key_id, expiry, path_validity, intermediates, trust })
     }
 
     pub fn trust(&self) -> &Trust {
@@ -84,8 +93,14 @@ impl Signer {
         self.expiry
     }
 
+    /// Whether it, or any certificate on the way to its root, has expired.
     pub fn has_expired(&self) -> bool {
-        self.expiry <= OffsetDateTime::now_utc()
+        self.path_validity.end <= OffsetDateTime::now_utc()
+    }
+
+    /// How long until all of those are in force, if some are yet to be.
+    pub fn starts_in(&self) -> Option<Duration> {
+        (self.path_validity.start - OffsetDateTime::now_utc()).try_into().ok()
     }
 
     /// Whether a peer that holds `trust` accepts what this signs.

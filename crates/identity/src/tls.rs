@@ -1,5 +1,6 @@
 //! TLS for the ports that proxies and the API server connect to.
 
+mod clients;
 mod issued;
 mod mounted;
 
@@ -10,8 +11,9 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{
     NoServerSessionStorage, ResolvesServerCert, VerifierBuilderError, WebPkiClientVerifier,
 };
-use rustls::{CipherSuite, RootCertStore, ServerConfig};
+use rustls::{CipherSuite, ServerConfig};
 
+use self::clients::Clients;
 pub use self::issued::issued;
 pub use self::mounted::{Mounted, mounted};
 use crate::authority;
@@ -35,20 +37,7 @@ pub enum Error {
 /// For HTTP/2. A client may send no certificate, but one that it sends must chain to a root and must
 /// not be revoked.
 pub fn for_proxies(certificate: Certificate, trust: &Trust) -> Result<ServerConfig, Error> {
-    let mut roots = RootCertStore::empty();
-    for root in &trust.roots {
-        roots.add(root.clone())?;
-    }
-    let clients =
-        WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
-            .allow_unauthenticated()
-            // Another mesh's intermediate under the same root has no list here.
-            .allow_unknown_revocation_status();
-    let clients = clients.clone().with_crls(trust.revocations.clone()).build().or_else(|error| {
-        tracing::warn!(%error, "the revocation list is not applied to callers of the control plane");
-        clients.build()
-    })?;
-    server_config(certificate, clients, &["h2"])
+    server_config(certificate, Arc::new(Clients::new(trust)?), &["h2"])
 }
 
 /// For HTTP/2 and HTTP/1.1, with no client certificates.

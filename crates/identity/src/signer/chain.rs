@@ -1,10 +1,12 @@
 //! Checks that catch a wrongly assembled CA before any proxy is given it.
 
+use std::cmp::Reverse;
+
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
 use x509_parser::certificate::X509Certificate;
-use x509_parser::error::X509Error;
+use x509_parser::x509::X509Version;
 
-use crate::material::{Error, is_self_issued, parse};
+use crate::material::{Error, is_list_of, is_self_signed, is_signed_by, parse};
 
 /// The certificates from `signer` up to one of `roots`, both included.
 pub(super) fn path<'a>(
@@ -13,8 +15,7 @@ pub(super) fn path<'a>(
     roots: &'a [CertificateDer<'_>],
 ) -> Option<Vec<X509Certificate<'a>>> {
     let mut path = vec![parse(signer).ok()?];
-    let roots = Vec::from_iter(roots.iter().filter_map(|root| parse(root).ok()));
-    let mut unused = Vec::from_iter(chain.iter().filter_map(|link| parse(link).ok()));
+    let (roots, mut unused) = (candidates(roots), candidates(chain));
     loop {
         let last = path.last()?;
         let is_root = |root: &X509Certificate<'_>| {
@@ -24,16 +25,16 @@ pub(super) fn path<'a>(
         if roots.iter().any(is_root) {
             return Some(path);
         }
-        let is_issuer = |issuer: &X509Certificate<'_>| {
-            issuer.is_ca()
-                && issuer.subject().as_raw() == last.issuer().as_raw()
-                && is_not_refuted(last.verify_signature(Some(issuer.public_key())))
+        // Version 1 cannot say that it is an authority.
+        let is_issuer = |issuer: &X509Certificate<'_>, is_trusted: bool| {
+            (issuer.is_ca() || is_trusted && issuer.version() == X509Version::V1)
+                && is_signed_by(last, issuer)
         };
-        let next = match roots.iter().find(|root| is_issuer(root)) {
+        let next = match roots.iter().find(|root| is_issuer(root, true)) {
             Some(root) => root.clone(),
             None => {
-                let found = unused.iter().position(|it| !is_self_issued(it) && is_issuer(it))?;
-                unused.swap_remove(found)
+                let is_link = |it: &_| is_issuer(it, false) && !is_self_signed(it);
+                unused.remove(unused.iter().position(is_link)?)
             }
         };
         path.push(next);
@@ -47,19 +48,21 @@ pub(super) fn check_revocations(
 ) -> Result<(), Error> {
     let lists = lists.iter().map(|list| x509_parser::parse_x509_crl(list));
     let lists = lists.collect::<Result<Vec<_>, _>>().map_err(|_| Error::UnreadableCrl)?;
-    let has_list = |authority: &X509Certificate<'_>| {
-        lists.iter().any(|(_, list)| {
-            list.issuer().as_raw() == authority.subject().as_raw()
-                && is_not_refuted(list.verify_signature(authority.public_key()))
-        })
-    };
-    match path.iter().find(|authority| !lists.is_empty() && !has_list(authority)) {
-        Some(authority) => Err(Error::IncompleteCrl(authority.subject().to_string())),
-        None => Ok(()),
+    for authority in path.iter().filter(|_| !lists.is_empty()) {
+        let name = authority.subject().to_string();
+        if !lists.iter().any(|(_, list)| is_list_of(list, authority)) {
+            return Err(Error::IncompleteCrl(name));
+        }
+        if authority.key_usage().is_ok_and(|usage| usage.is_some_and(|it| !it.value.crl_sign())) {
+            return Err(Error::MayNotRevoke(name));
+        }
     }
+    Ok(())
 }
 
-/// Peers may know algorithms that we do not, and it is their check that protects them.
-fn is_not_refuted(verdict: Result<(), X509Error>) -> bool {
-    matches!(verdict, Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm))
+/// Those that are in force come first, since an expired copy may stand beside its renewal.
+fn candidates<'a>(all: &'a [CertificateDer<'_>]) -> Vec<X509Certificate<'a>> {
+    let mut parsed = Vec::from_iter(all.iter().filter_map(|it| parse(it).ok()));
+    parsed.sort_by_key(|it| (!it.validity().is_valid(), Reverse(it.validity().not_after)));
+    parsed
 }

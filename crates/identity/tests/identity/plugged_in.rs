@@ -5,7 +5,7 @@ use mizzen_identity::material::Error;
 use mizzen_identity::{PeerCertificate, Signer, SignerPem};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
-    IsCa, KeyIdMethod, KeyPair, RevokedCertParams, SerialNumber,
+    IsCa, KeyIdMethod, KeyPair, KeyUsagePurpose, RevokedCertParams, SerialNumber,
 };
 use rustls::{ClientConfig, RootCertStore};
 
@@ -16,10 +16,15 @@ type Ca = CertifiedIssuer<'static, KeyPair>;
 
 /// Its name is its serial number too.
 fn ca(name: &str, parent: Option<&Ca>) -> Ca {
+    edited_ca(name, parent, |_| ())
+}
+
+fn edited_ca(name: &str, parent: Option<&Ca>, edit: impl FnOnce(&mut CertificateParams)) -> Ca {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.serial_number = Some(SerialNumber::from_slice(name.as_bytes()));
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    edit(&mut params);
     let key = KeyPair::generate().unwrap();
     match parent {
         Some(parent) => Ca::signed_by(params, key, parent).unwrap(),
@@ -128,6 +133,67 @@ async fn a_revocation_list_covers_the_chain_and_shuts_out_what_it_names() {
     assert!(from(&good).await.unwrap().is_some());
     let error = from(&stolen).await.unwrap_err();
     assert!(error.to_string().contains("Revoked"), "{error}");
+}
+
+#[test]
+fn a_list_from_an_authority_that_may_not_sign_one_is_refused() {
+    let root = ca("root", None);
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "root");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let key = KeyPair::from_pem(&root.key().serialize_pem()).unwrap();
+    let limited = Ca::self_signed(params, key).unwrap();
+    assert!(signer(&limited, &[], &[&limited], "").is_ok());
+    let refusal = signer(&limited, &[], &[&limited], &crl(&root, &[]));
+    assert!(matches!(refusal, Err(Error::MayNotRevoke(name)) if name == "CN=root"));
+}
+
+#[tokio::test]
+async fn each_key_of_a_renewed_intermediate_goes_by_its_own_list() {
+    let root = ca("root", None);
+    let [old, new] = ["ours"; 2].map(|name| ca(name, Some(&root)));
+    let [under_old, under_new] = [&old, &new].map(|parent| ca("lower", Some(parent)));
+    for (revoked_by_old, revoked_by_new) in [(&[][..], &["lower"][..]), (&["lower"], &[])] {
+        let lists = crl(&root, &[]) + &crl(&new, revoked_by_new) + &crl(&old, revoked_by_old);
+        let from = |issuer, parent| {
+            let caller = signer(issuer, &[parent], &[&root], "").unwrap();
+            connect(signer(&new, &[], &[&root], &lists).unwrap(), caller, &root)
+        };
+        assert_eq!(from(&under_old, &old).await.is_ok(), revoked_by_old.is_empty());
+        assert_eq!(from(&under_new, &new).await.is_ok(), revoked_by_new.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_intermediate_may_have_the_name_of_its_issuer() {
+    let root = ca("mesh", None);
+    let upper = ca("mesh", Some(&root));
+    let lower = ca("mesh", Some(&upper));
+    let signer = || signer(&lower, &[&upper, &root], &[&root], "").unwrap();
+    let issued = authority_of(signer()).issue(&csr(), &cart(), None).unwrap();
+    assert_eq!(issued[1..], [lower.pem(), upper.pem(), root.pem()]);
+    assert!(connect(signer(), signer(), &root).await.unwrap().is_some());
+}
+
+#[test]
+fn the_dates_of_the_whole_path_count_and_a_renewal_outranks_its_expired_copy() {
+    let (past, future) = (rcgen::date_time_ymd(2020, 1, 1), rcgen::date_time_ymd(2125, 1, 1));
+    let expired = edited_ca("root", None, |params| params.not_after = past);
+    let ours = ca("ours", Some(&expired));
+    assert!(signer(&ours, &[], &[&expired], "").unwrap().has_expired());
+
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "root");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let key = KeyPair::from_pem(&expired.key().serialize_pem()).unwrap();
+    let renewed = Ca::self_signed(params, key).unwrap();
+    let sound = signer(&ours, &[], &[&expired, &renewed], "").unwrap();
+    assert_eq!((sound.has_expired(), sound.starts_in()), (false, None));
+
+    let early = edited_ca("early", Some(&renewed), |params| params.not_before = future);
+    let under_early = signer(&ca("ours", Some(&early)), &[&early], &[&renewed], "").unwrap();
+    assert!(under_early.starts_in().unwrap() > HOUR);
 }
 
 #[tokio::test]
