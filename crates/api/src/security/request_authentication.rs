@@ -4,7 +4,7 @@ use mizzen_collections::Text;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::keys::{KeySource, has_usable_key, key_server, rejecting_keys};
+use super::keys::{KeySource, key_server, rejecting_keys, replacement};
 use super::{PolicySelector, TargetRef};
 use crate::record::Shape;
 use crate::{Duration, Metadata};
@@ -90,9 +90,11 @@ impl JwtRule {
 
     /// Takes out what Envoy would refuse a whole listener for, and reports each field and fault.
     pub fn mend(&mut self, report: impl Fn(&str, &str)) {
-        if !self.jwks.is_empty() && !has_usable_key(&self.jwks) {
-            report("jwks", "it holds no usable key, so every token of this issuer is rejected");
-            self.jwks = rejecting_keys();
+        if !self.jwks.is_empty()
+            && let Some((keys, reason)) = replacement(&self.jwks)
+        {
+            report("jwks", reason);
+            self.jwks = keys;
         }
         let count = self.from_headers.len();
         self.from_headers.retain(|from| is_header_name(&from.name) && fits_header(&from.prefix));

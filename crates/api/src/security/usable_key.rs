@@ -36,7 +36,7 @@ pub(super) fn is_usable(key: &Value) -> bool {
     }
 }
 
-fn significant(number: &[u8]) -> &[u8] {
+pub(super) fn significant(number: &[u8]) -> &[u8] {
     &number[number.iter().take_while(|&&byte| byte == 0).count()..]
 }
 

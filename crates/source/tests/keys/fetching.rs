@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mizzen_api::Update;
 use mizzen_api::security::{FetchedKeys, KeySource};
 use mizzen_source::keys::{AddressFilter, FetchSettings, Fetcher, Wanted};
@@ -139,6 +141,28 @@ async fn nothing_but_public_keys_is_passed_on() {
         let failure = fetch(&server.answer("/other", head, body)).await.unwrap_err();
         assert!(!failure.contains("secret"), "{failure}");
     }
+}
+
+#[tokio::test]
+async fn a_member_that_comes_twice_is_passed_on_once() {
+    let server = Server::start(None).await;
+    let keys = json!([{ "kty": "RSA", "e": "AQAB", "n": "wcHB".repeat(86) }]);
+    let document = format!(r#"{{"keys": [{{"kty": "oct", "k": "c2VjcmV0"}}], "keys": {keys}}}"#);
+    let fetched = fetch(&server.answer("/twice", OK, &document)).await.unwrap();
+    assert_eq!(*fetched, json!({ "keys": keys }).to_string());
+}
+
+#[tokio::test]
+async fn certificates_by_name_are_passed_on_as_their_keys() {
+    let server = Server::start(None).await;
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
+    let certificate = rcgen::CertificateParams::default().self_signed(&key).unwrap().pem();
+    let document = json!({ "first": certificate, "note": "secret" }).to_string();
+    let fetched = fetch(&server.answer("/x509", OK, &document)).await.unwrap();
+    // The modulus of a 2048-bit key stands at a fixed place in its encoding.
+    let modulus = URL_SAFE_NO_PAD.encode(&key.public_key_raw()[9..265]);
+    let expected = json!({ "keys": [{ "kty": "RSA", "kid": "first", "n": modulus, "e": "AQAB" }] });
+    assert_eq!(serde_json::from_str::<Value>(&fetched).unwrap(), expected);
 }
 
 #[tokio::test]

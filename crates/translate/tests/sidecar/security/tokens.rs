@@ -69,7 +69,15 @@ fn inline_keys_that_envoy_would_refuse_reject_every_token() {
         json!({ "kty": "oct", "alg": "HS1", "k": "b25l" }),
     ];
     let sets = unusable.map(|key| json!({ "keys": [key] }).to_string());
-    for jwks in sets.iter().map(String::as_str).chain(["not JSON", r#"{"keys": []}"#]) {
+    let with = |member: &str| KEYS.replace(r#""kty""#, &format!(r#"{member}, "kty""#));
+    let unreadable = [
+        with(r#""kid": "a", "kid": "a""#),
+        with(r#""kid": "a", "kid": "\u0022\u0022\u0022\u0022""#),
+        with(&format!(r#""kid": "a", "kid": "{}""#, r"\u005cu0022".repeat(4))),
+        with(&format!(r#""note": {}{}"#, "[".repeat(110), "]".repeat(110))),
+    ];
+    let sets = sets.iter().chain(&unreadable).map(String::as_str);
+    for jwks in sets.chain(["not JSON", r#"{"keys": []}"#]) {
         let web = under(&format!("{{issuer: a, jwks: '{jwks}'}}"));
         assert_eq!(keys(&web), *rejecting_keys(), "{jwks}");
         assert!(web.0.graph.diagnostics().any(|found| found.departs), "{jwks}");
