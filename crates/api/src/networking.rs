@@ -33,6 +33,7 @@ pub use self::http_policies::{
 pub use self::http_route::{
     Delegate, DirectResponse, Flaw, HttpDestination, HttpMatch, HttpRoute, LARGEST_RESPONSE_BODY,
     Mirror, Percentage, Redirect, RedirectPort, RegexRewrite, ResponseBody, Rewrite, claim_path,
+    is_addable_header,
 };
 pub use self::load_balancer::{
     ConsistentHash, CookieAttribute, Distribution, Failover, HashCookie, LoadBalancer,

@@ -79,7 +79,9 @@ impl Attachment {
         is_stand_in: bool,
     ) -> Self {
         let labels = PolicySelector::effective(key, selector);
-        let is_lost = is_stand_in && labels.is_none() && targets.is_empty();
+        let names_nothing = labels.is_none() && targets.is_empty();
+        let has_stray = targets.iter().any(|target| Anchor::of(key, target).is_none());
+        let is_lost = is_stand_in && (names_nothing || has_stray);
         let named = targets.iter().filter_map(|target| Anchor::of(key, target));
         let mut anchors = Vec::from_iter(named.chain(is_lost.then_some(Anchor::Unknown)));
         anchors.sort();

@@ -6,6 +6,8 @@ use mizzen_collections::Text;
 
 /// The most that Envoy accepts.
 const LONGEST_TEMPLATE: usize = 256;
+/// As of a SPIFFE ID. A much longer one would give a regex that Envoy rejects.
+const LONGEST_IDENTITY: usize = 2048;
 
 /// Something about where a request is going.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -46,6 +48,9 @@ pub trait Attribute: Clone {
 
     /// Whether a proxy can test for this value.
     fn admits(&self, value: &str) -> bool;
+
+    /// Whether it is a port or an address.
+    fn is_numeric(&self) -> bool;
 }
 
 impl Attribute for Target {
@@ -61,6 +66,10 @@ impl Attribute for Target {
             _ => true,
         }
     }
+
+    fn is_numeric(&self) -> bool {
+        matches!(self, Self::Port | Self::Address)
+    }
 }
 
 impl Attribute for Caller {
@@ -69,7 +78,14 @@ impl Attribute for Caller {
     }
 
     fn admits(&self, value: &str) -> bool {
-        !matches!(self, Self::Address | Self::OriginalAddress) || parse_range(value).is_some()
+        match self.is_numeric() {
+            true => parse_range(value).is_some(),
+            false => !self.is_identity() || value.len() <= LONGEST_IDENTITY,
+        }
+    }
+
+    fn is_numeric(&self) -> bool {
+        matches!(self, Self::Address | Self::OriginalAddress)
     }
 }
 

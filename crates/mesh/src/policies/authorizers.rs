@@ -1,7 +1,7 @@
 //! The external services that CUSTOM policies leave their decisions to.
 
 use mizzen_api::mesh_config::{CheckedBody, ExtensionProvider, GrpcAuthorizer, HttpAuthorizer};
-use mizzen_api::security::is_header_name;
+use mizzen_api::networking::is_addable_header;
 use mizzen_collections::Text;
 
 use crate::registry::Registry;
@@ -97,8 +97,9 @@ fn check_http(http: &HttpAuthorizer) -> Result<(), &'static str> {
     if !path.is_empty() && (!path.starts_with('/') || path.contains(char::is_control)) {
         return Err("has a pathPrefix that is not a path");
     }
-    if !http.include_additional_headers_in_check.keys().all(|name| is_header_name(name)) {
-        return Err("adds a header that has no valid name");
+    let mut added = http.include_additional_headers_in_check.iter();
+    if !added.all(|(name, value)| is_addable_header(name, value)) {
+        return Err("adds a header whose name or value Envoy refuses");
     }
     let lists = [
         &http.include_headers_in_check,

@@ -10,6 +10,8 @@ use mizzen_collections::Text;
 use super::attributes::{Attribute, Caller, Key, Target};
 use crate::Context;
 
+const LONGEST_QUOTATION: usize = 300;
+
 /// Matches a request that both of its sides match.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AccessRule {
@@ -163,13 +165,14 @@ impl Reading<'_, '_> {
             if widens {
                 values.clear();
             }
-            // istiod leaves out bad ports and addresses, but sends bad path templates.
-            if widens || attribute.needs_http() {
+            // istiod leaves out bad ports and addresses, but sends other bad values.
+            if widens || !attribute.is_numeric() {
                 let effect = if bad.is_empty() && !self.is_void {
                     "so it excepts nothing"
                 } else {
                     self.effect()
                 };
+                let value = &value[..value.floor_char_boundary(LONGEST_QUOTATION)];
                 self.depart(format!("Envoy cannot match {value:?}, {effect}"));
             }
         }

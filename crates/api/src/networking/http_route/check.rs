@@ -46,6 +46,18 @@ fn header_name(field: &str, name: &str) -> Verdict {
     one_line(field, name)
 }
 
+fn added_header(field: &str, name: &str, value: &str) -> Verdict {
+    header_name(field, name)?;
+    require(field, name.len().max(value.len()) <= LONGEST_HEADER, "is too long")?;
+    one_line(field, value)?;
+    at(field, substitution::check(value))
+}
+
+/// Whether Envoy takes this as a header to add to a request.
+pub fn is_addable_header(name: &str, value: &str) -> bool {
+    !is_reserved_header(name) && added_header("", name, value).is_ok()
+}
+
 fn status(field: &str, code: i64) -> Verdict {
     require(field, (200..600).contains(&code), "is not from 200 to 599")
 }
@@ -200,11 +212,7 @@ impl HeaderOperations {
         )?;
         for (operation, headers) in [("set", &self.set), ("add", &self.add)] {
             for (name, value) in headers.iter().filter(|(name, _)| !is_reserved_header(name)) {
-                let field = &format!("{operation}.{}", name.escape_debug());
-                header_name(field, name)?;
-                require(field, name.len().max(value.len()) <= LONGEST_HEADER, "is too long")?;
-                one_line(field, value)?;
-                at(field, substitution::check(value))?;
+                added_header(&format!("{operation}.{}", name.escape_debug()), name, value)?;
             }
         }
         let mut removed = self.remove.iter().filter(|name| !is_reserved_header(name));

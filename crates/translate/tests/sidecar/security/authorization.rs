@@ -61,7 +61,9 @@ fn on_tcp_an_http_rule_denies_more_and_allows_nothing() {
 
 #[test]
 fn what_cannot_be_read_never_widens_access() {
+    let overlong = format!("from: [{{source: {{namespaces: ['{}']}}}}]", "a*".repeat(5000));
     let rules = [
+        &overlong,
         "when: [{key: source.planet, values: [mars]}]",
         "when: [{key: 'request.headers[]', notValues: [x]}]",
         "when: [{key: request.auth.claims, notValues: [x]}]",
@@ -138,6 +140,26 @@ fn a_principal_stands_for_the_same_under_every_alias() {
     for (domain, verdicts) in [("new", NOWHERE), ("old", NOWHERE), ("other", EVERYWHERE)] {
         let identity = &format!("spiffe://{domain}/ns/shop/sa/clerk");
         assert_eq!(web.verdicts(Request { identity, ..CLERK }), verdicts, "{domain}");
+    }
+}
+
+#[test]
+fn a_custom_policy_denies_if_envoy_would_refuse_a_header_of_its_provider() {
+    let custom = "action: CUSTOM, provider: {name: judge}, rules: [{}]";
+    let custom = object("AuthorizationPolicy", "shop/a", custom);
+    let headers =
+        [("x-k: abc", true), ("host: a", false), ("x-k: a%2Fb", false), (r#"x-k: "a\n""#, false)];
+    for (header, is_sound) in headers {
+        let provider = format!(
+            "service: web.shop.svc.cluster.local, port: 9090, includeAdditionalHeadersInCheck: {{{header}}}"
+        );
+        let providers =
+            format!("extensionProviders: [{{name: judge, envoyExtAuthzHttp: {{{provider}}}}}]");
+        assert_eq!(
+            Web::under(&[&custom, &mesh_config(&providers)]).admits(CLERK),
+            is_sound,
+            "{header}"
+        );
     }
 }
 

@@ -194,6 +194,7 @@ fn an_unreadable_policy_closes_all_that_it_may_have_been_for() {
         ("shop", format!("{}, rules: 7", on(ON_SERVICE)), &[SERVICE]),
         ("bank", "targetRefs: [{name: web}]".into(), &[FOREIGN_SERVICE]),
         ("shop", "targetRefs: web".into(), &ALL),
+        ("shop", "targetRefs: [{gruop: x, kind: Gateway, name: waypoint}]".into(), &ALL),
         ("istio-system", "targetRefs: web".into(), &ALL),
         ("shop", "selector: {matchLabels: {app: web}}, rules: 7".into(), &[]),
     ];
