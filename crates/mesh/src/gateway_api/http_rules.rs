@@ -88,11 +88,11 @@ impl Subject<'_, '_> {
         };
         let answering = |status| Some(Box::new(DirectResponse { status, ..Default::default() }));
         // If it were left out, as istiod does, its requests would go to another rule unchecked.
-        if asks_for_external_auth(written) {
+        if let Some(filter) = guarding_filter(written) {
             let message = "its requests are answered with 500, and go to no other rule";
             let field = format!("spec.rules[{position}]");
             self.context.report(Diagnostic::departure(self.object.clone(), field, message));
-            *unresolved = Some(Fault::new("InvalidFilter", "ExternalAuth is not supported"));
+            *unresolved = Some(Fault::new("InvalidFilter", format!("{filter} is not supported")));
             return Ok(HttpRoute { direct_response: answering(500), ..rule });
         }
         for filter in written.filters.iter().flat_map(|all| all.iter()) {
@@ -133,9 +133,11 @@ impl Subject<'_, '_> {
     }
 }
 
-fn asks_for_external_auth(rule: &RouteRule) -> bool {
+/// The type of an unsupported filter that may be there to check requests.
+fn guarding_filter(rule: &RouteRule) -> Option<&str> {
     let lists = rule.backend_refs.iter().map(|backend| &backend.filters).chain([&rule.filters]);
-    lists.flatten().flat_map(|all| all.iter()).any(|filter| filter.r#type == "ExternalAuth")
+    let mut types = lists.flatten().flat_map(|all| all.iter()).map(|filter| filter.r#type.as_str());
+    types.find(|name| ["ExternalAuth", "ExtensionRef"].contains(name))
 }
 
 fn retries(Retry { attempts, backoff, codes }: &Retry) -> Retries {

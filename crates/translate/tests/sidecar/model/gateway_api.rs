@@ -91,7 +91,7 @@ fn an_invalid_rule_route_or_listener_gets_its_status_and_harms_no_other() {
     let web = to_service("web");
     let on_path = |test: &str| format!("{{matches: [{{path: {{{test}}}}}], {web}}}");
     let bad = on_path("type: RegularExpression, value: '/(?=x)'");
-    let extension = format!("{{filters: [{{type: ExtensionRef}}], {web}}}");
+    let extension = format!("{{filters: [{{type: Compression}}], {web}}}");
     let world = router(&[
         &gateway(
             "{name: web, port: 80, protocol: HTTP}, {name: odd, port: 81, protocol: UDP}, \

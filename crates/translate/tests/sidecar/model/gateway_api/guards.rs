@@ -179,9 +179,13 @@ fn a_listener_that_checks_clients_in_the_old_way_stays_closed() {
 }
 
 #[test]
-fn requests_that_are_to_pass_external_auth_fall_to_no_other_rule() {
-    let (filters, web) = ("filters: [{type: ExternalAuth}]", to_service("web"));
-    for guarded in [format!("{filters}, {web}"), web.replace("80", &format!("80, {filters}"))] {
+fn requests_that_are_to_pass_an_unsupported_check_fall_to_no_other_rule() {
+    let web = to_service("web");
+    let places = |name| {
+        let filters = format!("filters: [{{type: {name}}}]");
+        [format!("{filters}, {web}"), web.replace("80", &format!("80, {filters}"))]
+    };
+    for guarded in ["ExternalAuth", "ExtensionRef"].into_iter().flat_map(places) {
         let rule = format!("{{matches: [{{path: {{value: /admin}}}}], {guarded}}}");
         let world = router(&[
             &gateway(WEB),
