@@ -64,7 +64,8 @@ pub struct Policies {
     /// The key sets that must be fetched, each with how long an attempt may take.
     pub wanted_keys: Collection<KeySource, Duration>,
     root_namespace: Singleton<Text>,
-    trust_domains: Singleton<Vec<Text>>,
+    /// The mesh's own, and then its aliases.
+    pub trust_domains: Singleton<Vec<Text>>,
     access: Attached<Shared<AccessPolicy>>,
     tokens: Attached<(Age, Vec<Shared<TokenRule>>)>,
 }

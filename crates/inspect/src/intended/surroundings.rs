@@ -47,6 +47,7 @@ impl Surroundings {
             _ => resources().map(Value::to_string).collect(),
         };
         let is_inbound = name.starts_with("inbound|")
+            || name.starts_with("xds.istio.io/grpc/lds/inbound/")
             || resources().any(|resource| resource["trafficDirection"] == "INBOUND");
         Self { text, is_inbound }
     }

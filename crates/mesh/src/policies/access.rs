@@ -1,7 +1,7 @@
 //! AuthorizationPolicies, as Envoys enforce them.
 
 use mizzen_api::security::{Action, AuthorizationPolicy, Rule};
-use mizzen_api::{Diagnostic, Kind, ObjectKey, Proxies, Severity};
+use mizzen_api::{Diagnostic, Kind, ObjectKey, ObjectRef, Proxies, Severity};
 use mizzen_collections::{Collection, Shared, Text};
 
 use super::{AccessRule, Authorizer, Caller};
@@ -13,6 +13,7 @@ use crate::{Builder, Config, Objects, Settings};
 pub struct AccessPolicy {
     pub namespace: Text,
     pub name: Text,
+    cluster: Text,
     pub action: Action,
     pub dry_run: bool,
     /// The name of the provider that a CUSTOM policy asks.
@@ -24,10 +25,17 @@ pub struct AccessPolicy {
 }
 
 impl AccessPolicy {
+    pub fn origin(&self) -> ObjectRef {
+        let Self { cluster, namespace, name, .. } = self;
+        let [cluster, namespace, name] = [cluster, namespace, name].map(Text::clone);
+        ObjectKey { cluster, namespace, name }.of_kind(Kind::AuthorizationPolicy)
+    }
+
     fn without_rules(key: &ObjectKey, policy: &AuthorizationPolicy) -> Self {
         Self {
             namespace: key.namespace.clone(),
             name: key.name.clone(),
+            cluster: key.cluster.clone(),
             action: policy.spec.action,
             dry_run: policy.is_dry_run(),
             provider: policy.spec.provider.clone().unwrap_or_default().name,

@@ -2,10 +2,11 @@
 //!
 //! The policies come from [`mizzen_mesh::policies::Policies::of_workload`].
 
-mod aliases;
+pub(crate) mod aliases;
 mod authorization;
 mod conditions;
 mod external;
+mod grpc;
 mod jwt;
 mod layer;
 pub(super) mod matchers;
@@ -17,7 +18,7 @@ use mizzen_wire::envoy::config::listener::v3::Filter;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use mizzen_wire::envoy::r#type::matcher::v3::{MetadataMatcher, StringMatcher};
 
-pub use self::authorization::grpc_rules;
+pub use self::grpc::{grpc_departures, grpc_rules};
 
 /// Where a filter learns who its client is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

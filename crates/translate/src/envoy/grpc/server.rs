@@ -54,12 +54,14 @@ pub(super) fn specs(
             MtlsMode::Disable => false,
             _ => proxy.labels.get(label::TLS_MODE).is_some_and(|mode| *mode == "istio"),
         };
+        let policies = mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels);
+        security::grpc_departures(&policies).for_each(|departure| context.report(departure));
         Some(Spec {
             name: name.clone(),
             addresses: [host.into()].into_iter().chain(others.cloned()).collect(),
             port,
             requires_mtls,
-            policies: mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels),
+            policies,
         })
     })
 }

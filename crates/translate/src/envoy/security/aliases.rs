@@ -32,7 +32,8 @@ pub(super) fn expand(clause: &mut Clause<Caller>, domains: &[Text], rounds: usiz
     }
 }
 
-fn principals(written: &Text, domains: &[Text]) -> Vec<Text> {
+/// All that `written` stands for.
+pub(crate) fn principals(written: &Text, domains: &[Text]) -> Vec<Text> {
     let is_the_mesh = |named: &str| {
         let overlaps = |domain: &Text| covers(named, domain) || covers(domain, named);
         named != "*" && !domains.is_empty() && (named == OWN_DOMAIN || domains.iter().any(overlaps))

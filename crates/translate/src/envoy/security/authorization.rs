@@ -68,20 +68,6 @@ pub(super) fn custom<L: Layer>(policies: &WorkloadPolicies, peer: Peer) -> Vec<L
     filters
 }
 
-/// The rules of a gRPC server for `action`, which is DENY or ALLOW, if it needs a filter for that.
-pub fn grpc_rules(policies: &WorkloadPolicies, action: Action) -> Option<Rbac> {
-    let vantage = Vantage { sees_http: true, peer: Peer::Direct, trust_domains: &[] };
-    let named = policies.with(action).flat_map(|policy| {
-        vantage.rules(policy).map(|(position, rule)| {
-            (format!("{}-{}-{position}", policy.namespace, policy.name), rule)
-        })
-    });
-    let rules = Rbac { policies: named.collect(), ..empty(action) };
-    // An ALLOW policy with no rule still closes the server.
-    let closes = action == Action::Allow && policies.with(action).any(|policy| !policy.dry_run);
-    (closes || !rules.policies.is_empty()).then_some(rules)
-}
-
 fn vantage<L: Layer>(policies: &WorkloadPolicies, peer: Peer) -> Vantage<'_> {
     Vantage { sees_http: L::SEES_HTTP, peer, trust_domains: &policies.trust_domains }
 }
@@ -102,7 +88,7 @@ fn rule_set<'a>(
     set
 }
 
-fn empty(action: Action) -> Rbac {
+pub(super) fn empty(action: Action) -> Rbac {
     let action = match action {
         Action::Allow => rbac::Action::Allow,
         Action::Deny | Action::Custom => rbac::Action::Deny,

@@ -26,7 +26,7 @@ impl Vantage<'_> {
     }
 
     /// Without HTTP, an ALLOW rule that needs it is left out, and any other loses those clauses.
-    fn rule(self, policy: &AccessPolicy, rule: &AccessRule) -> Option<Policy> {
+    pub(super) fn rule(self, policy: &AccessPolicy, rule: &AccessRule) -> Option<Policy> {
         if policy.action == Action::Allow && rule.needs_http() && !self.sees_http {
             return None;
         }
