@@ -50,7 +50,7 @@ impl Ztunnel {
                 "authorization resources",
                 mesh.authorizations.all,
                 move |context, name, policy| {
-                    let lowered = authorization::lower(context, mesh.ambient_reach, policy);
+                    let lowered = authorization::lower(context, &mesh, policy);
                     Some(Resource::encode(name.clone(), &lowered))
                 },
                 |name, policy| {
@@ -89,6 +89,6 @@ pub fn rule_positions(
     origin: &ObjectRef,
     policy: &AuthorizationPolicy,
 ) -> Vec<usize> {
-    let groups = policy_rules::groups(context, mesh.ambient_reach, origin, policy);
+    let groups = policy_rules::groups(context, mesh, origin, policy);
     groups.into_iter().map(|(position, _)| position).collect()
 }

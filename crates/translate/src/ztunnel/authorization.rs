@@ -2,7 +2,7 @@
 
 use mizzen_api::security::Action;
 use mizzen_mesh::authorizations::{Authorization, Rule, Scope};
-use mizzen_mesh::{AmbientReach, Context};
+use mizzen_mesh::{Context, Mesh};
 use mizzen_wire::istio::security::string_match::MatchType;
 use mizzen_wire::istio::security::{self as proto, Group, Match, Rules, StringMatch};
 
@@ -10,7 +10,7 @@ use super::policy_rules;
 
 pub(super) fn lower(
     context: &Context<'_>,
-    reach: AmbientReach,
+    mesh: &Mesh,
     authorization: &Authorization,
 ) -> proto::Authorization {
     let denying = |groups| proto::Authorization { groups, ..deny_all(authorization) };
@@ -18,7 +18,7 @@ pub(super) fn lower(
         |groups| proto::Authorization { action: proto::Action::Allow.into(), ..denying(groups) };
     match &authorization.rule {
         Rule::Written(origin, policy) => {
-            let groups = policy_rules::groups(context, reach, origin, policy);
+            let groups = policy_rules::groups(context, mesh, origin, policy);
             let groups = groups.into_iter().map(|(_, group)| group).collect();
             let message = if policy.spec.action == Action::Allow {
                 allowing(groups)

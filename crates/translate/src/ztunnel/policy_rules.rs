@@ -9,7 +9,7 @@ use mizzen_api::security::{
 };
 use mizzen_api::{Concern, Diagnostic, ObjectRef, Proxies, Severity};
 use mizzen_collections::Text;
-use mizzen_mesh::{AmbientReach, Context};
+use mizzen_mesh::{Context, Mesh};
 use mizzen_wire::istio::security::string_match::MatchType;
 use mizzen_wire::istio::security::{
     Address, Group, Match, Rules, ServiceAccountMatch, StringMatch,
@@ -17,17 +17,18 @@ use mizzen_wire::istio::security::{
 
 use super::address::octets;
 use super::authorization::string_match;
+use crate::envoy::security::aliases;
 
 /// Each with the position of the rule that it came from.
 pub(super) fn groups(
     context: &Context<'_>,
-    reach: AmbientReach,
+    mesh: &Mesh,
     origin: &ObjectRef,
     policy: &AuthorizationPolicy,
 ) -> Vec<(usize, Group)> {
     // ztunnel is sent every policy, but one that is only for sidecars has nothing to mend.
     let report = |mut diagnostic: Diagnostic| {
-        if !reach.includes(context, &origin.key, policy) {
+        if !mesh.ambient_reach.includes(context, &origin.key, policy) {
             if !diagnostic.departs {
                 return;
             }
@@ -47,6 +48,7 @@ pub(super) fn groups(
         let mut lowering = Lowering {
             denies,
             namespace: &origin.key.namespace,
+            trust_domains: context.one(mesh.policies.trust_domains).as_slice(),
             impossible: false,
             departure: None,
         };
@@ -84,6 +86,7 @@ struct Alternative {
 struct Lowering<'a> {
     denies: bool,
     namespace: &'a Text,
+    trust_domains: &'a [Text],
     /// Whether the alternative being lowered can never hold.
     impossible: bool,
     departure: Option<&'static str>,
@@ -154,7 +157,7 @@ impl Lowering<'_> {
         (fields.namespaces, fields.not_namespaces) =
             self.lists(&source.namespaces, &source.not_namespaces, pattern);
         (fields.principals, fields.not_principals) =
-            self.lists(&source.principals, &source.not_principals, pattern);
+            self.principals(&source.principals, &source.not_principals);
         (fields.service_accounts, fields.not_service_accounts) =
             self.accounts(&source.service_accounts, &source.not_service_accounts);
 
@@ -182,7 +185,7 @@ impl Lowering<'_> {
                 (fields.namespaces, fields.not_namespaces) = self.lists(values, not_values, pattern)
             }
             "source.principal" => {
-                (fields.principals, fields.not_principals) = self.lists(values, not_values, pattern)
+                (fields.principals, fields.not_principals) = self.principals(values, not_values)
             }
             "destination.ip" => {
                 (fields.destination_ips, fields.not_destination_ips) =
@@ -207,6 +210,28 @@ impl Lowering<'_> {
             _ => {}
         }
         Alternative { fields, ..Alternative::default() }
+    }
+
+    /// Those that are refused are refused under each of the mesh's trust domains, as by a sidecar.
+    fn principals(
+        &mut self,
+        values: &[Text],
+        not_values: &[Text],
+    ) -> (Vec<StringMatch>, Vec<StringMatch>) {
+        let written = if self.denies { values } else { not_values };
+        let mut known = foldhash::HashSet::from_iter(written.iter().cloned());
+        let aliased = written.iter().flat_map(|it| aliases::principals(it, self.trust_domains));
+        let added = aliased.filter(|it| known.insert(it.clone()));
+        let refused = Vec::from_iter(written.iter().cloned().chain(added));
+        if refused.len() > written.len() {
+            self.departure = Some(
+                "its principals are refused under each of the mesh's trust domains, where istiod has ztunnel match only what is written",
+            );
+        }
+        match self.denies {
+            true => self.lists(&refused, not_values, pattern),
+            false => self.lists(values, &refused, pattern),
+        }
     }
 
     fn accounts(

@@ -1,6 +1,6 @@
 //! A malformed policy never opens what it was to close.
 
-use crate::support::{Mesh, peer_authentication, pod};
+use crate::support::{Mesh, mesh_config, peer_authentication, pod, policy};
 use crate::verdict::{CLERK, PLAINTEXT};
 
 /// Each of these refuses plaintext to `shop/web` on port 80.
@@ -125,4 +125,20 @@ fn a_slip_at_any_position_that_is_an_error_at_all_leaves_the_workload_closed() {
     }
     assert!(errors > 1000, "only {errors} slips were errors");
     assert!(opened.is_empty(), "{} open, as {:#?}", opened.len(), &opened[..opened.len().min(8)]);
+}
+
+#[test]
+fn a_principal_is_refused_under_each_of_the_meshs_trust_domains() {
+    let config = mesh_config("{trustDomain: new.example, trustDomainAliases: [old.example]}");
+    for domain in ["cluster.local", "old.example", "new.example"] {
+        for (action, field) in [("DENY", "principals"), ("ALLOW", "notPrincipals")] {
+            let source = format!("{{source: {{{field}: [{domain}/ns/shop/sa/clerk]}}}}");
+            let spec = format!("action: {action}, rules: [{{from: [{source}]}}]");
+            let mesh = Mesh::of(&[&pod("shop/web", "app: web"), &config, &policy("shop/p", &spec)]);
+            let admits = |peer| mesh.admits("shop/web", Some(peer), 80);
+            assert!(!admits(["new.example", "shop", "clerk"]), "{spec}");
+            assert!(!admits(["old.example", "shop", "clerk"]), "{spec}");
+            assert!(admits(["new.example", "shop", "cook"]) && mesh.departs(), "{spec}");
+        }
+    }
 }
