@@ -5,6 +5,7 @@ mod departure;
 mod envoy;
 mod marks;
 mod patches;
+mod proxyless;
 mod routers;
 mod surroundings;
 mod waypoints;

@@ -12,11 +12,12 @@ use super::consequences::mark_consequences;
 use super::departure::Departure;
 use super::marks::marks;
 use super::patches::{mark_twice_patched, patched_types};
+use super::proxyless::mark_for_grpc;
 use super::routers::Reach;
 use super::surroundings::{Surroundings, place};
 use crate::{Difference, Dump};
 
-/// `dumps` are the two that were compared for `proxy`.
+/// `dumps` are ours and theirs, as they were compared for `proxy`.
 pub(crate) fn mark_intended_for_envoy(
     pipeline: &Pipeline,
     proxy: ProxyId,
@@ -24,6 +25,9 @@ pub(crate) fn mark_intended_for_envoy(
     differences: &mut [Difference],
 ) {
     mark_twice_patched(pipeline, proxy, differences);
+    if pipeline.graph.view().get(pipeline.mesh.proxies.grpc, &proxy).is_some() {
+        mark_for_grpc(dumps[1], differences);
+    }
     let departs =
         |diagnostic: &&Diagnostic| diagnostic.departs && diagnostic.concerns(Proxies::Envoy);
     let mut departing = pipeline.graph.diagnostics().filter(departs).peekable();

@@ -15,6 +15,7 @@ mod headers;
 mod listing;
 mod matching;
 mod names;
+mod proxyless;
 mod retries;
 mod rules;
 mod session;

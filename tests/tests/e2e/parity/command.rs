@@ -1,15 +1,54 @@
 //! `mizzen compare` for sidecars and gRPC clients.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mizzen_testbed::{
     Bed, Program,
     control_plane::{HTTP_PORT, PLAINTEXT_PORT},
-    locate,
+    locate, wait,
 };
 use serde_json::json;
 
 use super::{bookinfo_cluster, exits_with, istiod};
 use crate::support::ads::Ads;
+
+const BEYOND_GRPC: &str = "
+apiVersion: networking.istio.io/v1
+kind: ServiceEntry
+metadata: {name: pay, namespace: default}
+spec:
+  hosts: [pay.example]
+  ports: [{name: grpc, number: 7000}]
+  resolution: STATIC
+  endpoints: [{address: 192.0.2.1, locality: r/a}, {address: 192.0.2.1, locality: r/b}]
+---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata: {name: pay, namespace: default}
+spec:
+  host: pay.example
+  trafficPolicy: {loadBalancer: {consistentHash: {httpHeaderName: x, maglev: {tableSize: 65537}}}}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: pay, namespace: default}
+spec:
+  hosts: [pay.example]
+  http: [{corsPolicy: {allowOrigins: [{exact: a}]}, route: [{destination: {host: pay.example}}]}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: cart, namespace: default}
+spec: {ports: [{name: grpc, port: 7000}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GRPCRoute
+metadata: {name: cart, namespace: default}
+spec:
+  parentRefs: [{group: '', kind: Service, name: cart}]
+  rules:
+  - matches: [{method: {service: shop.Cart}, headers: [{name: X-Canary, value: a}]}]
+    backendRefs: [{name: cart, port: 7000}]
+";
 
 #[test]
 fn sidecars_and_grpc_clients_show_no_difference_by_either_way_in() -> Result<()> {
@@ -41,6 +80,16 @@ fn sidecars_and_grpc_clients_show_no_difference_by_either_way_in() -> Result<()>
             "metadata": { "NAMESPACE": "default", "GENERATOR": "grpc", "CLUSTER_ID": "Kubernetes" },
         });
         let client = bed.write("client.json", client.to_string())?;
-        exits_with(0, compare(PLAINTEXT_PORT)?.flag("--node", client)).map(drop)
+        let of_client = || exits_with(0, compare(PLAINTEXT_PORT)?.flag("--node", &client));
+        assert!(!of_client()?.contains("grpc-go"));
+
+        cluster.apply(BEYOND_GRPC).await?;
+        wait::until("what grpc-go cannot use to be all that differs", async || {
+            let printed = of_client()?;
+            let reasons = ["whole segments", "capitals", "CORS", "Maglev", "an address twice"];
+            ensure!(reasons.iter().all(|reason| printed.contains(reason)), printed);
+            Ok(())
+        })
+        .await
     })
 }

@@ -13,6 +13,7 @@ use mizzen_wire::envoy::config::endpoint::v3::{
 };
 use mizzen_wire::google::protobuf::value::Kind;
 use mizzen_wire::google::protobuf::{Struct, Value};
+use prost::Message;
 
 use super::detour::Way;
 use super::locality::is_within;
@@ -47,8 +48,14 @@ impl AssignmentSpec {
                 group.push(balanced(member, self));
             }
         }
-        // Envoy wants priorities without gaps.
-        let distances = BTreeSet::from_iter(groups.keys().map(|&(.., distance)| distance));
+        if self.sight.is_grpc {
+            let mut nearest_first = Vec::from_iter(&mut groups);
+            nearest_first.sort_by_key(|((.., distance), _)| *distance);
+            join_repeats(nearest_first.into_iter().map(|(_, group)| group).collect());
+        }
+        // Priorities have no gaps. To gRPC an empty locality is none.
+        let counted = groups.iter().filter(|(_, group)| !(self.sight.is_grpc && group.is_empty()));
+        let distances = BTreeSet::from_iter(counted.map(|(&(.., distance), _)| distance));
         let mut localities =
             Vec::from_iter(groups.into_iter().map(|((locality, _, distance), lb_endpoints)| {
                 let weights =
@@ -71,6 +78,30 @@ impl AssignmentSpec {
             distribute(shares, &mut localities);
         }
         localities.into_iter().map(|(_, group)| group).collect()
+    }
+}
+
+/// gRPC rejects an address that comes twice, as a network's gateway does for each zone behind it.
+/// The first takes the weight of the others.
+fn join_repeats(mut groups: Vec<&mut Vec<LbEndpoint>>) {
+    let mut firsts = foldhash::HashMap::default();
+    for group in 0..groups.len() {
+        for endpoint in std::mem::take(groups[group]) {
+            let address = match &endpoint.host_identifier {
+                Some(lb_endpoint::HostIdentifier::Endpoint(place)) => place.address.as_ref(),
+                _ => None,
+            };
+            let own = (group, groups[group].len());
+            match *firsts.entry(address.map(Message::encode_to_vec)).or_insert(own) {
+                first if first == own => groups[group].push(endpoint),
+                (group, position) => {
+                    let weight =
+                        groups[group][position].load_balancing_weight.get_or_insert_default();
+                    let more = endpoint.load_balancing_weight.unwrap_or_default();
+                    weight.value = weight.value.saturating_add(more.value);
+                }
+            }
+        }
     }
 }
 

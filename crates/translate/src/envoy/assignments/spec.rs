@@ -26,6 +26,7 @@ pub struct Sight {
     /// Absent while no network has a gateway, so that more proxies share their endpoints.
     pub(super) vantage: Option<Vantage>,
     pub(super) tunnels: bool,
+    pub(super) is_grpc: bool,
     /// Whether it passes on the tunnels of other networks, and opens none.
     pub(super) is_east_west: bool,
     /// Whether the services that ambient mode knows keep to its cluster, unless they are global.
@@ -43,6 +44,7 @@ impl Sight {
             vantage: (vantage.tunnels() || *context.one(mesh.networks.named.exist))
                 .then_some(vantage),
             tunnels: !traits.is_grpc && !traits.never_sends_hbone,
+            is_grpc: traits.is_grpc,
             is_east_west: traits.passage.is_east_west,
             heeds_scopes: traits.passage.crossing.is_some(),
             relays: false,

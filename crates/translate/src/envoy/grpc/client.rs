@@ -9,7 +9,7 @@ use mizzen_wire::envoy::config::core::v3::{AggregatedConfigSource, ConfigSource,
 use mizzen_wire::envoy::config::listener::v3::{ApiListener, Listener};
 use mizzen_wire::envoy::extensions::filters::http::fault::v3::HttpFault;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, Rds, http_connection_manager::RouteSpecifier,
+    HttpConnectionManager, HttpFilter, Rds, http_connection_manager::RouteSpecifier,
 };
 use mizzen_wire::{Resource, ResourceSet, pack};
 
@@ -116,7 +116,10 @@ fn build(Spec { dialled, hostname, port, addresses, session }: &Spec) -> Resourc
         true => text!("[{dialled}]:{port}"),
         false => text!("{dialled}:{port}"),
     };
-    let session = session.iter().map(|session| filters::http(Session::FILTER, &session.config()));
+    let session = session.iter().map(|session| HttpFilter {
+        is_optional: true,
+        ..filters::http(Session::FILTER, &session.config())
+    });
     let fault = filters::http("envoy.filters.http.fault", &HttpFault::default());
     let manager = HttpConnectionManager {
         http_filters: session.chain([fault, filters::router(false)]).collect(),

@@ -104,9 +104,9 @@ fn build(Spec { name, policy, identities, keeps_sessions }: &Spec) -> Resource {
     }
     if let Some(balancer) = &policy.load_balancer {
         if let Some(hash) = &balancer.consistent_hash {
-            let (algorithm, config) = hashing(hash);
-            cluster.set_lb_policy(algorithm);
-            cluster.lb_config = config;
+            // gRPC has no Maglev.
+            cluster.set_lb_policy(LbPolicy::RingHash);
+            cluster.lb_config = hashing(hash).1.filter(|_| hash.maglev.is_none());
         } else if balancer.simple == SimpleBalancer::LeastRequest {
             cluster.set_lb_policy(LbPolicy::LeastRequest);
         }

@@ -7,7 +7,7 @@ use mizzen_wire::envoy::config::route::v3::route_action::ClusterSpecifier;
 use mizzen_wire::envoy::config::route::v3::{Decorator, Route, RouteMatch};
 
 use super::session::Session;
-use super::{Site, answering, filter_configs, forwarding, headers, matching};
+use super::{Site, answering, filter_configs, forwarding, headers, matching, proxyless};
 use crate::envoy::naming::ClusterName;
 use crate::envoy::values::config_metadata;
 
@@ -41,7 +41,7 @@ fn route(
     condition: Option<&HttpMatch>,
     site: &Site,
 ) -> Route {
-    let matcher = route_match(condition, *dialect);
+    let (mut matcher, is_proxyless) = (route_match(condition, *dialect), site.style.is_proxyless);
     let action = match (&rule.redirect, &rule.direct_response) {
         (Some(redirect), _) => Action::Redirect(answering::redirect(redirect, site)),
         (None, Some(response)) => Action::DirectResponse(answering::direct(response)),
@@ -52,10 +52,13 @@ fn route(
     let server =
         sole_server(&action).unwrap_or_else(|| format!("{}:{}", source.key.name, site.port));
     let operation = server + &matching::describe_paths(&matcher);
+    if is_proxyless {
+        proxyless::restate(&mut matcher);
+    }
     let filter_configs = [
         rule.fault.as_deref().map(filter_configs::fault),
-        rule.cors_policy.as_deref().map(filter_configs::cors),
-        session(rule, site).map(Session::filter_config),
+        rule.cors_policy.as_deref().filter(|_| !is_proxyless).map(filter_configs::cors),
+        session(rule, site).map(|session| session.filter_config(is_proxyless)),
     ];
     Route {
         name: match condition.filter(|condition| !condition.name.is_empty()) {

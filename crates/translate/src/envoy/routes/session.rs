@@ -50,8 +50,12 @@ impl Session {
     }
 
     /// An entry for the filter configs of a route or a virtual host.
-    pub(super) fn filter_config(&self) -> (String, Any) {
+    pub(super) fn filter_config(&self, is_proxyless: bool) -> (String, Any) {
         let session = Override::StatefulSession(self.config());
-        (Self::FILTER.into(), pack(&StatefulSessionPerRoute { r#override: Some(session) }))
+        let config = pack(&StatefulSessionPerRoute { r#override: Some(session) });
+        (
+            Self::FILTER.into(),
+            if is_proxyless { super::proxyless::optional(config) } else { config },
+        )
     }
 }

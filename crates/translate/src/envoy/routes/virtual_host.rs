@@ -60,7 +60,11 @@ pub(super) fn build((spec, http): &(HostSpec, Option<Shared<HttpRules>>)) -> Res
         domains: spec.domains.split('\n').map(String::from).collect(),
         routes,
         include_request_attempt_count: style.counts_attempts,
-        typed_per_filter_config: spec.session.iter().map(Session::filter_config).collect(),
+        typed_per_filter_config: spec
+            .session
+            .iter()
+            .map(|it| it.filter_config(style.is_proxyless))
+            .collect(),
         ..Default::default()
     })
 }

@@ -60,3 +60,87 @@ fn a_server_follows_its_peer_authentication_and_policies() {
     assert_eq!(filters[0]["name"], "envoy.filters.http.rbac");
     assert_eq!(filters[0]["typedConfig"]["rules"], json!({}));
 }
+
+/// The server's rules under policies that each have one rule, and whether any is reported.
+fn server_rules(action: &str, policies: &[(&str, &str)]) -> (Value, bool) {
+    let documents = Vec::from_iter(policies.iter().map(|(path, rule)| {
+        let spec = format!("spec: {{action: {action}, rules: [{{{rule}}}]}}");
+        object("security.istio.io/v1", "AuthorizationPolicy", path, "", &spec)
+    }));
+    let world = asking(&[SERVER], &Vec::from_iter(documents.iter().map(String::as_str)));
+    let manager = &world.sent(type_url::LISTENER)[SERVER]["filterChains"][0]["filters"][0];
+    let rules =
+        manager["typedConfig"]["httpFilters"][0]["typedConfig"]["rules"]["policies"].clone();
+    let is_reported = world.0.graph.diagnostics().any(|it| it.message.contains("gRPC server"));
+    (rules, is_reported)
+}
+
+#[test]
+fn what_a_server_cannot_test_allows_nothing_and_denies_all() {
+    let untestable = [
+        "from: [{source: {requestPrincipals: [issuer/admin]}}]",
+        "from: [{source: {notRequestPrincipals: ['*']}}]",
+        "when: [{key: 'request.auth.claims[group]', notValues: [guests]}]",
+        "when: [{key: 'experimental.envoy.filters.a[b]', notValues: [c]}]",
+        "when: [{key: connection.sni, values: [web.shop]}]",
+        "when: [{key: 'request.headers[Grpc-Timeout]', values: ['*']}]",
+        "to: [{operation: {paths: ['/shop.Admin/{*}']}}]",
+        "to: [{operation: {notPaths: ['/shop.Admin/{*}']}}]",
+    ];
+    let (everybody, _) = server_rules("DENY", &[("shop/p", "")]);
+    for rule in untestable {
+        assert_eq!(server_rules("ALLOW", &[("shop/p", rule)]), (Value::Null, true), "{rule}");
+        assert_eq!(server_rules("DENY", &[("shop/p", rule)]), (everybody.clone(), true), "{rule}");
+    }
+}
+
+#[test]
+fn a_server_keeps_the_rest_of_such_a_rule_and_gets_headers_by_its_own_names() {
+    let header = |name| format!("when: [{{key: 'request.headers[{name}]', values: [a]}}]");
+    let cases = [
+        (
+            "ALLOW",
+            "from: [{source: {requestPrincipals: ['*']}}, {source: {namespaces: [shop]}}]",
+            "from: [{source: {namespaces: [shop]}}]",
+        ),
+        ("ALLOW", "to: [{operation: {paths: [/a, '/{*}']}}]", "to: [{operation: {paths: [/a]}}]"),
+        (
+            "DENY",
+            "to: [{operation: {paths: [/a, '/{*}'], notPaths: [/b, '/c/{*}']}}]",
+            "to: [{operation: {notPaths: [/b]}}]",
+        ),
+        ("DENY", &header("X-Role"), &header("x-role")),
+        ("DENY", &header("Host"), &header(":authority")),
+    ];
+    for (action, written, meant) in cases {
+        let (expected, is_reported) = server_rules(action, &[("shop/p", meant)]);
+        assert!(expected.is_object() && !is_reported, "{meant}");
+        assert_eq!(server_rules(action, &[("shop/p", written)]), (expected, true), "{written}");
+    }
+}
+
+#[test]
+fn a_client_is_sent_nothing_for_which_grpc_go_would_reject_a_whole_table_or_cluster() {
+    let route = "spec: {parentRefs: [{group: '', kind: Service, name: cart}], rules: [{
+        matches: [{method: {service: shop.Cart}, headers: [{name: X-Canary, value: A}]}],
+        backendRefs: [{name: cart, port: 80}]}]}";
+    let open = "hosts: [web], http: [{corsPolicy: {allowOrigins: [{exact: a}]}, route: [{destination: {host: web}}]}]";
+    let hashed = "host: web, trafficPolicy: {loadBalancer: {consistentHash: {useSourceIp: true, maglev: {tableSize: 65537}}}}";
+    let world = asking(
+        &[],
+        &[
+            &service("shop/cart", "10.96.0.2"),
+            &object("gateway.networking.k8s.io/v1", "GRPCRoute", "shop/cart", "", route),
+            &istio("VirtualService", "shop/web", open),
+            &istio("DestinationRule", "shop/web", hashed),
+        ],
+    );
+    let table = &world.sent(type_url::ROUTE)[WEB];
+    let routes = Vec::from_iter(list(&table["virtualHosts"]).map(|host| &host["routes"][0]));
+    let [cart, web] = routes[..] else { panic!("{table}") };
+    assert!(web["metadata"].is_object() && web["typedPerFilterConfig"].is_null(), "{web}");
+    assert_eq!(cart["match"]["safeRegex"]["regex"], r"/shop\.Cart(/.*)?", "{cart}");
+    assert_eq!(cart["match"]["headers"][0]["name"], "x-canary");
+    let cluster = &world.sent(type_url::CLUSTER)[WEB];
+    assert!(cluster["lbPolicy"] == "RING_HASH" && cluster["maglevLbConfig"].is_null(), "{cluster}");
+}

@@ -163,6 +163,27 @@ fn a_grpc_client_goes_through_the_gateway_too() {
 }
 
 #[test]
+fn a_grpc_client_gets_a_gateway_once_and_no_priority_without_endpoints() {
+    let in_zone = |pod: String, zone| {
+        pod.replacen("app: web", &format!("app: web, istio-locality: r.{zone}"), 1)
+    };
+    let others = [
+        in_zone(web_pod("web-4", "10.1.0.5"), "b"),
+        in_zone(pod("shop/bare", "app: web", "10.1.0.6"), "a"),
+    ];
+    let rule = "host: web, trafficPolicy: {outlierDetection: {consecutive5xxErrors: 1}}";
+    let rule = istio("DestinationRule", "shop/web", rule);
+    let mut world =
+        two_networks(east(), &[&rule], &[&gateway("{ip: 192.0.2.1}"), &others[0], &others[1]]);
+    let labels =
+        json!({ "topology.kubernetes.io/region": "r", "topology.kubernetes.io/zone": "a" });
+    let mut client = claims(json!({ "GENERATOR": "grpc", "NETWORK": "east", "LABELS": labels }));
+    client.requested.clusters = vec![WEB.into()];
+    world.0.apply_with_proxies([], [(0, Some(client.into()))]);
+    assert_eq!(weights(&world), ["0 192.0.2.1 4", "1 10.0.0.1 1"]);
+}
+
+#[test]
 fn a_gateway_that_moves_rebuilds_only_the_endpoints_behind_it() {
     let cart = [service("shop/cart", "10.96.0.2"), pod("shop/cart", "app: cart", "10.0.0.2")];
     let mut world = two_networks(east(), &[&cart[0], &cart[1]], &[&gateway("{ip: 192.0.2.1}")]);

@@ -56,7 +56,10 @@ pub(super) fn of_set(
             let domains = Vec::from_iter(members.iter().map(|&(name, _)| name));
             let whole = VirtualHost {
                 routes: routes.clone(),
-                typed_per_filter_config: session.into_iter().map(Session::filter_config).collect(),
+                typed_per_filter_config: session
+                    .into_iter()
+                    .map(|it| it.filter_config(false))
+                    .collect(),
                 ..named(table, &domains, first.port, first.requires_tls)
             };
             let encoded = virtual_host::encode_as(name.clone(), &whole);
