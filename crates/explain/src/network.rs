@@ -18,7 +18,17 @@ impl<'a> Walk<'a> {
     pub(crate) fn dial(&self, client: Option<&'a Member>, to: &Resolved, flow: &mut Flow) -> Step {
         let addresses = match to {
             Resolved::To(addresses) => &addresses[..],
-            Resolved::Outside => &[OUTSIDE],
+            Resolved::Outside => {
+                let is_captured = client.is_some_and(|it| it.proxy != HopKind::Pod);
+                if let Some(range) =
+                    self.directory.range_on(flow.destination.port()).filter(|_| is_captured)
+                {
+                    let unless =
+                        "its host's address is in a range that the mesh knows; give the address";
+                    flow.doubt(unless.into(), Some(range), true);
+                }
+                &[OUTSIDE]
+            }
             Resolved::Nowhere => {
                 return Err(Ending::fail("its host has no address in the cluster"));
             }

@@ -49,7 +49,7 @@ enum Expectation {
 
 fn claim(written: &str) -> Result<(String, Value)> {
     let (name, value) = written.split_once('=').context("it is not NAME=VALUE")?;
-    let is_json = value.starts_with(['[', '{', '"']);
+    let is_json = value.starts_with(['[', '{', '"']) || matches!(value, "true" | "false");
     Ok((name.into(), if is_json { serde_json::from_str(value)? } else { value.into() }))
 }
 

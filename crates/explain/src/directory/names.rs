@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use mizzen_api::address::parse_range;
 use mizzen_api::names::label;
 use mizzen_api::{Kind, host};
+use mizzen_collections::Text;
 use mizzen_mesh::workloads::name_of_pod;
 use mizzen_translate::Pipeline;
 
@@ -108,6 +109,7 @@ impl Directory {
             return if is_local { Resolved::Nowhere } else { Resolved::Outside };
         };
         let written = entry.spec.addresses.iter().filter_map(|it| Some(parse_range(it)?.addr()));
+        let written = written.filter(|address| uses_allocated || !is_reserved(address));
         let allocated = entry.allocated_addresses(host).filter(|_| uses_allocated);
         match written.chain(allocated).next() {
             Some(address) => Resolved::To(vec![address]),
@@ -123,12 +125,33 @@ impl Directory {
         hosts.any(|own| host::is_within(name, own))
     }
 
+    /// A ServiceEntry that takes connections to `port` by their range of addresses.
+    pub(crate) fn range_on(&self, port: u16) -> Option<Cause> {
+        let is_range =
+            |it: &Text| parse_range(it).is_some_and(|it| it.prefix_len() < it.max_prefix_len());
+        let (key, _) = self.entries.iter().find(|(_, entry)| {
+            entry.spec.addresses.iter().any(is_range)
+                && entry.spec.ports.iter().any(|own| own.number == port)
+        })?;
+        Some(Cause::new(key.of_kind(Kind::ServiceEntry), "spec.addresses"))
+    }
+
     /// `path` is a namespace, and the name of a pod or else of a workload.
     pub(crate) fn pod_named(&self, path: &str) -> Result<&Member, Error> {
         let (namespace, name) = split(path)?;
         let pods = self.pods_in(namespace);
         let of_workload = pods.iter().filter(|it| name_of_pod(&it.pod.metadata) == name);
         let found = pods.iter().find(|it| it.key.name == name);
+        let mut ready = of_workload.clone().filter(|it| it.pod.ready && found.is_none());
+        if let Some(first) = ready.next()
+            && let Some(other) =
+                ready.find(|it| (it.proxy, &it.identity) != (first.proxy, &first.identity))
+        {
+            let [first, other] = [first, other].map(|it| &it.name);
+            return Err(Error(format!(
+                "{first} and {other} differ in proxy or identity; name one pod of {path}"
+            )));
+        }
         found.or_else(|| of_workload.min_by_key(|it| !it.pod.ready)).ok_or_else(|| {
             let names = Vec::from_iter(pods.iter().map(|it| it.key.name.to_string()));
             Error(match names.is_empty() {
@@ -183,6 +206,11 @@ impl Directory {
     fn gateways(&self) -> impl Iterator<Item = &Member> {
         self.pods.iter().filter(|it| it.proxy == HopKind::Gateway && !it.pod.addresses.is_empty())
     }
+}
+
+/// In 240.0.0.0/4, which only a proxy gives as an answer.
+fn is_reserved(address: &IpAddr) -> bool {
+    matches!(address, IpAddr::V4(address) if address.octets()[0] >= 240)
 }
 
 fn split(path: &str) -> Result<(&str, &str), Error> {

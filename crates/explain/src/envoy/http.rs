@@ -7,7 +7,7 @@ use mizzen_wire::envoy::config::route::v3::route;
 use mizzen_wire::envoy::config::route::v3::route_action::ClusterSpecifier;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
 use mizzen_wire::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
-    PathWithEscapedSlashesAction, RouteSpecifier, StripPortMode,
+    ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, StripPortMode,
 };
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ use super::routing::{Choice, Table};
 use super::{Envoy, tokens};
 use crate::flow::{Ending, Flow, Layer, Seen, Step};
 
+const CLIENT_CERTIFICATE: &str = "x-forwarded-client-cert";
 const FORWARDED_FOR: &str = "x-forwarded-for";
 pub(super) const FORWARDED_PROTOCOL: &str = "x-forwarded-proto";
 
@@ -82,8 +83,34 @@ impl Manager {
         if is_edge || !message.has("x-request-id") {
             message.set("x-request-id", None);
         }
+        if is_edge {
+            // An internal client's is not set.
+            let address = seen.client.unwrap_or(flow.source).to_string();
+            let is_sure = settings.internal_address_config.is_none();
+            message.set("x-envoy-external-address", is_sure.then_some(address));
+        }
         if seen.identity.is_some() {
-            message.set("x-forwarded-client-cert", None);
+            message.set(CLIENT_CERTIFICATE, None);
+        } else if settings.forward_client_cert_details()
+            != ForwardClientCertDetails::AlwaysForwardOnly
+        {
+            message.remove(CLIENT_CERTIFICATE);
+        }
+        // Envoy ignores an offer of h2c.
+        let is_known = |protocol: &str| {
+            let mut known = settings.upgrade_configs.iter().map(|it| it.upgrade_type.as_str());
+            protocol.eq_ignore_ascii_case("h2c")
+                || known.any(|it| it.eq_ignore_ascii_case(protocol))
+        };
+        if message
+            .joined("connection")
+            .is_some_and(|it| it.to_ascii_lowercase().contains("upgrade"))
+            && let Some(protocol) =
+                message.joined("upgrade").filter(|it| !it.is_empty() && !is_known(it))
+        {
+            return Err(
+                Ending::fail(format!("the proxy does not upgrade to {protocol:?}")).status(403)
+            );
         }
         if settings.strip_port_mode == Some(StripPortMode::StripAnyHostPort(true)) {
             message.authority = message.host().into();

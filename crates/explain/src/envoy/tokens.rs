@@ -51,8 +51,9 @@ impl Envoy<'_> {
         let Some(message) = flow.message.as_mut().filter(|it| !it.is_open()) else {
             return Ok(false);
         };
-        for header in config.providers.values().flat_map(|it| &it.claim_to_headers) {
-            message.remove(&header.header_name);
+        for provider in config.providers.values() {
+            message.remove(&provider.forward_payload_header);
+            provider.claim_to_headers.iter().for_each(|it| message.remove(&it.header_name));
         }
         let outcome = match rule.and_then(|rule| rule.requirement_type.as_ref()) {
             _ if config.bypass_cors_preflight && message.is_preflight() => return Ok(false),
@@ -126,10 +127,13 @@ fn meet<'a>(
 }
 
 fn check<'a>(provider: &'a JwtProvider, message: &Message) -> Outcome<'a> {
-    let (place, text) = find(provider, message).ok_or(Flaw::Missing)?;
-    let Some(claims) = message.claims.as_ref().filter(|_| text == TOKEN) else {
+    let found = find(provider, message);
+    // Every one must be valid.
+    if let Some((_, text)) = found.iter().find(|(_, text)| text != TOKEN) {
         return Err(if text.split('.').count() == 3 { Flaw::Unknown } else { Flaw::Malformed });
-    };
+    }
+    let (place, _) = found.into_iter().next().ok_or(Flaw::Missing)?;
+    let claims = message.claims.as_ref().ok_or(Flaw::Malformed)?;
     if !provider.issuer.is_empty() && claims.get("iss").is_none_or(|it| *it != *provider.issuer) {
         return Err(Flaw::Issuer);
     }
@@ -158,26 +162,26 @@ fn bare(audience: &str) -> &str {
     rest.strip_suffix('/').unwrap_or(rest)
 }
 
-fn find<'a>(provider: &'a JwtProvider, message: &Message) -> Option<(Place<'a>, String)> {
+fn find<'a>(provider: &'a JwtProvider, message: &Message) -> Vec<(Place<'a>, String)> {
     let JwtProvider { from_headers, from_params, from_cookies, .. } = provider;
     let is_usual = from_headers.is_empty() && from_params.is_empty() && from_cookies.is_empty();
     let headers = from_headers.iter().map(|it| (it.name.as_str(), it.value_prefix.as_str()));
-    let mut headers = headers.chain(is_usual.then_some(("authorization", "Bearer ")));
-    let in_header = headers.find_map(|(name, prefix)| {
+    let headers = headers.chain(is_usual.then_some(("authorization", "Bearer ")));
+    let in_headers = headers.filter_map(|(name, prefix)| {
         let value = message.joined(&name.to_ascii_lowercase())?;
         Some((Place::Header(name), value.split_once(prefix)?.1.to_owned()))
     });
-    let mut parameters =
+    let parameters =
         from_params.iter().map(String::as_str).chain(is_usual.then_some("access_token"));
     let in_query =
-        || parameters.find_map(|it| Some((Place::Parameter(it), message.parameter(it)?.into())));
+        parameters.filter_map(|it| Some((Place::Parameter(it), message.parameter(it)?.into())));
     let in_cookie = || {
         let cookies = message.values("cookie")?.into_iter().flat_map(|all| all.split(';'));
         let mut cookies = cookies.filter_map(|cookie| cookie.trim().split_once('='));
         let (_, value) = cookies.find(|(name, _)| from_cookies.iter().any(|it| it == name))?;
         Some((Place::Cookie, value.into()))
     };
-    in_header.or_else(in_query).or_else(in_cookie)
+    in_headers.chain(in_query).chain(in_cookie()).collect()
 }
 
 /// Says whether the token stays in the request.

@@ -1,6 +1,7 @@
 use mizzen_api::Kind;
+use mizzen_explain::{Request, Verdict};
 
-use crate::support::{Mesh, SHOP, object};
+use crate::support::{Mesh, SHOP, object, request};
 
 fn with_routes(http: &str) -> Mesh {
     let gateway = "selector: {app: edge}, servers: [
@@ -54,4 +55,19 @@ fn routes_that_lead_back_come_to_an_end() {
     assert!(
         mesh.ending("shop/edge", "http://shop.example").ends_with("its routes lead in a circle")
     );
+}
+
+#[test]
+fn a_gateway_says_who_its_client_is_whatever_that_claims() {
+    let mut mesh = with_routes(
+        "{match: [{headers: {x-envoy-external-address: {exact: 198.51.100.7}}}],
+          route: [{destination: {host: web, port: {number: 80}}}]}",
+    );
+    let mut verdict = |from, claimed: &str| {
+        let headers = vec![("x-envoy-external-address".into(), claimed.into())];
+        let via = Some("shop/edge".into());
+        mesh.ask(&Request { via, headers, ..request(from, "shop.example") }).unwrap().verdict
+    };
+    assert_eq!(verdict("198.51.100.7", "192.0.2.9"), Verdict::Allow);
+    assert_eq!(verdict("192.0.2.9", "198.51.100.7"), Verdict::Fail);
 }

@@ -265,3 +265,66 @@ fn strict_mode_spares_the_sidecars_own_ports() {
     assert!(mesh.ending("192.0.2.1", "10.0.0.2:8080").starts_with("DENIED"));
     assert!(mesh.ending("192.0.2.1", "10.0.0.2:15020").starts_with("ALLOWED"));
 }
+
+#[test]
+fn an_outside_name_is_not_taken_to_have_an_address_that_only_an_entry_gives() {
+    let closed = mesh_config("outboundTrafficPolicy: {mode: REGISTRY_ONLY}");
+    let verdict = |address: &str, url| {
+        let spec = format!(
+            "hosts: [db.example], addresses: [{address}], ports: [{{name: tcp, number: 5432, protocol: TCP}}]"
+        );
+        let mut mesh = Mesh::of(&[SHOP, &closed, &object(Kind::ServiceEntry, "db", &spec)]);
+        mesh.ask(&request(CLIENT, url)).unwrap().verdict
+    };
+    assert_eq!(verdict("172.16.0.0/12", "tcp://other.example:5432"), Verdict::Unknown);
+    assert_eq!(verdict("172.16.0.0/12", "tcp://other.example:5433"), Verdict::Deny);
+    assert_eq!(verdict("172.16.0.1", "tcp://db.example:5432"), Verdict::Allow);
+    assert_eq!(verdict("240.0.0.5", "tcp://db.example:5432"), Verdict::Deny);
+}
+
+#[test]
+fn what_envoy_strips_or_refuses_does_not_pass() {
+    let tokens = "jwtRules: [{issuer: login, jwksUri: 'https://login.invalid/keys', outputPayloadToHeader: x-payload}]";
+    let tokens = object(Kind::RequestAuthentication, "login", tokens);
+    let sending = |from, url, headers: &[(&str, &str)]| Request {
+        headers: headers.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        ..request(from, url)
+    };
+    for (name, expected) in [
+        ("x-own", Verdict::Allow),
+        ("x-payload", Verdict::Deny),
+        ("x-forwarded-client-cert", Verdict::Deny),
+    ] {
+        let rules =
+            format!("rules: [{{when: [{{key: 'request.headers[{name}]', values: ['*']}}]}}]");
+        let mut mesh = Mesh::of(&[SHOP, &tokens, &policy("marked", &rules)]);
+        let request = sending("192.0.2.1", "10.0.0.2:8080", &[(name, "a")]);
+        assert_eq!(mesh.ask(&request).unwrap().verdict, expected, "{name}");
+    }
+
+    let mut mesh = Mesh::of(&[SHOP, &tokens]);
+    for (protocol, expected) in [("WebSocket", Verdict::Allow), ("SPDY/3.1", Verdict::Fail)] {
+        let request = sending(CLIENT, "web", &[("Connection", "Upgrade"), ("Upgrade", protocol)]);
+        assert_eq!(mesh.ask(&request).unwrap().verdict, expected, "{protocol}");
+    }
+    let claims = json!({"iss": "login"}).as_object().cloned();
+    let twice = Request { claims, ..request(CLIENT, "web/?access_token=opaque") };
+    assert!(ending(&mesh.ask(&twice).unwrap()).starts_with("DENIED (401)"));
+}
+
+#[test]
+fn a_workload_whose_pods_differ_in_identity_is_not_answered_for() {
+    let pod = |number, account| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: job-{number}, generateName: job-, namespace: shop,
+              ownerReferences: [{{apiVersion: apps/v1, kind: StatefulSet, name: job, controller: true}}]}},
+              spec: {{serviceAccountName: {account}}},
+              status: {{podIP: 10.0.1.{number}, conditions: [{{type: Ready, status: 'True'}}]}}}}"
+        )
+    };
+    let ask = |account, from| {
+        Mesh::of(&[SHOP, &pod(1, "old"), &pod(2, account)]).ask(&request(from, "web"))
+    };
+    assert!(ask("old", "shop/job").is_ok() && ask("new", "shop/job-2").is_ok());
+    assert!(ask("new", "shop/job").unwrap_err().to_string().contains("name one pod"));
+}
