@@ -8,6 +8,8 @@ imagePullSecrets: []
 # The container runtime's folders on each node.
 cniConfDir: /etc/cni/net.d
 cniBinDir: /opt/cni/bin
+# Turn off if the runtime has several plugin folders, and the network's plugins are in another.
+checkBinDir: true
 # The plugin's socket and credentials on each node.
 stateDir: /var/lib/mizzen-node
 

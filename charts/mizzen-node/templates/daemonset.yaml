@@ -42,6 +42,7 @@ spec:
             - node
             - --cni-conf-dir=/host/cni/conf
             - --cni-bin-dir=/host/cni/bin
+            - --check-bin-dir={{ .Values.checkBinDir }}
             - --proc-dir=/host/proc
             - {{ print "--state-dir=" .Values.stateDir | quote }}
             - {{ print "--exclude-namespaces=" (join "," .Values.excludeNamespaces) | quote }}

@@ -132,6 +132,8 @@ impl Agent {
         self.awaited.set(None);
         tokio::select! {
             never = self.reconcile() => Ok(never),
+            // istio-cni takes the path as it starts, whoever listens there. The next agent waits for it.
+            () = socket::displacement(ztunnel_socket) => bail!("another agent has taken ztunnel's socket"),
             _ = async { tokio::join!(ztunnels, plugins) } => bail!("the sockets have closed"),
         }
     }

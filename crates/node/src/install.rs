@@ -69,10 +69,11 @@ impl Installer<'_> {
         Ok(as_plugin.node_selector(namespace, daemon_set).await?.is_none())
     }
 
+    /// The binary stays, since CRI-O deletes a pod by the config that it was created with.
     pub(crate) fn uninstall(&self) -> Result<()> {
         config::remove(&self.settings.cni_conf_dir)?;
         let state = |name| self.settings.state_dir.join(name);
-        for path in [self.binary(), state(KUBECONFIG), state(ROOTS)] {
+        for path in [state(KUBECONFIG), state(ROOTS)] {
             remove_if_present(&path)?;
         }
         Ok(())
@@ -133,14 +134,17 @@ impl Installer<'_> {
         let Settings { cni_conf_dir, state_dir, exclude_namespaces, .. } = self.settings;
         let changed = Arc::new(Notify::new());
         let notifier = changed.clone();
-        let mut watcher =
-            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-                if !event.is_ok_and(|event| event.kind.is_access()) {
-                    notifier.notify_one();
-                }
-            })?;
-        (watcher.watch(cni_conf_dir, RecursiveMode::NonRecursive))
-            .with_context(|| format!("cannot watch {}", cni_conf_dir.display()))?;
+        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                notifier.notify_one();
+            }
+        });
+        // A crowded node may have no inotify instance left, and its pods still need the agent.
+        let watcher = watcher
+            .and_then(|mut it| it.watch(cni_conf_dir, RecursiveMode::NonRecursive).map(|()| it))
+            .inspect_err(|error| tracing::warn!(%error, "cannot watch {}", cni_conf_dir.display()));
+        let recheck = if watcher.is_ok() { RECHECK } else { PAUSE };
+        let binaries = self.settings.check_bin_dir.then_some(&*self.settings.cni_bin_dir);
 
         let entry = Entry {
             state_dir: std::path::absolute(state_dir)?,
@@ -152,7 +156,7 @@ impl Installer<'_> {
             if !self.binary().exists() {
                 self.copy_binary()?;
             }
-            if let Some(path) = config::add(cni_conf_dir, &entry, replaced)? {
+            if let Some(path) = config::add(cni_conf_dir, binaries, &entry, replaced)? {
                 tracing::info!("added the plugin to {}", path.display());
             }
             replaced = None;
@@ -161,7 +165,7 @@ impl Installer<'_> {
         loop {
             self.report(install());
             sleep(PAUSE).await;
-            let _ = timeout(RECHECK, changed.notified()).await;
+            let _ = timeout(recheck, changed.notified()).await;
         }
     }
 

@@ -48,6 +48,10 @@ pub struct Settings {
     /// The container runtime's CNI plugins
     #[arg(long, default_value = "/opt/cni/bin", value_name = "FOLDER", help_heading = "Paths")]
     pub(crate) cni_bin_dir: PathBuf,
+    /// Stay out of a config unless that folder has one of its plugins
+    #[arg(long, default_value_t = true, action = ArgAction::Set, value_name = "BOOL")]
+    #[arg(help_heading = "Paths")]
+    pub(crate) check_bin_dir: bool,
     /// The plugin's socket and credentials. The plugin must find it under the same path
     #[arg(long, default_value = "/var/lib/mizzen-node", value_name = "FOLDER")]
     #[arg(help_heading = "Paths")]

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -33,6 +33,17 @@ fn new_socket(kind: SocketType) -> Result<OwnedFd, Errno> {
 pub(crate) fn is_taken(path: &Path) -> io::Result<bool> {
     let outcome = net::connect(new_socket(SocketType::STREAM)?, &SocketAddrUnix::new(path)?);
     Ok(outcome == Err(Errno::PROTOTYPE))
+}
+
+/// Waits until the file that is at `path` now has been removed or replaced.
+pub(crate) fn displacement(path: &Path) -> impl Future<Output = ()> {
+    let inode = move || fs::symlink_metadata(path).ok().map(|file| file.ino());
+    let own = inode();
+    async move {
+        while inode() == own {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
 }
 
 impl Listener {

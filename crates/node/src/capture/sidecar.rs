@@ -1,11 +1,11 @@
-//! Sends a pod's traffic to its sidecar, as the init container `istio-init` would.
+//! Sends a pod's traffic to its sidecar, as istio-cni would.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result, bail};
 use ipnet::IpNet;
-use mizzen_api::capture::{Inbound, PREFIX, PROXY_PORTS, Traffic};
+use mizzen_api::capture::{EXCLUDED_OUTBOUND, Inbound, PREFIX, PROXY_PORTS, Traffic};
 use mizzen_api::names::annotation::INTERCEPTION_MODE;
 
 use super::routing::{Loop, Routing};
@@ -18,6 +18,8 @@ use crate::netns::Netns;
 use crate::pod::{Options, Proxy};
 
 const TABLE: &str = "mizzen-sidecar";
+/// istio-cni lets a pod scrape this port of others without its sidecar.
+const MERGED_METRICS_PORT: u16 = 15020;
 /// Envoy calls the application from these.
 const PASSTHROUGH_IPV6: Ipv6Addr = Ipv6Addr::new(0, 0, 0, 0, 0, 0, 0, 6);
 const FROM_PASSTHROUGH: [&str; 2] = ["ip saddr 127.0.0.6", "ip6 saddr ::6"];
@@ -98,7 +100,10 @@ impl Capture {
             included_ranges: read.included_ranges,
             excluded_ranges: read.excluded_ranges,
             included_ports: set(read.included_ports),
-            excluded_ports: set(read.excluded_ports),
+            excluded_ports: match options.contains_key(EXCLUDED_OUTBOUND) {
+                true => set(read.excluded_ports),
+                false => set([MERGED_METRICS_PORT]),
+            },
             virtual_interfaces: interfaces(options, &virtual_interfaces)?,
             excluded_interfaces: interfaces(options, &traffic("excludeInterfaces"))?,
         })

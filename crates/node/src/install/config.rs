@@ -21,8 +21,13 @@ struct Config {
 }
 
 /// Puts the plugin in the config that the runtime uses, in place of any whose type is `replaced`.
-/// Gives that file if it had to be changed.
-pub(super) fn add(folder: &Path, entry: &Entry, replaced: Option<&str>) -> Result<Option<PathBuf>> {
+/// Gives that file if it had to be changed. `binaries` must hold another of its plugins, if given.
+pub(super) fn add(
+    folder: &Path,
+    binaries: Option<&Path>,
+    entry: &Entry,
+    replaced: Option<&str>,
+) -> Result<Option<PathBuf>> {
     let first = files(folder)?.into_iter().next();
     let path = first.with_context(|| format!("{} has no CNI config yet", folder.display()))?;
     let mut config = (Config::read(&path))
@@ -31,6 +36,15 @@ pub(super) fn add(folder: &Path, entry: &Entry, replaced: Option<&str>) -> Resul
     ours["type"] = NAME.into();
 
     let before = config.plugins.clone();
+    // A runtime that cannot find the plugin starts no pod at all. k3s has links that lead out of the container.
+    let is_at_hand = |name: &str| {
+        name == NAME || binaries.is_none_or(|it| it.join(name).symlink_metadata().is_ok())
+    };
+    ensure!(
+        before.iter().filter_map(|plugin| plugin["type"].as_str()).any(is_at_hand),
+        "no plugin of {} is in the plugin folder; correct cniBinDir, or set checkBinDir=false if the runtime has several",
+        path.display()
+    );
     config.plugins.retain(|plugin| replaced.is_none_or(|name| plugin["type"] != name));
     // It keeps its place, or two agents that each wanted to be last would take turns for ever.
     match config.plugins.iter_mut().find(|plugin| plugin["type"] == NAME) {
@@ -130,8 +144,8 @@ mod tests {
             fs::set_permissions(path, fs::Permissions::from_mode(0o640)).unwrap();
         }
 
-        assert_eq!(add(folder.path(), &entry(), None).unwrap().as_ref(), Some(&first));
-        assert_eq!(add(folder.path(), &entry(), None).unwrap(), None);
+        assert_eq!(add(folder.path(), None, &entry(), None).unwrap().as_ref(), Some(&first));
+        assert_eq!(add(folder.path(), None, &entry(), None).unwrap(), None);
         assert_eq!(read(&first)["plugins"][2]["type"], NAME);
         assert_eq!(read(&second), original);
         assert_eq!(fs::metadata(&first).unwrap().permissions().mode() & 0o777, 0o640);
@@ -140,12 +154,25 @@ mod tests {
     }
 
     #[test]
+    fn it_stays_out_while_the_runtime_would_not_find_it() {
+        let [folder, binaries] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let path = folder.path().join("10.conflist");
+        let list = json!({"cniVersion": "1.0.0", "name": "n", "plugins": [{"type": "ptp"}]});
+        fs::write(&path, list.to_string()).unwrap();
+        let attempt = || add(folder.path(), Some(binaries.path()), &entry(), None);
+        assert!(attempt().unwrap_err().to_string().contains("correct cniBinDir"));
+        assert_eq!(read(&path), list);
+        std::os::unix::fs::symlink("/elsewhere/ptp", binaries.path().join("ptp")).unwrap();
+        assert_eq!(attempt().unwrap(), Some(path));
+    }
+
+    #[test]
     fn a_supported_version_may_be_one_of_several() {
         let folder = tempfile::tempdir().unwrap();
         let list =
             json!({"cniVersions": ["0.2.0", "1.1.0"], "name": "n", "plugins": [{"type": "ptp"}]});
         fs::write(folder.path().join("10.conflist"), list.to_string()).unwrap();
-        let path = add(folder.path(), &entry(), None).unwrap().unwrap();
+        let path = add(folder.path(), None, &entry(), None).unwrap().unwrap();
         assert_eq!(read(&path)["plugins"][1]["type"], NAME);
     }
 
@@ -154,7 +181,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let single = json!({"cniVersion": "0.3.1", "name": "n", "type": "bridge"});
         fs::write(folder.path().join("10.conf"), single.to_string()).unwrap();
-        let path = add(folder.path(), &entry(), None).unwrap().unwrap();
+        let path = add(folder.path(), None, &entry(), None).unwrap().unwrap();
         let ours = json!({"type": NAME, "stateDir": "/state", "excludeNamespaces": []});
         let plugins = json!([{"type": "bridge"}, ours]);
         assert_eq!(read(&path), json!({"cniVersion": "0.3.1", "name": "n", "plugins": plugins}));
@@ -176,7 +203,7 @@ mod tests {
             r#"{"cniVersion": "0.2.0", "name": "n", "plugins": [{"type": "bridge"}]}"#,
         ] {
             fs::write(&path, text).unwrap();
-            let error = add(folder.path(), &entry(), None).unwrap_err();
+            let error = add(folder.path(), None, &entry(), None).unwrap_err();
             assert!(error.to_string().contains("10.conflist cannot be used"), "{error}");
             remove(folder.path()).unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), text);
@@ -185,7 +212,7 @@ mod tests {
         assert!(remove(folder.path()).is_err());
 
         std::os::unix::fs::symlink("/nowhere", folder.path().join("05.conflist")).unwrap();
-        let error = add(folder.path(), &entry(), None).unwrap_err();
+        let error = add(folder.path(), None, &entry(), None).unwrap_err();
         assert!(error.to_string().contains("05.conflist cannot be used"), "{error}");
     }
 }

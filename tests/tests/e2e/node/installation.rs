@@ -100,7 +100,7 @@ fn it_stays_through_an_upgrade_and_goes_with_the_chart() -> Result<()> {
 fn assert_uninstalled(machine: &Machine, original: &str) -> Result<()> {
     let config: Value = serde_json::from_slice(&fs::read(machine.config_path())?)?;
     assert_eq!(config, serde_json::from_str::<Value>(original)?);
-    assert!(!machine.path("bin/mizzen-cni").exists());
+    assert!(machine.path("bin/mizzen-cni").exists());
     assert!(!machine.path("state/kubeconfig").exists());
     assert!(!rules(&machine.host)?.contains("mizzen"));
     Ok(())

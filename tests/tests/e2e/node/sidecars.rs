@@ -41,7 +41,7 @@ fn injected(bed: &Bed, name: &str, annotations: Value) -> Result<Value> {
 
 async fn run_with_proxy(machine: &Machine, cluster: &Cluster, pod: Value) -> Result<Sandbox> {
     let sandbox = run(machine, cluster, pod).await?;
-    for port in [15001, 15006, 15021, 15053, 9090] {
+    for port in [15001, 15006, 15020, 15021, 15053, 9090] {
         tokio::spawn(sandbox.host.greet(port, move |_| port.to_string())?);
     }
     Ok(sandbox)
@@ -86,6 +86,7 @@ fn injected_pods_are_captured_and_repaired() -> Result<()> {
             for (&own, &other) in sandbox.addresses.iter().zip(&outsider.addresses) {
                 assert_eq!(greeting(&sandbox.host, (other, APP_PORT)).await?, OUTBOUND);
                 assert_eq!(greeting(&sandbox.host, (other, 53)).await?, OUTBOUND);
+                assert_eq!(greeting(&sandbox.host, (other, 15020)).await?, "15020");
                 assert_eq!(greeting(&outsider.host, (own, APP_PORT)).await?, INBOUND);
                 assert_eq!(greeting(&outsider.host, (own, 15021)).await?, "15021");
                 assert_eq!(greeting(&sandbox.host, (own, 9090)).await?, "9090");

@@ -85,6 +85,19 @@ fn rules_of_each_backend_give_way_and_the_pods_own_stay() -> Result<()> {
     })
 }
 
+#[test]
+fn an_agent_whose_socket_is_taken_stops_and_leaves_the_plugin() -> Result<()> {
+    Bed::run(async |bed| {
+        let mut site = Site::start(bed, &[]).await?;
+        let machine = &site.add_machine(1, false).await?;
+        let agent = site.start_agent(machine, &locate::mizzen()?).await?;
+        fs::rename(bed.write("other", "")?, machine.ztunnel_socket())?;
+        agent.logged(&["another agent has taken ztunnel's socket"]).await?;
+        assert!(fs::read_to_string(machine.config_path())?.contains("mizzen-cni"));
+        Ok(())
+    })
+}
+
 mod with_istio_cni {
     use super::*;
 
