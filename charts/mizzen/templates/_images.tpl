@@ -10,7 +10,7 @@
 {{- end }}
 
 {{- define "mizzen.variant" -}}
-{{ .Values.global.variant | default (eq .Values.profile "ambient" | ternary "distroless" "") }}
+{{ .Values.global.proxy.variant | default .Values.global.variant | default (eq .Values.profile "ambient" | ternary "distroless" "") }}
 {{- end }}
 
 {{/* `global` as the injector reads it, in JSON. */}}
@@ -19,6 +19,10 @@
 {{- $_ := set $global "istioNamespace" .Release.Namespace }}
 {{- $_ = set $global "hub" ($global.hub | default "registry.istio.io/release" | trimSuffix "/") }}
 {{- $_ = set $global "variant" (include "mizzen.variant" .) }}
+{{- /* Helm removes a value that is null, and the injector would put its default back. */}}
+{{- range list $global.proxy $global.waypoint }}
+  {{- if and . (not .resources) }}{{ $_ = set . "resources" dict }}{{ end }}
+{{- end }}
 {{- /* The injector leaves a whole name as it is. */}}
 {{- if and (contains "/" $global.proxy.image) $global.proxy.digest }}
   {{- $_ = set $global.proxy "image" (print $global.proxy.image "@" $global.proxy.digest) }}

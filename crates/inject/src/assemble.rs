@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mizzen_api::names::label;
 
+use crate::annotations::{USER_MOUNTS, USER_VOLUMES};
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::merge::merge;
@@ -14,7 +15,7 @@ use crate::pod::{
     text, variable,
 };
 use crate::status::Status;
-use crate::{annotations, probes, prometheus};
+use crate::{annotations, probes, prometheus, spelling};
 
 /// Custom templates that date from older releases still add it.
 const CORE_DUMPS: &str = "enable-core-dump";
@@ -52,7 +53,10 @@ pub(crate) fn inject(input: &Input<'_>, variables: BTreeMap<String, String>) -> 
 
     let (mut pod, mut added) = (original.clone(), Status::new(input.revision));
     for name in config.templates_for(original)? {
-        let partial = config.render(name, &for_templates)?;
+        let mut partial = config.render(name, &for_templates)?;
+        if [USER_VOLUMES, USER_MOUNTS].iter().any(|name| original.annotation(name).is_some()) {
+            spelling::mend_volumes(&mut partial);
+        }
         let failed = |message| Error::template(name, message);
         added.add(&partial).map_err(failed)?;
         if input.is_native()

@@ -37,8 +37,6 @@ global:
     forceApplyIptables: false
   proxy:
     image: proxyv2
-    hub: ""
-    tag: ""
     digest: ""
     logLevel: warning
     componentLogLevel: misc:error

@@ -94,7 +94,7 @@ impl<'a> Input<'a> {
             Value::Null => &*global.variant,
             image => text(&image["imageType"]),
         };
-        let tag = proxy.tag.or(&global.tag);
+        let tag = &*global.tag;
         let plain = ["-distroless", "-debug"].iter().find_map(|known| tag.strip_suffix(known));
         let tag = match self.annotation_or(IMAGE_TYPE, configured) {
             "" => tag.to_owned(),
@@ -102,7 +102,7 @@ impl<'a> Input<'a> {
             variant => format!("{}-{variant}", plain.unwrap_or(tag)),
         };
         let at = if proxy.digest.is_empty() { "" } else { "@" };
-        let (hub, name) = (proxy.hub.or(&global.hub), proxy.image.or("proxyv2"));
+        let (hub, name) = (&global.hub, proxy.image.or("proxyv2"));
         format!("{hub}/{name}:{tag}{at}{}", proxy.digest)
     }
 }

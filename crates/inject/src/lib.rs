@@ -25,6 +25,7 @@ mod pod;
 mod probes;
 mod prometheus;
 mod proxy_settings;
+mod spelling;
 mod status;
 mod submitted;
 mod surroundings;

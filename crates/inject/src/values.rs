@@ -105,8 +105,6 @@ pub(crate) struct Global {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Proxy {
     pub image: Word,
-    pub hub: Word,
-    pub tag: Word,
     pub digest: Word,
     pub cluster_domain: Word,
     pub log_level: Word,

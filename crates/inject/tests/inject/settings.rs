@@ -242,3 +242,26 @@ fn the_script_of_grpc_simple_writes_a_bootstrap() {
     assert_eq!(bootstrap["node"]["id"], "sidecar~10.0.0.1~web.shop~cluster.local");
     assert_eq!(bootstrap["xds_servers"][0]["server_uri"], "dns:///istiod.istio-system.svc:15010");
 }
+
+#[test]
+fn a_users_volumes_may_have_their_fields_in_any_case() {
+    let volumes = json!([
+        {"name": "wasm", "configmap": {"Name": "wasm", "defaultmode": 256}},
+        {"name": "keys", "csi": {"driver": "vault", "volumeattributes": {"Path": "/a"}}},
+    ]);
+    let mounts = json!([{"name": "wasm", "mountpath": "/wasm", "readonly": true}]);
+    let written = pod(json!({"annotations": {
+        "sidecar.istio.io/userVolume": volumes.to_string(),
+        "sidecar.istio.io/userVolumeMount": mounts.to_string(),
+    }}));
+    let injected = admit(&injector(&[]), &written).unwrap();
+    let has = |list: &Value, item: Value| list.as_array().unwrap().contains(&item);
+    for volume in [
+        json!({"name": "wasm", "configMap": {"name": "wasm", "defaultMode": 256}}),
+        json!({"name": "keys", "csi": {"driver": "vault", "volumeAttributes": {"Path": "/a"}}}),
+    ] {
+        assert!(has(&injected["spec"]["volumes"], volume), "{injected}");
+    }
+    let mount = json!({"name": "wasm", "mountPath": "/wasm", "readOnly": true});
+    assert!(has(&proxy(&injected)["volumeMounts"], mount), "{injected}");
+}

@@ -34,7 +34,7 @@ fn mizzen_runs_under_each_profile_with_only_the_image_changed() -> Result<()> {
         {
             let image = format!("{IMAGE}-{number}");
             let install = "helm upgrade --install istiod -n istio-system --reset-values --wait";
-            node.shell(&format!("{install} {istiod:?} --set image={image} --set {profile}"))
+            node.shell(&format!("{install} {istiod:?} --set pilot.image={image} --set {profile}"))
                 .await?;
             settled(node, &image, 1).await?;
 
