@@ -1,5 +1,7 @@
 //! A CA that is there before the control plane starts, and that changes while it runs.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mizzen_testbed::{Bed, Cluster, SYSTEM_NAMESPACE, control_plane::Launch, http, wait};
@@ -125,9 +127,15 @@ fn a_plugged_in_ca_moves_to_a_new_root_without_a_restart() -> Result<()> {
             ("ca.crt", old_root.certificate()),
         ];
         cluster.apply_object(secret("cacerts", &parts)).await?;
-        let _plane = launch.env("ROOT_CA_DIR", "absent").start(bed).await?;
+        let plane = launch.env("ROOT_CA_DIR", "absent").start(bed).await?;
         until_chain(&trusting(&old_root), &[old.certificate(), old_root.certificate()]).await?;
         assert_eq!(cluster.get(&secret("istio-ca-secret", &[])).await?, None);
-        Ok(())
+
+        let early = old_root.intermediate_from(SystemTime::now() + Duration::from_secs(10))?;
+        let [_, _, roots] = parts;
+        let parts = [("tls.crt", early.certificate()), ("tls.key", early.key()), roots];
+        cluster.apply_object(secret("cacerts", &parts)).await?;
+        plane.process.logged(&["keeping the present CA until"]).await?;
+        until_chain(&trusting(&old_root), &[early.certificate(), old_root.certificate()]).await
     })
 }

@@ -1,5 +1,7 @@
 //! Authorities such as an operator would bring.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use mizzen_testbed::control_plane::SERVER_NAME;
 use rcgen::{
@@ -22,6 +24,12 @@ impl TestCa {
 
     pub(crate) fn intermediate(&self, name: &str) -> Result<Self> {
         Ok(Self(CertifiedIssuer::signed_by(params(name), KeyPair::generate()?, &self.0)?))
+    }
+
+    pub(super) fn intermediate_from(&self, start: SystemTime) -> Result<Self> {
+        let mut params = params("early");
+        params.not_before = start.into();
+        Ok(Self(CertifiedIssuer::signed_by(params, KeyPair::generate()?, &self.0)?))
     }
 
     pub(crate) fn certificate(&self) -> String {

@@ -29,7 +29,7 @@ fn a_tagged_revision_serves_sidecars_and_ztunnel_from_a_private_registry() -> Re
             "hub": "registry.example.com/mesh",
             "tag": "1.29.4",
             "imagePullSecrets": ["registry"],
-            "proxy": {"digest": digest},
+            "proxy": {"digest": digest, "resources": null},
             "sds": {"token": {"aud": "blue-ca"}},
         });
         let tags = ["default", "stable"];
@@ -52,6 +52,7 @@ fn a_tagged_revision_serves_sidecars_and_ztunnel_from_a_private_registry() -> Re
                     items(&pod["spec"]["initContainers"]).all(|it| it["image"] == image),
                     "{pod}"
                 );
+                assert!(sidecar(&pod)["resources"]["limits"].is_null(), "{pod}");
                 assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "registry"}]));
                 let config = named(&sidecar(&pod)["env"], "PROXY_CONFIG")["value"].to_string();
                 assert!(config.contains("istiod-blue.mesh.svc:15012"), "{config}");

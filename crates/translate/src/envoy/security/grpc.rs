@@ -1,7 +1,7 @@
 //! The RBAC rules of a gRPC server.
 //!
 //! gRPC sees no tokens, server names or metadata, and has no path templates. grpc-go leaves such a test
-//! out, so that a rule allows everybody or crashes the server. Here it errs towards refusing.
+//! out, so that a rule allows everybody or stops the server. Here it errs towards refusing.
 
 use mizzen_api::security::Action;
 use mizzen_api::{Diagnostic, Proxies};
