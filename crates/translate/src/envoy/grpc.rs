@@ -30,6 +30,7 @@ pub(super) fn declare(
         Some(Shared::new(proxy.claims.requested.routes.clone()))
     });
     let routes = routes::declare(builder, settings, mesh, route_names, None);
+    server::declare_reports(builder, mesh);
     let servers = Memo::new(server::build);
     builder.map("gRPC resources", mesh.proxies.grpc, move |context, id, proxy| {
         let servers = server::specs(context, &mesh, proxy).map(|spec| servers.get(spec));

@@ -5,7 +5,7 @@ use mizzen_api::security::{Action, MtlsMode};
 use mizzen_collections::{Shared, Text, text};
 use mizzen_mesh::policies::WorkloadPolicies;
 use mizzen_mesh::proxies::Proxy;
-use mizzen_mesh::{Context, Mesh};
+use mizzen_mesh::{Builder, Context, Mesh};
 use mizzen_wire::Resource;
 use mizzen_wire::envoy::config::listener::v3::{FilterChain, Listener};
 use mizzen_wire::envoy::config::route::v3::{
@@ -54,16 +54,24 @@ pub(super) fn specs(
             MtlsMode::Disable => false,
             _ => proxy.labels.get(label::TLS_MODE).is_some_and(|mode| *mode == "istio"),
         };
-        let policies = mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels);
-        security::grpc_departures(&policies).for_each(|departure| context.report(departure));
         Some(Spec {
             name: name.clone(),
             addresses: [host.into()].into_iter().chain(others.cloned()).collect(),
             port,
             requires_mtls,
-            policies,
+            policies: mesh.policies.of_workload(context, &proxy.namespace, &proxy.labels),
         })
     })
+}
+
+/// Reports the rules that servers cannot test, once for each set of policies.
+pub(super) fn declare_reports(builder: &mut Builder, mesh: Mesh) {
+    builder.map_shared(
+        ["gRPC server keys", "gRPC server audiences", "gRPC reports", "proxies' gRPC reports"],
+        mesh.proxies.grpc,
+        move |context, _, proxy| specs(context, &mesh, proxy).next().map(|spec| spec.policies),
+        |context, policies| security::grpc_departures(policies).for_each(|it| context.report(it)),
+    );
 }
 
 pub(super) fn build(spec: &Spec) -> Resource {
