@@ -7,7 +7,7 @@ use super::patch::Patch;
 use super::run::{NAME, Run, admits, only};
 use super::selection::Task;
 use super::tally::Finding;
-use super::{cluster, route};
+use super::{cluster, guards, route};
 
 const MANAGER: &str = "envoy.filters.network.http_connection_manager";
 const MANAGER_TYPE: &str = ".http_connection_manager.v3.HttpConnectionManager";
@@ -37,11 +37,16 @@ pub(super) fn patch(run: &mut Run, task: &Task, chain: &mut Message) -> Result<b
             _ if !matches(task, patch, chain)? => {}
             PatchOperation::Remove => {
                 run.count(patch);
+                run.shuts(false);
                 return Ok(false);
             }
             PatchOperation::Merge => merge(run, patch, chain)?,
             _ => {}
         }
+    }
+    if run.shuts(!chain.has(TRANSPORT_SOCKET)) {
+        let filters = chain.children(FILTERS)?;
+        chain.set_children(FILTERS, [guards::denying_connections()].iter().chain(&filters));
     }
     let (mut of_network, mut of_http) = (Vec::new(), Vec::new());
     for patch in &task.patches {

@@ -40,6 +40,11 @@ pub(super) fn patch(run: &mut Run, task: &Task, cluster: &mut Message) -> Result
             _ => run.merge(patch, cluster),
         }
     }
+    if run.shuts(!cluster.has(TRANSPORT_SOCKET) && !cluster.has(SOCKET_MATCHES)) {
+        // By default a cluster is static, and so this one has no endpoints.
+        let whole = std::mem::take(cluster);
+        cluster.set_text(NAME, whole.text(NAME));
+    }
     Ok(true)
 }
 

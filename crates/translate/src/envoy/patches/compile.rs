@@ -118,11 +118,11 @@ impl Compiler<'_, '_> {
         if let Some(flaw) = &flaw {
             if !is_filter(*apply_to) && operation != PatchOperation::Replace {
                 self.refuse(flaw, true, "Envoy would reject it, so the patch is not applied");
-                return None;
+                return self.shutting();
             }
             self.refuse(flaw, true, "it is not applied unless a later patch mends that");
         }
-        let stand_in = flaw.as_ref().and_then(|_| self.stand_in(operation));
+        let stand_in = flaw.as_ref().and_then(|_| self.denying(operation));
         let references = References::of(of, &value);
         Some(Patch {
             id: self.id.clone(),
@@ -133,6 +133,7 @@ impl Compiler<'_, '_> {
             value,
             is_flawed: flaw.is_some(),
             stand_in: stand_in.map(|patch| patch.value),
+            protects: guards::protected_by(self.written).is_some(),
             references,
         })
     }
@@ -165,10 +166,20 @@ impl Compiler<'_, '_> {
         has_effect.then_some(operation)
     }
 
-    /// A filter that refuses everything, if the patch is there to add one that refuses something.
     fn stand_in(&self, operation: PatchOperation) -> Option<Patch> {
+        self.denying(operation).or_else(|| self.shutting())
+    }
+
+    fn shutting(&self) -> Option<Patch> {
+        let protected = guards::protected_by(self.written)?;
+        Some(Patch::shutting(self.id.clone(), protected, self.written.condition.clone()))
+    }
+
+    /// A filter that refuses everything, if the patch is there to add one that refuses something.
+    fn denying(&self, operation: PatchOperation) -> Option<Patch> {
         let value = guards::stand_in(self.written)?;
-        let message = "it adds a security filter, so one that denies everything takes its place";
+        let message = "it adds a security filter, so where it is not applied one that denies \
+                       everything takes its place";
         let diagnostic = self.id.diagnostic(Severity::Error, "", message);
         self.context.report(Diagnostic { departs: true, ..diagnostic });
         Some(Patch {
@@ -179,6 +190,7 @@ impl Compiler<'_, '_> {
             value,
             is_flawed: false,
             stand_in: None,
+            protects: false,
             references: References::default(),
             added: None,
         })

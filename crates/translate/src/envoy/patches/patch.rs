@@ -23,10 +23,13 @@ pub(super) struct Patch {
     pub operation: PatchOperation,
     pub condition: PatchMatch,
     pub value: Message,
-    /// Whether Envoy rejects the value unless a later patch mends it.
+    /// Whether Envoy rejects the value unless a later patch mends it. A merge that is flawed has no
+    /// value, and only marks what is to be shut.
     pub is_flawed: bool,
     /// What is then put in its place, for a security filter.
     pub stand_in: Option<Message>,
+    /// Whether what it matches must take no traffic without it.
+    pub protects: bool,
     pub references: References,
     /// The value, if it is a resource of its own.
     pub added: Option<Resource>,
@@ -48,6 +51,22 @@ impl PatchId {
 }
 
 impl Patch {
+    /// One that shuts what it matches.
+    pub(super) fn shutting(id: PatchId, apply_to: ApplyTo, condition: PatchMatch) -> Self {
+        Self {
+            id,
+            apply_to,
+            operation: PatchOperation::Merge,
+            condition,
+            value: Message::default(),
+            is_flawed: true,
+            stand_in: None,
+            protects: true,
+            references: References::default(),
+            added: None,
+        }
+    }
+
     pub(super) fn is(&self, apply_to: ApplyTo, operation: PatchOperation) -> bool {
         (self.apply_to, self.operation) == (apply_to, operation)
     }

@@ -1,5 +1,6 @@
 //! Patching all that one proxy is sent. Its sets are shared, and so are those that take their place.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mizzen_api::networking::envoy_filter::{ApplyTo, PatchContext};
@@ -56,7 +57,7 @@ impl Patcher {
     pub(super) fn apply(&self, selection: &Selection, mut whole: ProxyResources) -> Patched {
         let (mut effects, mut held) = (Effects::default(), Vec::new());
         selection.all.iter().for_each(|patch| effects.count(&patch.id, 0));
-        selection.extensions().for_each(|patch| effects.count(&patch.id, 1));
+        count_extensions(selection, &mut effects);
         // istiod patches such a table for a router, and not for a sidecar.
         let mut blank = blank_tables(selection, &whole.routes, &mut effects);
         whole.routes.extend(blank.take_if(|_| selection.kind == ProxyKind::Router));
@@ -96,6 +97,19 @@ impl Patcher {
             effects: Shared::new(edited.effects),
             _original: set.clone(),
             _outcomes: edited.outcomes.into(),
+        }
+    }
+}
+
+/// Of two with one name, the first is served.
+fn count_extensions(selection: &Selection, effects: &mut Effects) {
+    let mut names = BTreeSet::new();
+    for patch in selection.extensions() {
+        effects.count(&patch.id, 1);
+        if let Some(name) = patch.added.as_ref().map(Resource::name).filter(|it| !names.insert(*it))
+        {
+            let message = format!("it is not added where there is a {name} already");
+            effects.note(Finding::refusal(patch, ".patch.value.name".into(), message));
         }
     }
 }

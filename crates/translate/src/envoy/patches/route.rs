@@ -6,20 +6,21 @@ use mizzen_api::networking::envoy_filter::{
 use mizzen_collections::Shared;
 use mizzen_reflect::{Malformed, Message};
 
-use super::cluster;
 use super::patch::Patch;
 use super::run::{NAME, Run, admits, only};
 use super::selection::Task;
+use super::{cluster, guards};
 
 pub(super) const VIRTUAL_HOSTS: u32 = 2;
 const DOMAINS: u32 = 2;
 const ROUTES: u32 = 3;
 const ROUTE_METADATA: u32 = 4;
 const ROUTE_NAME: u32 = 14;
+const DIRECT_RESPONSE: u32 = 7;
 const ACTIONS: [(u32, RouteActionMatch); 3] = [
     (2, RouteActionMatch::Route),
     (3, RouteActionMatch::Redirect),
-    (7, RouteActionMatch::DirectResponse),
+    (DIRECT_RESPONSE, RouteActionMatch::DirectResponse),
 ];
 
 pub(super) fn is_of_routes(patch: &Patch) -> bool {
@@ -37,17 +38,23 @@ pub(super) fn patch_table(
     table: &mut Message,
     is_removed: impl Fn(&[Shared<Patch>], &str) -> bool,
 ) -> Result<Vec<Shared<Patch>>, Malformed> {
+    let mut shutting = None;
     for patch in only(&task.patches, ApplyTo::RouteConfiguration) {
         if table_matches(task, patch, table.text(NAME)) {
             run.merge(patch, table);
+        }
+        if run.shuts(true) {
+            let (id, every_host) = (patch.id.clone(), Default::default());
+            shutting = Some(Shared::new(Patch::shutting(id, ApplyTo::VirtualHost, every_host)));
         }
     }
     let within = task.patches.iter().filter(|patch| {
         matches!(patch.apply_to, ApplyTo::VirtualHost | ApplyTo::HttpRoute)
             && table_matches(task, patch, table.text(NAME))
     });
-    let (additions, edits): (Vec<_>, Vec<_>) =
+    let (additions, mut edits): (Vec<_>, Vec<_>) =
         within.cloned().partition(|patch| patch.is(ApplyTo::VirtualHost, PatchOperation::Add));
+    edits.extend(shutting);
     let (mut hosts, mut removed) = (table.children(VIRTUAL_HOSTS)?, Vec::new());
     for host in &mut hosts {
         if !patch_host(run, &edits, host)? {
@@ -82,13 +89,15 @@ pub(super) fn patch_host(
             PatchOperation::Replace => *host = run.value(patch).unwrap_or_else(|| host.clone()),
             _ => {
                 run.count(patch);
+                run.shuts(false);
                 return Ok(false);
             }
         }
     }
+    let is_shut = run.shuts(true);
     let patches =
         Vec::from_iter(only(patches, ApplyTo::HttpRoute).filter(|it| host_matches(it, host)));
-    if patches.is_empty() {
+    if patches.is_empty() && !is_shut {
         return Ok(true);
     }
     let mut routes = host.children(ROUTES)?;
@@ -102,8 +111,14 @@ pub(super) fn patch_host(
             _ => run.edit_list(patch, &mut routes, anchor),
         }
     }
+    routes.iter_mut().filter(|_| is_shut).for_each(shut);
     host.set_children(ROUTES, &routes);
     Ok(true)
+}
+
+fn shut(route: &mut Message) {
+    ACTIONS.iter().for_each(|(number, _)| route.clear(*number));
+    route.set_child(DIRECT_RESPONSE, &guards::refusal());
 }
 
 fn patch_route(run: &mut Run, patches: &[&Patch], route: &mut Message) -> bool {
@@ -113,10 +128,14 @@ fn patch_route(run: &mut Run, patches: &[&Patch], route: &mut Message) -> bool {
             PatchOperation::Merge => run.merge(patch, route),
             PatchOperation::Remove => {
                 run.count(patch);
+                run.shuts(false);
                 return false;
             }
             _ => {}
         }
+    }
+    if run.shuts(true) {
+        shut(route);
     }
     true
 }

@@ -1,5 +1,8 @@
 //! The edits that patches make, each counted and checked.
 
+use std::collections::BTreeSet;
+
+use mizzen_api::ObjectKey;
 use mizzen_api::networking::envoy_filter::{ApplyTo, PatchOperation};
 use mizzen_collections::Shared;
 use mizzen_reflect::{Fault, Malformed, Message, Type, check, check_fields, merge, merge_packed};
@@ -10,15 +13,19 @@ use super::tally::{Effects, Finding};
 
 /// The field in which most of Envoy's messages have their name.
 pub(super) const NAME: u32 = 1;
+/// Each costs a pass of all the patches.
+const MOST_TRIED_ALONE: usize = 16;
 
 /// One pass of the patches over one message.
 #[derive(Default)]
 pub(super) struct Run {
     pub effects: Effects,
-    /// Whether an edit that breaks a constraint is left out.
-    is_strict: bool,
-    /// Whether one has been made.
-    is_suspect: bool,
+    /// The objects whose edits are made even if they break a constraint. With no set, all of them.
+    tolerated: Option<BTreeSet<ObjectKey>>,
+    /// Those that have made such an edit.
+    suspects: BTreeSet<ObjectKey>,
+    /// About the patches that protect traffic and were left out, until [`Run::shuts`] is asked.
+    losses: Vec<Finding>,
     /// What was kept out of lists, each with the item that it would have come before.
     left_out: Vec<(Message, Option<Message>)>,
 }
@@ -26,21 +33,51 @@ pub(super) struct Run {
 /// Gives what `edit` makes of a message, with what it returns.
 ///
 /// One patch may complete what another began, so each is first applied whatever it breaks. Only if
-/// Envoy would reject the result is it done again without those that broke something.
+/// Envoy would reject the result is it done again without those that broke something, except in the
+/// objects that mend all that they break.
 pub(super) fn settle<T>(
     of: &Type,
     original: &Message,
     edit: impl Fn(&mut Run, &mut Message) -> Result<T, Malformed>,
 ) -> (Message, T, Effects) {
-    let attempt = |is_strict| {
-        let (mut run, mut edited) = (Run { is_strict, ..Run::default() }, original.clone());
-        let value = edit(&mut run, &mut edited).ok()?;
-        (!run.is_suspect || check(of, &edited).is_ok()).then_some((edited, value, run.effects))
+    let attempt = |tolerated| {
+        let (mut run, mut edited) = (Run { tolerated, ..Run::default() }, original.clone());
+        match edit(&mut run, &mut edited) {
+            Ok(value) if run.suspects.is_empty() || check(of, &edited).is_ok() => {
+                Ok((edited, value, run.effects))
+            }
+            _ => Err(run.suspects),
+        }
     };
-    attempt(false).or_else(|| attempt(true)).expect("what passes its checks can be decoded")
+    let without_the_unmended = |mut suspects: BTreeSet<ObjectKey>| {
+        let are_few = (2..=MOST_TRIED_ALONE).contains(&suspects.len());
+        suspects.retain(|object| are_few && attempt(Some([object.clone()].into())).is_ok());
+        attempt(Some(suspects))
+    };
+    let settled = attempt(None).or_else(without_the_unmended);
+    let settled = settled.or_else(|_| attempt(Some(BTreeSet::new())));
+    settled.expect("what passes its checks can be decoded")
 }
 
 impl Run {
+    /// Whether an edit that breaks a constraint is left out.
+    fn is_strict(&self, patch: &Patch) -> bool {
+        self.tolerated.as_ref().is_some_and(|objects| !objects.contains(&patch.id.object))
+    }
+
+    fn leave_out(&mut self, patch: &Patch) {
+        let message = "it protects traffic, so what it cannot be applied to takes none";
+        let finding = || Finding::refusal(patch, String::new(), message.into());
+        self.losses.extend(patch.protects.then(finding));
+    }
+
+    /// Whether what was just edited is to take no traffic, for want of a patch that protects it.
+    pub(super) fn shuts(&mut self, is_exposed: bool) -> bool {
+        let shuts = is_exposed && !self.losses.is_empty();
+        self.losses.drain(..).filter(|_| shuts).for_each(|finding| self.effects.note(finding));
+        shuts
+    }
+
     pub(super) fn count(&mut self, patch: &Patch) {
         self.effects.count(&patch.id, 1);
     }
@@ -48,14 +85,19 @@ impl Run {
     /// Counts a match, and gives what is to be put there.
     pub(super) fn value(&mut self, patch: &Patch) -> Option<Message> {
         self.count(patch);
-        if patch.is_flawed && self.is_strict {
+        if patch.is_flawed && self.is_strict(patch) {
+            self.leave_out(patch);
             return patch.stand_in.clone();
         }
-        self.is_suspect |= patch.is_flawed;
+        self.suspects.extend(patch.is_flawed.then(|| patch.id.object.clone()));
         Some(patch.value.clone())
     }
 
     pub(super) fn merge(&mut self, patch: &Patch, target: &mut Message) {
+        if patch.is_flawed {
+            self.count(patch);
+            return self.leave_out(patch);
+        }
         let mut merged = target.clone();
         let merged = merge(patch.of_type(), &mut merged, &patch.value).map(|()| merged);
         self.commit(patch, ("", patch.of_type(), &patch.value), target, merged);
@@ -109,11 +151,11 @@ impl Run {
             // The patch is not to blame for what was wrong before.
             match flaw.filter(|flaw| check_fields(of, target, source).err().as_ref() != Some(flaw))
             {
-                Some(flaw) if self.is_strict => {
+                Some(flaw) if self.is_strict(patch) => {
                     Err(Fault { message: format!("{}, once merged", flaw.message), ..flaw })
                 }
                 flaw => {
-                    self.is_suspect |= flaw.is_some();
+                    self.suspects.extend(flaw.map(|_| patch.id.object.clone()));
                     Ok(merged)
                 }
             }
@@ -125,6 +167,7 @@ impl Run {
                 format!(".patch.value{path}{field}"),
                 message,
             ));
+            self.leave_out(patch);
         };
         judged.map(|merged| *target = merged).map_err(refuse).is_ok()
     }
@@ -181,7 +224,7 @@ impl Run {
 
     /// The [`value`](Self::value) for the place in a list that `next` has now.
     fn value_for(&mut self, patch: &Patch, next: Option<&Message>) -> Option<Message> {
-        if patch.is_flawed && self.is_strict {
+        if patch.is_flawed && self.is_strict(patch) {
             self.left_out.push((patch.value.clone(), next.cloned()));
         }
         self.value(patch)

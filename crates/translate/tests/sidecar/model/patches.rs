@@ -1,5 +1,7 @@
 //! EnvoyFilters: what is counted and reported, what is shared, and that no guard is lost unnoticed.
 
+mod protection;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -256,6 +258,17 @@ fn a_later_patch_may_complete_an_earlier_one() {
     let patches = [first(&buffer("")), beside("own", "MERGE", &buffer("max_request_bytes: 1"))];
     assert_eq!(world(&patches).http_filter_names()[0], "own");
     assert_ne!(world(&patches[..1]).http_filter_names()[0], "own");
+
+    let mut world = world(&patches);
+    world.put(&envoy_filter("shop/other", "", &[first(&buffer("").replace("own", "other"))]));
+    assert_eq!(world.http_filter_names()[0], "own");
+}
+
+#[test]
+fn a_second_extension_config_of_one_name_is_reported() {
+    let added = patch("EXTENSION_CONFIG", "", "ADD", &script("own"));
+    world(&[added.clone(), added])
+        .says_of_patch(Severity::Error, "configPatches[1].patch.value.name: it is not added");
 }
 
 #[test]
