@@ -131,6 +131,7 @@ impl Registry {
         };
         // Of the services that share the host, the newest to have any on that number decides.
         let rivals = self.catalog.rivals(context, &key).into_iter().rev();
+        let rivals = rivals.filter(|rival| rival.port(port.number).is_some());
         rivals.map(|rival| of_rival(rival)).find(|found| !found.is_empty()).unwrap_or_default()
     }
 

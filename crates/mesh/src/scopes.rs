@@ -102,9 +102,8 @@ impl Scopes {
                 let services = imports.services(context, registry);
                 let routes = routes.select(context, &key.namespace, &imports.hosts);
                 list.extend(services.iter().cloned());
-                for set in &routes {
-                    list.extend(imports.destinations(context, registry, set, by_name));
-                }
+                let sets = routes.iter().map(|set| &**set);
+                list.extend(imports.destinations(context, registry, sets, by_name));
                 Egress { listener, services, routes }
             }));
             let outbound_policy =

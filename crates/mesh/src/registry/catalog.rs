@@ -167,8 +167,10 @@ impl Catalog {
         hostname: &Text,
     ) -> Vec<&'a Shared<Service>> {
         let mut chosen: Vec<&Shared<Service>> = Vec::new();
+        let mut positions = foldhash::HashMap::default();
         for (_, service) in context.lookup(self.by_hostname, hostname) {
-            match chosen.iter_mut().find(|rival| rival.namespace == service.namespace) {
+            let position = *positions.entry(&service.namespace).or_insert(chosen.len());
+            match chosen.get_mut(position) {
                 Some(rival) if service.is_kubernetes() => *rival = service,
                 Some(_) => {}
                 None => chosen.push(service),

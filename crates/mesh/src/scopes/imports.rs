@@ -69,21 +69,27 @@ impl<'a> Imports<'a> {
     }
 
     /// The services that routes lead to, which need no import of their own.
-    pub(super) fn destinations(
+    pub(super) fn destinations<'r>(
         &self,
         context: &Context<'_>,
         registry: Registry,
-        routes: &RouteSet,
+        routes: impl Iterator<Item = &'r RouteSet>,
         picks_namespace_by_name: bool,
     ) -> Vec<Shared<Service>> {
-        let service = |(host, ports): (&Text, Option<Vec<u32>>)| {
+        let choose = |host| {
             let rivals = registry.named(context, host);
             let own = rivals.iter().find(|rival| rival.namespace == *self.namespace);
             let visible = rivals.iter().filter(|rival| rival.visibility.includes(self.namespace));
-            let service = *own.or(match picks_namespace_by_name {
+            own.or(match picks_namespace_by_name {
                 true => visible.min_by_key(|rival| &rival.namespace),
                 false => visible.min_by_key(|rival| !rival.is_kubernetes()),
-            })?;
+            })
+            .copied()
+        };
+        // Every namespace may declare a host, and route to it.
+        let mut chosen = foldhash::HashMap::default();
+        let service = |(host, ports): (&'r Text, Option<Vec<u32>>)| {
+            let service = (*chosen.entry(host).or_insert_with(|| choose(host)))?;
             match ports.filter(|ports| self.port.is_none() && !ports.contains(&0)) {
                 Some(numbers) => {
                     let named = |port: &&Port| numbers.contains(&port.number.into());
@@ -92,7 +98,7 @@ impl<'a> Imports<'a> {
                 None => self.with_listener_port(service),
             }
         };
-        routes.destinations(self.namespace).into_iter().filter_map(service).collect()
+        routes.flat_map(|set| set.destinations(self.namespace)).filter_map(service).collect()
     }
 
     fn with_listener_port(&self, service: &Shared<Service>) -> Option<Shared<Service>> {
