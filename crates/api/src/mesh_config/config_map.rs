@@ -95,6 +95,12 @@ impl Shape for MeshConfigMap {
     }
 }
 
+/// istiod reads no further, so a format may end in the `\n` of the text format that it was made from.
+fn first_json_value(written: &str) -> &str {
+    let mut values = serde_json::Deserializer::from_str(written).into_iter::<Value>();
+    values.next().and_then(Result::ok).map_or(written, |_| &written[..values.byte_offset()])
+}
+
 /// Envoy rejects every listener that logs in a format which it cannot parse.
 fn check_json_format(written: &str) -> Result<(), String> {
     let object = serde_json::from_str(written).ok().filter(Value::is_object);
@@ -187,7 +193,10 @@ impl MeshConfig {
             "its backoff must be above zero, and its perTryTimeout cannot be negative"
         );
         let check_format = match self.access_log_encoding {
-            LogEncoding::Json if !self.access_log_format.is_empty() => check_json_format,
+            LogEncoding::Json if !self.access_log_format.is_empty() => {
+                self.access_log_format = first_json_value(&self.access_log_format).into();
+                check_json_format
+            }
             _ => substitution::check,
         };
         if let Err(flaw) = check_format(&self.access_log_format) {

@@ -31,6 +31,9 @@ pub enum ClientTlsMode {
 }
 
 impl ClientTls {
+    /// In bytes. Envoy rejects a longer one.
+    pub const LONGEST_SNI: usize = 255;
+
     /// Whether the certificates are the user's rather than the mesh's.
     pub fn originates(&self) -> bool {
         matches!(self.mode, ClientTlsMode::Simple | ClientTlsMode::Mutual)

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use mizzen_collections::{Labels, Shared, Text};
 use serde::Deserialize;
 
+pub(super) use self::check::LONGEST_HEADER;
 pub use self::check::{Flaw, is_addable_header};
 use super::{CorsPolicy, Destination, FaultInjection, Headers, Retries, StringMatch};
 use crate::{Duration, Percent};

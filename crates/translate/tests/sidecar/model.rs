@@ -17,6 +17,7 @@ mod outbound_listeners;
 mod patches;
 mod plugins;
 mod quirks;
+mod rejectable;
 mod reporting;
 mod routers;
 mod routes;

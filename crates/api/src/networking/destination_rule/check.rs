@@ -6,6 +6,7 @@ use std::hash::Hash;
 use mizzen_collections::{Shared, Text};
 
 use super::{DestinationRule, TrafficPolicy};
+use crate::networking::http_route::LONGEST_HEADER;
 use crate::networking::{
     ClientTls, ConnectionPool, ConsistentHash, LoadBalancer, OutlierDetection,
 };
@@ -14,7 +15,6 @@ use crate::{Duration, Faults, Percent, Severity};
 
 const LARGEST_RING: u64 = 8_388_608;
 const LARGEST_MAGLEV_TABLE: u64 = 5_000_011;
-const LONGEST_SERVER_NAME: usize = 255;
 
 impl Shape for DestinationRule {
     fn check(&mut self, faults: &mut Faults) -> Result<(), Unreadable> {
@@ -139,7 +139,7 @@ impl Place<'_> {
         self.edit("connectionPool", pool, |place, pool| place.pool(pool));
         self.edit("outlierDetection", outliers, |place, outliers| place.outliers(outliers));
         self.edit("tls", tls, |place, tls| {
-            let holds = |name: &Text| name.len() <= LONGEST_SERVER_NAME && !name.contains('\0');
+            let holds = |name: &Text| name.len() <= ClientTls::LONGEST_SNI && !name.contains('\0');
             place.require("sni", &mut tls.sni, holds, "it must be a host name");
         });
     }
@@ -205,6 +205,14 @@ impl Place<'_> {
         );
         if let Some(cookie) = &mut hash.http_cookie {
             self.not_negative("httpCookie.ttl", &mut cookie.ttl);
+            self.require(
+                "httpCookie.attributes",
+                &mut cookie.attributes,
+                |attributes| {
+                    attributes.iter().all(|it| fits_header(&it.name) && fits_header(&it.value))
+                },
+                "each must be one line of at most 16384 bytes",
+            );
         }
         let (fits, too_large) = (|size: &u64| *size <= LARGEST_RING, "it must be at most 8388608");
         self.require("minimumRingSize", &mut hash.minimum_ring_size, fits, too_large);
@@ -224,6 +232,10 @@ impl Place<'_> {
 
 fn is_name(name: &Text) -> bool {
     !name.is_empty() && !name.contains(['\0', '\r', '\n'])
+}
+
+fn fits_header(text: &Text) -> bool {
+    text.is_empty() || (is_name(text) && text.len() <= LONGEST_HEADER)
 }
 
 fn is_prime(number: u64) -> bool {

@@ -10,7 +10,7 @@ use crate::networking::{
 };
 use crate::{Duration, re2, substitution};
 
-const LONGEST_HEADER: usize = 16_384;
+pub(in crate::networking) const LONGEST_HEADER: usize = 16_384;
 const LONGEST_PARAMETER_NAME: usize = 1024;
 const MOST_ADDED_HEADERS: usize = 1000;
 

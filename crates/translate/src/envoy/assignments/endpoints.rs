@@ -31,6 +31,13 @@ pub const TUNNEL_TARGET: &str = "envoy.filters.listener.original_dst";
 const SOCKET_MATCH: &str = "envoy.transport_socket_match";
 
 impl AssignmentSpec {
+    /// Whether no `distribute` leaves it out.
+    pub fn has_share_for(&self, member: &Member) -> bool {
+        let shares = self.preference.as_ref().and_then(|preference| preference.shares.as_ref());
+        let locality = &member.endpoint.workload.locality;
+        shares.is_none_or(|shares| shares.keys().any(|pattern| is_within(locality, pattern)))
+    }
+
     pub fn localities(&self, members: &[Member]) -> Vec<LocalityLbEndpoints> {
         let preference = self.preference.as_deref();
         let mut groups = BTreeMap::<_, Vec<LbEndpoint>>::new();
@@ -53,6 +60,7 @@ impl AssignmentSpec {
             nearest_first.sort_by_key(|((.., distance), _)| *distance);
             join_repeats(nearest_first.into_iter().map(|(_, group)| group).collect());
         }
+        fit_weights(groups.values_mut().flatten().collect());
         // Priorities have no gaps. To gRPC an empty locality is none.
         let counted = groups.iter().filter(|(_, group)| !(self.sight.is_grpc && group.is_empty()));
         let distances = BTreeSet::from_iter(counted.map(|(&(.., distance), _)| distance));
@@ -78,6 +86,18 @@ impl AssignmentSpec {
             distribute(shares, &mut localities);
         }
         localities.into_iter().map(|(_, group)| group).collect()
+    }
+}
+
+/// Envoy and gRPC reject weights whose sum is over 32 bits.
+fn fit_weights(endpoints: Vec<&mut LbEndpoint>) {
+    let weights =
+        Vec::from_iter(endpoints.into_iter().flat_map(|it| &mut it.load_balancing_weight));
+    let sum: u64 = weights.iter().map(|weight| u64::from(weight.value)).sum();
+    if sum > u32::MAX.into() {
+        // Half of the range is left for rounding up.
+        let divisor = sum.div_ceil(1 << 31) as u32;
+        weights.into_iter().for_each(|weight| weight.value = weight.value.div_ceil(divisor));
     }
 }
 

@@ -84,7 +84,7 @@ fn listed(
     let mut members = spec.choose(context, mesh, mesh.networks.named, endpoints);
     if destination.discovery(&settings.proxy) == DiscoveryType::LogicalDns {
         let had_any = !members.is_empty();
-        members.retain(|member| member.is_listed);
+        members.retain(|member| member.is_listed && spec.has_share_for(member));
         if had_any && members.len() != 1 {
             let message = match members.is_empty() {
                 true => "Envoy needs one endpoint under this resolution, and none is in its reach",

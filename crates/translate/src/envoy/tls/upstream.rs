@@ -21,7 +21,8 @@ pub fn mesh_mutual(
 ) -> UpstreamTlsContext {
     let checks = peer_checks(exact_names(names), "");
     context(
-        sni,
+        // Envoy would reject the cluster, and only a network's gateway needs the name.
+        if sni.len() > ClientTls::LONGEST_SNI { "" } else { sni },
         CommonTlsContext {
             tls_params: Some(parameters(&TlsConfig::default())),
             tls_certificate_sds_secret_configs: vec![secrets::workload_certificate()],

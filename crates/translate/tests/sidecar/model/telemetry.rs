@@ -187,3 +187,13 @@ fn a_zipkin_tracer_needs_its_cluster_and_other_services_do_not_concern_it() {
     assert!(manager(&world, "virtualInbound")["tracing"].is_null());
     assert_eq!(faulty_fields(&world), ["extensionProviders"]);
 }
+
+#[test]
+fn text_after_a_json_format_is_ignored() {
+    let settings = r#"accessLogFile: /dev/stdout, accessLogEncoding: JSON,
+        accessLogFormat: '{"at": "%START_TIME%"}\n'"#;
+    let world = world(settings, &[]);
+    let format = &manager(&world, "0.0.0.0_80")["accessLog"][0]["typedConfig"]["logFormat"];
+    assert_eq!(format["jsonFormat"], json!({ "at": "%START_TIME%" }));
+    assert!(faulty_fields(&world).is_empty());
+}
