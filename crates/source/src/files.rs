@@ -146,7 +146,9 @@ impl Files {
         let is_gone = |id: &&FileId| {
             !found.contains_key(*id) && !errors.iter().any(|error| id.1.starts_with(&error.path))
         };
-        for id in Vec::from_iter(self.files.keys().filter(is_gone).cloned()) {
+        let gone = Vec::from_iter(self.files.keys().filter(is_gone).cloned());
+        self.follow_renames(&gone, &found, &mut changed);
+        for id in gone {
             self.install(&id, Manifest::default(), &mut changed);
             self.files.remove(&id);
             updates.push(Update::Health { source: display(&id.1), diagnostics: Vec::new() });
@@ -185,6 +187,28 @@ impl Files {
         updates
     }
 
+    /// Gives a file's last good content to its new name, in case that cannot be read.
+    fn follow_renames(
+        &mut self,
+        gone: &[FileId],
+        found: &BTreeMap<FileId, Option<Stamp>>,
+        changed: &mut BTreeSet<ObjectRef>,
+    ) {
+        let with_inode = |id| Some((self.files.get(id)?.stamp?.inode, id));
+        let by_inode = HashMap::<_, _>::from_iter(gone.iter().filter_map(with_inode));
+        for (id, stamp) in found {
+            if let Some(&before) = stamp.and_then(|stamp| by_inode.get(&stamp.inode))
+                && !self.files.contains_key(id)
+            {
+                let File { manifest, was_ever_good, .. } = &self.files[before];
+                let manifest = Manifest { objects: manifest.objects.clone(), faults: Vec::new() };
+                self.files
+                    .insert(id.clone(), File { was_ever_good: *was_ever_good, ..File::default() });
+                self.install(id, manifest, changed);
+            }
+        }
+    }
+
     fn new(installation: Installation, roots: Vec<PathBuf>) -> Self {
         Self { installation, roots, files: BTreeMap::new(), definers: HashMap::new(), wanted: None }
     }
@@ -217,7 +241,11 @@ impl Files {
         let mut diagnostics = std::mem::take(&mut manifest.faults);
         let file = self.files.entry(id.clone()).or_default();
         file.stamp = stamp;
-        if !diagnostics.is_empty() && file.was_ever_good {
+        if bytes.is_empty() && !file.manifest.objects.is_empty() {
+            // A shell empties a file before its writer starts, however long that then takes.
+            let message = format!("it is empty; {LAST_GOOD_KEPT} until it is written or deleted");
+            diagnostics.push(Diagnostic::warning(source.clone(), "", message));
+        } else if !diagnostics.is_empty() && file.was_ever_good {
             diagnostics.push(Diagnostic::warning(source.clone(), "", LAST_GOOD_KEPT));
         } else {
             file.was_ever_good = diagnostics.is_empty();

@@ -1,6 +1,7 @@
 //! The file and line of an object or of one of its fields. Nothing is worked out until it is asked for.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use mizzen_api::{ObjectRef, Position};
@@ -37,7 +38,7 @@ struct Entry {
     line: usize,
     /// Its text, where that is not a plain stretch of the file.
     edited: Option<String>,
-    outline: OnceLock<Option<Node>>,
+    items: OnceLock<Vec<Node>>,
     may_hold_secret: OnceLock<bool>,
 }
 
@@ -55,8 +56,10 @@ impl Files {
         let found = self.index(file).and_then(|index| {
             let entry = index.documents.get(start.document)?;
             let item = start.item?;
-            let outline = entry.outline.get_or_init(|| Node::outline(index.text_of(entry)));
-            let mark = outline.as_ref()?.items().nth(item)?.find(field);
+            let items = entry.items.get_or_init(|| {
+                Node::outline(index.text_of(entry)).iter().flat_map(Node::items).cloned().collect()
+            });
+            let mark = items.get(item)?.find(field);
             let [from, to] =
                 [mark.bytes.start, mark.bytes.end].map(|it| entry.bytes.start.saturating_add(it));
             Some(index.quote(name.clone(), entry, entry.line + mark.line - 1, from..to))
@@ -68,8 +71,9 @@ impl Files {
     pub fn position_named(&self, subject: &str) -> Option<Position> {
         let (name, line) = subject.rsplit_once(':')?;
         let line: usize = line.parse().ok()?;
-        let file = self.files.keys().find(|file| file.1.to_string_lossy() == name)?;
-        let found = self.index(file).and_then(|index| {
+        let mut under_each_root = (0..self.roots.len()).map(|root| (root, Path::new(name).into()));
+        let file = under_each_root.find(|file| self.files.contains_key(file))?;
+        let found = self.index(&file).and_then(|index| {
             let after = index.documents.partition_point(|entry| entry.line <= line);
             let entry = &index.documents[after.checked_sub(1)?];
             let lines = index.text[entry.bytes.start..].split_inclusive('\n');
@@ -98,7 +102,7 @@ impl Index {
             bytes: start..start + text.len(),
             line,
             edited: matches!(text, std::borrow::Cow::Owned(_)).then(|| text.into_owned()),
-            outline: OnceLock::new(),
+            items: OnceLock::new(),
             may_hold_secret: OnceLock::new(),
         };
         let documents = documents::split_with_lists(&text).into_iter().map(entry).collect();

@@ -1,5 +1,6 @@
 //! The objects in one document, or what must stand in for them if it is broken.
 
+use std::cell::LazyCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use mizzen_api::yaml::{self, SyntaxError};
@@ -27,18 +28,23 @@ impl Reader<'_> {
             self.fault(self.start.line, "another object starts here, with no --- before it");
         }
         match document.parse() {
-            Ok(value) => match policy_with_repeated_key(&value, &document.text) {
-                Some((kind, first)) => {
-                    let name = kind.info().name;
-                    self.fault(self.start.line, &format!("{name}: spec: a key is written twice"));
-                    self.stand_in(kind, without_selector_unless_equal(value, &first));
-                }
-                None => documents::for_each_item(value, &mut |item| {
-                    self.start.item = Some(self.start.item.map_or(0, |before| before + 1));
+            Ok(value) => {
+                let firsts = LazyCell::new(|| items_keeping_first(&document.text));
+                documents::for_each_item(value, &mut |item| {
+                    let position = self.start.item.map_or(0, |before| before + 1);
+                    self.start.item = Some(position);
+                    if let Some(kind) = known_kind(&item).filter(|kind| kind.is_security_policy())
+                        && let Some(first) = firsts.get(position)
+                        && first["spec"] != item["spec"]
+                    {
+                        let problem = format!("{}: spec: a key is written twice", kind.info().name);
+                        self.fault(self.start.line, &problem);
+                        return self.stand_in(kind, without_selector_unless_equal(item, first));
+                    }
                     observe(self.start, &item);
                     self.value(item);
-                }),
-            },
+                });
+            }
             Err(SyntaxError { line, message }) => {
                 self.fault(line.map_or(self.start.line, |line| document.line + line - 1), &message);
                 self.salvage(&document.text);
@@ -153,12 +159,12 @@ impl Reader<'_> {
     }
 }
 
-/// The kind of a policy that lost part of its `spec` to a later key of the same name, and the
-/// policy with the earlier values.
-fn policy_with_repeated_key(value: &Value, text: &str) -> Option<(Kind, Value)> {
-    let kind = known_kind(value).filter(|kind| kind.is_security_policy())?;
-    let first = yaml::parse_keeping_first(text).ok()?;
-    (first["spec"] != value["spec"]).then_some((kind, first))
+/// With the earlier value of each key that is written twice, which shows what a policy has lost.
+fn items_keeping_first(text: &str) -> Vec<Value> {
+    let mut items = Vec::new();
+    let whole = yaml::parse_keeping_first(text).unwrap_or(Value::Array(Vec::new()));
+    documents::for_each_item(whole, &mut |item| items.push(item));
+    items
 }
 
 /// Either of two selectors may have been meant, and none covers both.

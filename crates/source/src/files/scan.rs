@@ -16,7 +16,7 @@ const STANDARD_INPUT: &str = "-";
 /// Differs whenever a file may have been written or replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp {
-    inode: u64,
+    pub(super) inode: u64,
     size: u64,
     changed: (i64, i64),
 }
@@ -76,7 +76,7 @@ pub(super) fn scan(roots: &[PathBuf]) -> Scan {
     (found, errors)
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(super) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 

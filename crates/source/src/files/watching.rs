@@ -1,9 +1,10 @@
 //! Noticing edits to files, and waiting until they are whole.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use mizzen_api::{Kind, Update};
 use notify::event::{AccessKind, AccessMode, ModifyKind};
@@ -30,28 +31,54 @@ pub fn watch(
     let (sender, events) = mpsc::channel();
     let mut watcher = notify::recommended_watcher(sender)?;
     let roots = files.lock().roots.clone();
-    for root in &roots {
-        // A file that is saved by renaming is a new file, so its folder is what must be watched.
-        match root.parent().filter(|_| !root.is_dir()) {
-            Some(parent) => {
-                watcher.watch(&Path::new(".").join(parent), RecursiveMode::NonRecursive)?
-            }
-            None => watcher.watch(root, RecursiveMode::Recursive)?,
-        }
-    }
+    let mut folders = Vec::from_iter(roots.iter().map(|root| Folder::of(root)));
+    folders.iter_mut().try_for_each(|folder| folder.watch_if_new(&mut watcher))?;
+    let mut next_settled = || {
+        // One that is missing for now is left to the rescans.
+        folders.iter_mut().for_each(|folder| _ = folder.watch_if_new(&mut watcher));
+        next_settled(&events, &roots)
+    };
 
     while initial.iter().any(holds_unusable_mesh_config) {
-        let settled = next_settled(&events, &roots);
+        let settled = next_settled();
         initial.extend(files.lock().refresh(settled));
         initial.retain(|update| matches!(update, Update::Health { .. }));
         initial.extend(files.lock().lists());
     }
     let mut listening = sink(initial);
     while listening {
-        let settled = next_settled(&events, &roots);
+        let settled = next_settled();
         listening = sink(files.lock().refresh(settled));
     }
     Ok(())
+}
+
+struct Folder {
+    path: PathBuf,
+    mode: RecursiveMode,
+    /// The inode that is watched, and when it was made. A watch ends with its inode.
+    watched: Option<(u64, Option<SystemTime>)>,
+}
+
+impl Folder {
+    fn of(root: &Path) -> Self {
+        // A file that is saved by renaming is a new file, so its folder is what must be watched.
+        let (path, mode) = match root.parent().filter(|_| !root.is_dir()) {
+            Some(parent) => (Path::new(".").join(parent), RecursiveMode::NonRecursive),
+            None => (root.to_owned(), RecursiveMode::Recursive),
+        };
+        Self { path, mode, watched: None }
+    }
+
+    fn watch_if_new(&mut self, watcher: &mut impl Watcher) -> notify::Result<()> {
+        let metadata = self.path.metadata()?;
+        let current = Some((metadata.ino(), metadata.created().ok()));
+        if self.watched != current {
+            watcher.watch(&self.path, self.mode)?;
+            self.watched = current;
+        }
+        Ok(())
+    }
 }
 
 fn holds_unusable_mesh_config(update: &Update) -> bool {
@@ -77,8 +104,10 @@ fn next_settled(events: &Events, roots: &[PathBuf]) -> Scan {
 
 /// Waits `patience` for an edit to begin, and then until it has ended.
 fn wait_for_quiet(events: &Events, roots: &[PathBuf], patience: Duration) {
+    let has_folders = roots.iter().any(|root| root.is_dir());
     let matters = |path: &Path| {
-        scan::is_manifest(path) || roots.iter().any(|root| root.file_name() == path.file_name())
+        (has_folders && scan::is_manifest(path) && !scan::is_hidden(path))
+            || roots.iter().any(|root| root.file_name() == path.file_name())
     };
     let mut open = HashSet::new();
     let mut due = Instant::now() + patience;
@@ -90,13 +119,19 @@ fn wait_for_quiet(events: &Events, roots: &[PathBuf], patience: Duration) {
             Err(RecvTimeoutError::Timeout) => return,
             Err(RecvTimeoutError::Disconnected) => return std::thread::sleep(RESCAN),
         };
-        let paths = event.paths.into_iter().filter(|path| matters(path));
+        let paths = Vec::from_iter(event.paths.into_iter().filter(|path| matters(path)));
         match event.kind {
+            // A log may lie beside the manifests. A link or a folder that moves may still matter.
+            EventKind::Modify(ModifyKind::Data(_)) | EventKind::Access(_) if paths.is_empty() => {
+                continue;
+            }
             // Only Linux says when a writer is done.
             EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
                 open.extend(paths)
             }
-            EventKind::Access(AccessKind::Close(AccessMode::Write)) | EventKind::Remove(_) => {
+            EventKind::Access(AccessKind::Close(AccessMode::Write))
+            | EventKind::Modify(ModifyKind::Name(_))
+            | EventKind::Remove(_) => {
                 for path in paths {
                     open.remove(&path);
                 }
@@ -114,7 +149,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_that_is_emptied_between_the_scan_and_the_read_changes_nothing() {
+    fn a_file_that_is_rewritten_between_the_scan_and_the_read_changes_nothing() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let roots = vec![file.path().to_owned()];
         let node = |zone| {
@@ -127,7 +162,7 @@ mod tests {
 
         std::fs::write(&file, node("three")).unwrap();
         let settled = scan::scan(&roots);
-        std::fs::write(&file, "").unwrap();
+        std::fs::write(&file, "---").unwrap();
         let is_change = |update: &Update| matches!(update, Update::Changed(_));
         assert!(!files.refresh(settled).iter().any(is_change));
         assert!(files.refresh(scan::scan(&roots)).iter().any(is_change));

@@ -76,3 +76,19 @@ fn input_of_unknown_size_is_refused_after_a_gibibyte() {
     let error = mizzen_source::files::read_text("/dev/zero".as_ref()).unwrap_err();
     assert!(error.to_string().ends_with("the file is larger than 1 GiB"), "{error}");
 }
+
+#[test]
+fn a_policy_with_a_repeated_key_is_found_in_a_list_of_any_form() {
+    let policy = "metadata: &names {name: a}, spec: {action: DENY, rules: [{}], rules: []}";
+    let (version, kind) = ("apiVersion: security.istio.io/v1", "kind: AuthorizationPolicy");
+    for list in [
+        format!("{{{version}, {kind}List, items: [{{{policy}}}]}}"),
+        format!(
+            "apiVersion: v1\nkind: List\nitems:\n- {{{version}, {kind}, {policy}, status: *names}}"
+        ),
+    ] {
+        let state = State::of(&list);
+        assert!(state.problems().contains("a key is written twice"), "{list}");
+        assert!(state.records["a"].unreadable);
+    }
+}

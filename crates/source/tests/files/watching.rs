@@ -160,3 +160,50 @@ fn nothing_is_served_until_the_mesh_config_has_been_readable() {
     watched.save(&config("rootNamespace: top"));
     watched.becomes(&["a", "istio"]);
 }
+
+#[test]
+fn a_file_with_no_bytes_keeps_its_content_and_one_with_no_objects_does_not() {
+    let mut watched = Watched::serving_a("");
+    watched.save("");
+    watched.until(|state| state.problems().contains("it is empty"));
+    assert_eq!(watched.state.served(), ["a"]);
+    watched.save("\n");
+    watched.becomes(&[]);
+}
+
+#[test]
+fn a_broken_file_keeps_its_last_good_content_under_a_new_name() {
+    let mut watched = Watched::serving_a("");
+    watched.save("[");
+    watched.until(|state| state.problems().contains("mesh.yaml"));
+    fs::rename(watched.path("mesh.yaml"), watched.path("renamed.yaml")).unwrap();
+    watched.until(|state| state.problems().contains("renamed.yaml"));
+    assert_eq!(watched.state.served(), ["a"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_slow_writer_is_waited_for_in_a_folder_that_was_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let mesh = folder.path().join("mesh");
+    let make = |name| {
+        fs::create_dir(&mesh).unwrap();
+        fs::write(mesh.join("mesh.yaml"), service(name)).unwrap();
+    };
+    make("a");
+    let mut watched = Watched::start(folder, "mesh");
+    watched.becomes(&["a"]);
+    fs::rename(&mesh, watched.path("old")).unwrap();
+    make("b");
+    watched.becomes(&["b"]);
+    // The batch after this one is made with the new watch in place.
+    watched.batches.recv_timeout(DEADLINE).unwrap();
+
+    let mut file = File::create(mesh.join("mesh.yaml")).unwrap();
+    file.write_all(service("c").as_bytes()).unwrap();
+    // The pause is the input: it outlasts a rescan.
+    std::thread::sleep(Duration::from_millis(2500));
+    write!(file, "---\n{}", service("b")).unwrap();
+    drop(file);
+    watched.becomes(&["b", "c"]);
+}
