@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub(crate) use self::webhooks::Webhook;
 pub(crate) use self::workload::Workload;
-use crate::{Finding, Name, Subject};
+use crate::{Code, Finding, Name, Subject};
 
 const INJECTOR_CONFIG: &str = "istio-sidecar-injector";
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -110,6 +110,11 @@ impl Seen {
             text(&metadata["annotations"][annotations::SUPPRESS]).split_terminator(',');
         let suppressed = suppressed.map(|code| code.trim().to_owned()).collect();
         Some(Self { name, findings, suppressed, is_ambient, detail })
+    }
+
+    /// What is wrong with its kind or version, if an API server would know neither.
+    pub fn unknown_kind(self) -> Option<Finding> {
+        self.findings.into_iter().find(|finding| finding.code == Code::UnknownKind)
     }
 }
 

@@ -20,6 +20,9 @@ use crate::flow::{Ending, Flow, Layer, Step, Tls};
 use crate::merge::ENDPOINT;
 use crate::walk::Walk;
 
+/// Where ztunnel listens in each pod.
+const OWN_PORTS: [u16; 3] = [15001, 15006, HBONE_PORT];
+
 /// The ztunnel of a client.
 struct Outbound<'a> {
     walk: &'a Walk<'a>,
@@ -60,6 +63,9 @@ impl<'a> Walk<'a> {
             }
             flow.layers.truncate(flow.layers.len() - 2);
             (flow.destination, flow.seen.identity) = (target, tls.identity.clone());
+        }
+        if OWN_PORTS.contains(&flow.destination.port()) {
+            return Err(Ending::fail("that port is ztunnel's own"));
         }
         self.note_mtls(server, flow);
         self.authorize(server, own, flow)?;

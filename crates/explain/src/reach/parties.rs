@@ -21,22 +21,37 @@ pub fn parties(
     let directory = Directory::new(pipeline, settings);
     let is_in =
         |wanted: &Option<String>, namespace: &str| wanted.as_ref().is_none_or(|it| it == namespace);
-    let mut sources = BTreeMap::new();
-    for Member { key, pod, proxy, .. } in &directory.pods {
+    let mut workloads = BTreeMap::<_, Vec<_>>::new();
+    for member @ Member { key, pod, proxy, .. } in &directory.pods {
         let is_client = !matches!(proxy, HopKind::Gateway | HopKind::Waypoint);
         if is_client && !pod.addresses.is_empty() && is_in(&focus.from_namespace, &key.namespace) {
-            let name = name_of_pod(&pod.metadata);
-            sources.entry((&key.namespace, name.clone())).or_insert_with(|| Source {
-                namespace: key.namespace.to_string(),
-                name: name.to_string(),
-                pod: key.name.to_string(),
-                proxy: *proxy,
-            });
+            workloads.entry((&key.namespace, name_of_pod(&pod.metadata))).or_default().push(member);
         }
     }
     let mut services = ports(&directory);
     services.retain(|service| is_in(&focus.to_namespace, &service.namespace));
-    (sources.into_values().collect(), services)
+    let sources = workloads.into_iter().flat_map(|((_, name), pods)| sources_of(&name, pods));
+    (sources.collect(), services)
+}
+
+/// One pod stands for a workload, a ready one if there is any. Other ready pods that differ in proxy
+/// or identity, as during a rollout, go by their own names.
+fn sources_of(workload: &str, mut pods: Vec<&Member>) -> Vec<Source> {
+    pods.sort_by_key(|it| !it.pod.ready);
+    let mut distinct = Vec::<&Member>::new();
+    for member in pods {
+        let differs = |it: &&Member| (it.proxy, &it.identity) != (member.proxy, &member.identity);
+        if distinct.is_empty() || (member.pod.ready && distinct.iter().all(differs)) {
+            distinct.push(member);
+        }
+    }
+    let source = |(position, Member { key, proxy, .. }): (usize, &Member)| Source {
+        namespace: key.namespace.to_string(),
+        name: if position == 0 { workload } else { &key.name }.into(),
+        pod: key.name.to_string(),
+        proxy: *proxy,
+    };
+    distinct.into_iter().enumerate().map(source).collect()
 }
 
 fn ports(directory: &Directory) -> Vec<ServiceReach> {

@@ -66,3 +66,10 @@ ALLOWED: it reaches the application on port 8080
     assert!(mesh.text("shop/client", "web/new").contains("HTTPRoute shop/web spec.rules[0]"));
     assert!(mesh.ending("shop/client", "web/admin").starts_with("DENIED (403)"));
 }
+
+#[test]
+fn ztunnel_refuses_its_own_ports() {
+    let mut mesh = Mesh::of(&[&ambient()]);
+    assert!(mesh.ending("shop/client", "tcp://10.0.0.2:15002").starts_with("ALLOWED"));
+    assert!(mesh.ending("shop/client", "tcp://10.0.0.2:15001").contains("ztunnel's own"));
+}

@@ -100,3 +100,20 @@ fn what_would_take_over_a_thousand_proxies_is_unknown() {
         assert_eq!(found.verdicts(&found.services[0])[client], expected);
     }
 }
+
+#[test]
+fn a_ready_pod_stands_for_its_workload_and_one_of_another_identity_for_itself() {
+    let pods = [(1, "old", "False"), (2, "new", "True"), (3, "new", "True"), (4, "next", "True")];
+    let pods = pods.map(|(number, account, ready)| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": true});
+        let name = format!("db-{number}");
+        let metadata = json!({"name": name, "generateName": "db-", "namespace": "shop", "ownerReferences": [owner]});
+        let status = json!({"podIP": format!("10.0.1.{number}"), "conditions": [{"type": "Ready", "status": ready}]});
+        let spec = json!({ "serviceAccountName": account });
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}).to_string()
+    });
+    let Mesh { pipeline, settings } = Mesh::of(&pods.each_ref().map(String::as_str));
+    let (sources, _) = parties(&pipeline, &settings, &Focus::default());
+    let names = Vec::from_iter(sources.iter().map(|it| [&it.name, &it.pod]));
+    assert_eq!(names, [["db", "db-2"], ["db-4", "db-4"]]);
+}

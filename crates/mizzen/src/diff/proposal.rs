@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use mizzen_api::{Installation, Kind, Record, Severity, Update};
+use mizzen_api::{Installation, Kind, Position, Record, Severity, Update};
+use mizzen_check::{Finding, Seen};
 use mizzen_inspect::changes::Action;
 use mizzen_inspect::{object_of, objects_in};
 use mizzen_source::files::Files;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::object_name::ObjectName;
@@ -45,7 +47,18 @@ pub(super) struct Edited {
 
 impl Arguments {
     pub(super) fn read(&self, installation: &Installation, mesh: &Evaluation) -> Result<Proposal> {
-        let (files, updates) = Files::load(installation.clone(), self.files.clone())?;
+        let unknown = Mutex::new(BTreeMap::new());
+        let observe = |origin, object: &_| {
+            let finding = Seen::of(object).and_then(Seen::unknown_kind);
+            unknown.lock().extend(finding.map(|it| (origin, it)));
+        };
+        let (files, updates) =
+            Files::load_observing(installation.clone(), self.files.clone(), &observe)?;
+        // It would pass for no change, and kubectl would refuse it.
+        if let Some((origin, Finding { field, message, .. })) = unknown.into_inner().pop_first() {
+            let Position { file, line, .. } = files.position_in(&origin, &field);
+            bail!("{file}:{line}: {field}: {message}");
+        }
         let (mut records, mut notes, pipeline) = (BTreeMap::new(), Vec::new(), &mesh.pipeline);
         for update in updates {
             match update {

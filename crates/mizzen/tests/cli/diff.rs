@@ -120,3 +120,11 @@ fn an_unreadable_edit_is_refused_and_a_new_unreadable_policy_fails_closed() {
     assert_eq!(report["paths"][0]["after"], "deny");
     assert!(report["problems"].to_string().contains("spec.action"), "{report:#}");
 }
+
+#[test]
+fn a_misspelt_kind_does_not_pass_for_no_change() {
+    let proposal = "{apiVersion: networking.istio.io/v1, kind: VirtualServce, metadata: {name: a}}";
+    let output = run_with_input(&mut mizzen(DIFF), proposal);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("VirtualService"), "{output:?}");
+}
