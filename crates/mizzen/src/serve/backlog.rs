@@ -81,7 +81,7 @@ impl Backlog {
     }
 
     /// How long until the routing edits that wait may be taken.
-    pub(super) fn wait(&self, now: Instant) -> Option<Duration> {
+    pub(super) fn wait(&mut self, now: Instant) -> Option<Duration> {
         (!self.routing.is_empty()).then(|| self.pacer.delay(now, self.proxies))
     }
 }
