@@ -37,14 +37,14 @@ pub(super) fn patch(run: &mut Run, task: &Task, chain: &mut Message) -> Result<b
             _ if !matches(task, patch, chain)? => {}
             PatchOperation::Remove => {
                 run.count(patch);
-                run.shuts(false);
+                run.forget_losses();
                 return Ok(false);
             }
             PatchOperation::Merge => merge(run, patch, chain)?,
             _ => {}
         }
     }
-    if run.shuts(!chain.has(TRANSPORT_SOCKET)) {
+    if run.shuts(|| !guards::has_tls(chain)) {
         let filters = chain.children(FILTERS)?;
         chain.set_children(FILTERS, [guards::denying_connections()].iter().chain(&filters));
     }

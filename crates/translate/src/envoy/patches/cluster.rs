@@ -5,6 +5,7 @@ use mizzen_collections::Text;
 use mizzen_reflect::{Malformed, Message};
 use mizzen_wire::envoy::config::cluster::v3::cluster::DiscoveryType;
 
+use super::guards;
 use super::patch::Patch;
 use super::run::{NAME, Run, admits};
 use super::selection::Task;
@@ -40,7 +41,7 @@ pub(super) fn patch(run: &mut Run, task: &Task, cluster: &mut Message) -> Result
             _ => run.merge(patch, cluster),
         }
     }
-    if run.shuts(!cluster.has(TRANSPORT_SOCKET) && !cluster.has(SOCKET_MATCHES)) {
+    if run.shuts(|| !guards::has_tls(cluster)) {
         // By default a cluster is static, and so this one has no endpoints.
         let whole = std::mem::take(cluster);
         cluster.set_text(NAME, whole.text(NAME));

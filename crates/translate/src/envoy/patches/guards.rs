@@ -3,14 +3,15 @@
 use mizzen_api::networking::envoy_filter::{ApplyTo, ConfigPatch, PatchOperation};
 use mizzen_reflect::Message;
 use mizzen_wire::envoy::config::route::v3::DirectResponseAction;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::envoy::filters;
 
 /// As they stand in the names of filters and of their configs' types.
 const GUARDS: [&str; 7] =
     ["rbac", "ext_authz", "jwt_authn", "oauth2", "basic_auth", "api_key_auth", "client_ssl_auth"];
-const TLS: &str = "transport_sockets.tls.";
+/// As it stands in the types of both directions.
+const TLS: &str = "streamTlsContext";
 const STAND_IN: &str = "mizzen.unusable_security_filter";
 
 /// The kind of a guard that `filter` is, or holds among its HTTP filters.
@@ -23,20 +24,38 @@ fn names_guard(name: &str) -> bool {
     GUARDS.iter().any(|kind| name.contains(kind))
 }
 
-/// Whether a value, as it was written, has a config at any depth whose type is one of `kinds`.
-/// One that only turns its filter off does not count.
+/// Whether a value, as it was written, has a config at any depth whose type is one of `kinds`, or
+/// that is for a filter of such a name.
 fn has_config(value: &Value, kinds: &[&str]) -> bool {
+    let is_wanted = |name: &str| kinds.iter().any(|kind| name.contains(kind));
+    let by_filter = [&value["typed_per_filter_config"], &value["typedPerFilterConfig"]];
+    let mut by_filter = by_filter.into_iter().filter_map(Value::as_object).flatten();
     match value {
         Value::Array(items) => items.iter().any(|item| has_config(item, kinds)),
-        Value::Object(fields) => {
-            let mut types =
-                ["@type", "type_url", "typeUrl"].iter().flat_map(|it| value[it].as_str());
-            value["disabled"] != true
-                && (types.any(|name| kinds.iter().any(|kind| name.contains(kind)))
-                    || fields.values().any(|field| has_config(field, kinds)))
+        Value::Object(fields) if !is_exemption(value) => {
+            types(value).any(is_wanted)
+                || by_filter.any(|(filter, config)| is_wanted(filter) && !is_exemption(config))
+                || fields.values().any(|field| has_config(field, kinds))
         }
         _ => false,
     }
+}
+
+fn types(config: &Value) -> impl Iterator<Item = &str> {
+    ["@type", "type_url", "typeUrl"].into_iter().filter_map(|key| config[key].as_str())
+}
+
+/// Whether it only turns its filter off. A `TypedStruct` has its fields under `value`.
+fn is_exemption(config: &Value) -> bool {
+    let fields = config.get("value").unwrap_or(config);
+    let is_of_rbac = types(config).any(|name| name.ends_with(".RBACPerRoute"));
+    let has_no_rules = |it: &Map<String, Value>| it.keys().all(|key| key == "@type");
+    fields["disabled"] == true || (is_of_rbac && fields.as_object().is_some_and(has_no_rules))
+}
+
+/// Whether a cluster or a chain has a socket that is TLS or wraps it.
+pub(super) fn has_tls(holder: &Message) -> bool {
+    String::from_utf8_lossy(&holder.encode()).contains(TLS)
 }
 
 /// Whether a filter, as it was written, is a guard or wraps one.
@@ -51,8 +70,10 @@ fn holds_guard(filter: &Value) -> bool {
 /// What has to be shut without `written`, if that gives routes a guard's settings, or a cluster or
 /// a chain its TLS.
 pub(super) fn protected_by(written: &ConfigPatch) -> Option<ApplyTo> {
-    use PatchOperation::{Merge, Remove, Replace};
-    let (protected, kinds): (_, &[&str]) = match (written.apply_to, written.patch.operation) {
+    use PatchOperation::{Invalid, Merge, Remove, Replace};
+    let is_unknown = written.is_unreadable && written.patch.operation == Invalid;
+    let operation = if is_unknown { Merge } else { written.patch.operation };
+    let (protected, kinds): (_, &[&str]) = match (written.apply_to, operation) {
         (own @ (ApplyTo::Cluster | ApplyTo::FilterChain), Merge) => (own, &[TLS]),
         (own @ (ApplyTo::RouteConfiguration | ApplyTo::HttpRoute), Merge) => (own, &GUARDS),
         (ApplyTo::HttpRoute, Remove | Replace) => return None,

@@ -16,10 +16,11 @@ const DOMAINS: u32 = 2;
 const ROUTES: u32 = 3;
 const ROUTE_METADATA: u32 = 4;
 const ROUTE_NAME: u32 = 14;
+const REDIRECT: u32 = 3;
 const DIRECT_RESPONSE: u32 = 7;
 const ACTIONS: [(u32, RouteActionMatch); 3] = [
     (2, RouteActionMatch::Route),
-    (3, RouteActionMatch::Redirect),
+    (REDIRECT, RouteActionMatch::Redirect),
     (DIRECT_RESPONSE, RouteActionMatch::DirectResponse),
 ];
 
@@ -43,7 +44,7 @@ pub(super) fn patch_table(
         if table_matches(task, patch, table.text(NAME)) {
             run.merge(patch, table);
         }
-        if run.shuts(true) {
+        if run.shuts(|| true) {
             let (id, every_host) = (patch.id.clone(), Default::default());
             shutting = Some(Shared::new(Patch::shutting(id, ApplyTo::VirtualHost, every_host)));
         }
@@ -54,14 +55,19 @@ pub(super) fn patch_table(
     });
     let (additions, mut edits): (Vec<_>, Vec<_>) =
         within.cloned().partition(|patch| patch.is(ApplyTo::VirtualHost, PatchOperation::Add));
-    edits.extend(shutting);
+    edits.extend(shutting.clone());
     let (mut hosts, mut removed) = (table.children(VIRTUAL_HOSTS)?, Vec::new());
     for host in &mut hosts {
         if !patch_host(run, &edits, host)? {
             removed.push(host.text(NAME).to_owned());
         }
     }
-    hosts.extend(additions.iter().filter_map(|patch| run.value(patch)));
+    for patch in &additions {
+        if let Some(mut host) = run.value(patch) {
+            patch_host(run, shutting.as_slice(), &mut host)?;
+            hosts.push(host);
+        }
+    }
     hosts.retain(|host| {
         !removed.iter().any(|name| name == host.text(NAME)) && !is_removed(&edits, host.text(NAME))
     });
@@ -89,12 +95,12 @@ pub(super) fn patch_host(
             PatchOperation::Replace => *host = run.value(patch).unwrap_or_else(|| host.clone()),
             _ => {
                 run.count(patch);
-                run.shuts(false);
+                run.forget_losses();
                 return Ok(false);
             }
         }
     }
-    let is_shut = run.shuts(true);
+    let is_shut = run.shuts(|| true);
     let patches =
         Vec::from_iter(only(patches, ApplyTo::HttpRoute).filter(|it| host_matches(it, host)));
     if patches.is_empty() && !is_shut {
@@ -111,7 +117,7 @@ pub(super) fn patch_host(
             _ => run.edit_list(patch, &mut routes, anchor),
         }
     }
-    routes.iter_mut().filter(|_| is_shut).for_each(shut);
+    routes.iter_mut().filter(|route| is_shut && !route.has(REDIRECT)).for_each(shut);
     host.set_children(ROUTES, &routes);
     Ok(true)
 }
@@ -128,13 +134,13 @@ fn patch_route(run: &mut Run, patches: &[&Patch], route: &mut Message) -> bool {
             PatchOperation::Merge => run.merge(patch, route),
             PatchOperation::Remove => {
                 run.count(patch);
-                run.shuts(false);
+                run.forget_losses();
                 return false;
             }
             _ => {}
         }
     }
-    if run.shuts(true) {
+    if run.shuts(|| !route.has(REDIRECT)) {
         shut(route);
     }
     true

@@ -71,9 +71,14 @@ impl Run {
         self.losses.extend(patch.protects.then(finding));
     }
 
+    /// For when what was just edited is removed.
+    pub(super) fn forget_losses(&mut self) {
+        self.losses.clear();
+    }
+
     /// Whether what was just edited is to take no traffic, for want of a patch that protects it.
-    pub(super) fn shuts(&mut self, is_exposed: bool) -> bool {
-        let shuts = is_exposed && !self.losses.is_empty();
+    pub(super) fn shuts(&mut self, is_exposed: impl FnOnce() -> bool) -> bool {
+        let shuts = !self.losses.is_empty() && is_exposed();
         self.losses.drain(..).filter(|_| shuts).for_each(|finding| self.effects.note(finding));
         shuts
     }

@@ -56,9 +56,30 @@ fn routes_answer_403_without_their_guards_settings() {
 
 #[test]
 fn an_exemption_that_is_lost_shuts_nothing() {
-    let config = format!("'@type': {HTTP}.ext_authz.v3.ExtAuthzPerRoute, disabled: true");
-    let value = format!("name: [], typed_per_filter_config: {{own: {{{config}}}}}");
-    assert_eq!(refusals(&world(&[patch("HTTP_ROUTE", "", "MERGE", &value)])), [false].into());
+    let of_authorizer = format!("{HTTP}.ext_authz.v3.ExtAuthzPerRoute");
+    let untyped = "type.googleapis.com/xds.type.v3.TypedStruct";
+    for (config, is_shut) in [
+        (format!("'@type': {of_authorizer}, disabled: true"), false),
+        (
+            format!("'@type': {untyped}, type_url: {of_authorizer}, value: {{disabled: true}}"),
+            false,
+        ),
+        (format!("'@type': {HTTP}.rbac.v3.RBACPerRoute"), false),
+        ("rbac: {}".into(), true),
+    ] {
+        let value = format!("name: [], typed_per_filter_config: {{{RBAC}: {{{config}}}}}");
+        let world = world(&[patch("HTTP_ROUTE", "", "MERGE", &value)]);
+        assert_eq!(refusals(&world), [is_shut].into(), "{config}");
+    }
+}
+
+#[test]
+fn a_host_that_is_added_to_a_table_is_shut_with_it() {
+    let host = "name: own, domains: [own], routes: [{match: {prefix: /}, route: {cluster: own}}]";
+    let table = patch("ROUTE_CONFIGURATION", "", "merge", &per_route("action: DENY"));
+    let sent = world(&[table, patch("VIRTUAL_HOST", "", "ADD", host)]).sent(type_url::ROUTE);
+    let own = list(&sent["80"]["virtualHosts"]).find(|host| host["name"] == "own").unwrap();
+    assert_eq!(own["routes"][0]["directResponse"]["status"], 403);
 }
 
 #[test]
