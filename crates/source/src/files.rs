@@ -194,10 +194,10 @@ impl Files {
         found: &BTreeMap<FileId, Option<Stamp>>,
         changed: &mut BTreeSet<ObjectRef>,
     ) {
-        let with_inode = |id| Some((self.files.get(id)?.stamp?.inode, id));
-        let by_inode = HashMap::<_, _>::from_iter(gone.iter().filter_map(with_inode));
+        let with_identity = |id| Some((self.files.get(id)?.stamp?.identity, id));
+        let by_identity = HashMap::<_, _>::from_iter(gone.iter().filter_map(with_identity));
         for (id, stamp) in found {
-            if let Some(&before) = stamp.and_then(|stamp| by_inode.get(&stamp.inode))
+            if let Some(&before) = stamp.and_then(|stamp| by_identity.get(&stamp.identity))
                 && !self.files.contains_key(id)
             {
                 let File { manifest, was_ever_good, .. } = &self.files[before];

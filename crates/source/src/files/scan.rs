@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
@@ -16,7 +17,8 @@ const STANDARD_INPUT: &str = "-";
 /// Differs whenever a file may have been written or replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp {
-    pub(super) inode: u64,
+    /// The inode and when it was made, since a deleted file's number is used again.
+    pub(super) identity: (u64, Option<SystemTime>),
     size: u64,
     changed: (i64, i64),
 }
@@ -28,7 +30,8 @@ impl Stamp {
 
     fn new(metadata: &fs::Metadata) -> Self {
         let changed = (metadata.ctime(), metadata.ctime_nsec());
-        Self { inode: metadata.ino(), size: metadata.size(), changed }
+        let identity = (metadata.ino(), metadata.created().ok());
+        Self { identity, size: metadata.size(), changed }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Noticing edits to files, and waiting until they are whole.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
@@ -12,7 +11,7 @@ use notify::{Event, EventKind, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
 use super::Files;
-use super::scan::{self, Scan};
+use super::scan::{self, Scan, Stamp};
 use crate::{Sink, blocks_start};
 
 /// Editors save in several steps, between which a file is missing or empty.
@@ -56,7 +55,7 @@ pub fn watch(
 struct Folder {
     path: PathBuf,
     mode: RecursiveMode,
-    /// The inode that is watched, and when it was made. A watch ends with its inode.
+    /// A watch ends with its inode.
     watched: Option<(u64, Option<SystemTime>)>,
 }
 
@@ -71,9 +70,8 @@ impl Folder {
     }
 
     fn watch_if_new(&mut self, watcher: &mut impl Watcher) -> notify::Result<()> {
-        let metadata = self.path.metadata()?;
-        let current = Some((metadata.ino(), metadata.created().ok()));
-        if self.watched != current {
+        let current = Stamp::of_file(&self.path).map(|stamp| stamp.identity);
+        if current.is_none() || self.watched != current {
             watcher.watch(&self.path, self.mode)?;
             self.watched = current;
         }
