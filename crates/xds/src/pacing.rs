@@ -18,7 +18,7 @@ pub struct Pacer {
     /// Beyond this, a gap grows only with the square root of its round's cost.
     long_gap: Duration,
     longest_gap: Duration,
-    /// A change that is the first for so long is no part of a churn.
+    /// When a round is followed by no change for so long, the next is no part of a churn.
     lull: Duration,
     last_round: Option<Round>,
 }
