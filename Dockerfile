@@ -1,7 +1,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --package mizzen && strip target/release/mizzen
+# This uses the profile of `cargo xtask profile`, if there is one.
+RUN cargo xtask build && strip target/release/mizzen
 
 # The agent copies its binary to the node as the CNI plugin, so that must not need the node's C library.
 FROM build AS build-static

@@ -78,6 +78,9 @@ pub(crate) struct RunOptions {
     /// How long proxies may hold wrong content before the run fails.
     #[arg(long, default_value_t = 420)]
     pub patience_seconds: u32,
+    /// Ends each control plane with SIGTERM and not SIGKILL, so that an instrumented one saves its profile.
+    #[arg(long)]
+    pub graceful: bool,
     /// Runs `mizzen compare` against default istiod once it has been measured.
     #[arg(long)]
     pub compare: bool,

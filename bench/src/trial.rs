@@ -47,7 +47,7 @@ pub(crate) async fn run(
     trial.record(memory, mebibytes(running.meter.peak_memory()?));
 
     if options.has_phase(Phase::Storm) {
-        running.stop().await;
+        trial.rig.stop(running).await?;
         running = trial.start(Launch::Storm).await?;
         trial.rig.until_quiet(&running).await?;
         trial.record(Measure::PeakMemory(Launch::Storm), mebibytes(running.meter.peak_memory()?));
@@ -61,7 +61,7 @@ pub(crate) async fn run(
             trial.record(Measure::Elapsed(name), milliseconds(time));
         }
     }
-    running.stop().await;
+    trial.rig.stop(running).await?;
     // The target names no other peer.
     if options.has_phase(Phase::Contention)
         && matches!(contender, Contender::Mizzen | Contender::IstiodTuned)
@@ -151,8 +151,7 @@ impl Trial<'_> {
         self.rig.change(ChangeKind::MeshWide).await?;
         let delays = change_pods(&mut self.rig, &running, CONTENDED_CHANGES).await?;
         self.record_delays(Load::DuringMeshWideEdit, delays);
-        running.stop().await;
-        Ok(())
+        self.rig.stop(running).await
     }
 
     fn record_delays(&mut self, load: Load, mut delays: Vec<Duration>) {

@@ -1,5 +1,6 @@
 //! `cargo xtask`: the commands that need more than Cargo.
 
+mod profile;
 mod release;
 mod run;
 mod test;
@@ -16,6 +17,8 @@ usage: cargo xtask COMMAND
 
   test           check formatting and lints, then run every test
   e2e [ARGS]     run only the end-to-end tests; ARGS go to the test harness
+  profile        record a profile under load, by which the next three optimize their build
+  build          build a release binary
   bench [ARGS]   build a release binary and run the benchmark with ARGS
   release [FILE] pack a release build, or the binary FILE, with the examples and charts
   tools          install the pinned tools under target/tools";
@@ -28,6 +31,8 @@ fn main() -> Result<()> {
     match arguments.as_slice() {
         ["test"] => test::everything(),
         ["e2e", rest @ ..] => test::end_to_end(rest),
+        ["profile"] => profile::record(),
+        ["build"] => release::build().map(drop),
         ["bench", rest @ ..] => bench(rest),
         ["release"] => release::archive(&release::build()?),
         ["release", binary] => release::archive(&started_in.join(binary)),

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use crate::{
+    profile,
     run::{cargo, output, run},
     tools,
 };
@@ -19,7 +20,9 @@ const CHARTS: [&str; 2] = ["mizzen", "mizzen-node"];
 const FILES: [&str; 5] = ["CHANGELOG.md", "LICENSE", "README.md", "docs", "examples"];
 
 pub(crate) fn build() -> Result<PathBuf> {
-    run(&mut cargo("build --locked --release --package mizzen"))?;
+    let mut build = cargo("build --locked --release --package mizzen");
+    profile::apply(&mut build)?;
+    run(&mut build)?;
     let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
     Ok(Path::new(&target).join("release/mizzen"))
 }

@@ -1,6 +1,10 @@
 //! What the test bed needs of the machine.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,6 +18,7 @@ const PACKAGES: [&str; 4] = [
     "kubernetes-helm=4.2.0",
     "kubernetes-server=1.34.3",
 ];
+const LLVM_FOLDER: &str = "target/profile/llvm";
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 /// A virtual environment, with the packages from PyPI that `REQUIREMENTS` pins.
 const PYTHON_FOLDER: &str = "target/tools/python";
@@ -54,13 +59,25 @@ fn install_from_pypi() -> Result<()> {
 
 /// `MIZZEN_TOOLS` may name another folder that has these programs.
 pub(crate) fn install_from_conda() -> Result<()> {
-    let folder = std::path::absolute(FOLDER)?;
-    if is_set("MIZZEN_TOOLS") || PACKAGES.iter().all(|package| is_installed(&folder, package)) {
+    if is_set("MIZZEN_TOOLS") {
         return Ok(());
     }
-    let installer = (INSTALLERS.iter().find(|name| works(&format!("{name} --version")))).context(
-        "install micromamba or conda, or set MIZZEN_TOOLS to a folder with the tools in docs/testing.md",
-    )?;
+    conda(FOLDER, &PACKAGES)
+        .context("no MIZZEN_TOOLS names a folder with the tools in docs/testing.md")
+}
+
+pub(crate) fn llvm_profdata(version: &str) -> Result<PathBuf> {
+    conda(LLVM_FOLDER, &[&format!("llvm-tools={version}")])?;
+    Ok(Path::new(LLVM_FOLDER).join("bin/llvm-profdata"))
+}
+
+fn conda(folder: &str, packages: &[&str]) -> Result<()> {
+    let folder = std::path::absolute(folder)?;
+    if packages.iter().all(|package| is_installed(&folder, package)) {
+        return Ok(());
+    }
+    let installer = INSTALLERS.iter().find(|name| works(&format!("{name} --version")));
+    let installer = installer.context("install micromamba or conda")?;
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
@@ -68,7 +85,7 @@ pub(crate) fn install_from_conda() -> Result<()> {
         .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"])
         .arg("--prefix")
         .arg(&folder)
-        .args(PACKAGES))
+        .args(packages))
 }
 
 /// Conda records each package that it has installed as `conda-meta/NAME-VERSION-BUILD.json`.

@@ -44,13 +44,6 @@ pub(super) struct Running {
     pub meter: Meter,
 }
 
-impl Running {
-    pub(super) async fn stop(mut self) {
-        self.proxies.shutdown().await;
-        self.plane.process.kill();
-    }
-}
-
 impl<'a> Rig<'a> {
     pub(super) async fn new(
         stage: &'a Stage<'a>,
@@ -123,6 +116,15 @@ impl<'a> Rig<'a> {
         }
         self.connect(&mut running, clients);
         Ok(running)
+    }
+
+    pub(super) async fn stop(&self, mut running: Running) -> Result<()> {
+        running.proxies.shutdown().await;
+        if self.stage.options.graceful {
+            return running.plane.terminate().await;
+        }
+        running.plane.process.kill();
+        Ok(())
     }
 
     pub(super) fn connect(&self, running: &mut Running, clients: &[Client]) {
