@@ -19,9 +19,9 @@ const HOT_CODE_TOGETHER: &str = "-Clink-arg=-Wl,-z,keep-text-section-prefix";
 const TRAINING: [&str; 6] = [
     "--only=mizzen --graceful --workload=ambient --scale=0.1 --nodes=200 --samples=40",
     "--only=mizzen --graceful --workload=gateway --scale=0.2 --samples=40",
-    "--only=mizzen --graceful --workload=sidecar --scale=0.25 --extensions --samples=30 \
-     --phases=single,churn,storm,contention,commands",
-    "--only=mizzen --graceful --workload=sidecar-unscoped --scale=0.15 --samples=10 --churn-seconds=8",
+    "--only=mizzen --graceful --workload=sidecar --scale=0.25 --extensions --samples=20 \
+     --churn-seconds=4 --phases=single,churn,storm,contention,commands",
+    "--only=mizzen --graceful --workload=sidecar-unscoped --scale=0.15 --samples=10 --churn-seconds=4",
     "requests webhook --requests=1000",
     "requests ca --requests=500",
 ];
