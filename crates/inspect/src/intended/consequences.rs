@@ -36,7 +36,7 @@ fn follow_domains(differences: &mut [Difference]) {
     }
 }
 
-/// A router's table that has lost its last virtual host on purpose has one that answers 404.
+/// A router's table that has no virtual host has one that answers 404, where the other side has one on purpose.
 fn follow_last_host(differences: &mut [Difference]) {
     let is_same_table = |left: &Difference, right: &Difference| {
         (&left.type_url, &left.name) == (&right.type_url, &right.name)
@@ -44,7 +44,8 @@ fn follow_last_host(differences: &mut [Difference]) {
     for table in differences.chunk_by_mut(is_same_table).filter(|it| it[0].type_url == ROUTE) {
         let reason = table.iter().find_map(|it| it.intended.clone());
         for difference in table.iter_mut().filter(|it| it.intended.is_none()) {
-            let name = difference.ours.as_ref().and_then(|host| host["name"].as_str());
+            let host = difference.ours.as_ref().or(difference.theirs.as_ref());
+            let name = host.and_then(|host| host["name"].as_str());
             if name.is_some_and(|name| name.starts_with("blackhole:")) {
                 difference.intended = reason.clone();
             }
