@@ -25,6 +25,11 @@ fn ambient() {
 }
 
 #[test]
+fn sidecar() {
+    check_recordings("parity/sidecar");
+}
+
+#[test]
 fn gateway() {
     check_recordings("parity/gateway");
 }
